@@ -1,0 +1,3 @@
+from uosr_cli.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""A graph of shared computations, and the passes over rows that evaluate it."""

@@ -1,0 +1,171 @@
+"""Evaluates graphs on data, in as few passes over each split as their order allows."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from uosr_cli.engine.graph import JUDGED, Kind, Node, collect, states_under, walk
+from uosr_cli.engine.program import Program, batch_inputs
+from uosr_cli.errors import Unavailable
+from uosr_cli.numerics.arrays import Array, blocks
+from uosr_cli.numerics.parallel import parallel_map
+from uosr_cli.numerics.resources import require_memory
+
+# A column that a later pass will read again is kept if it has at most this many values.
+KEPT_VALUES = 1 << 26
+
+
+class Rows(Protocol):
+    def __len__(self) -> int: ...
+    def width(self, column: str) -> int: ...
+    def batch_size(self, columns: Collection[str]) -> int: ...
+    def batches(self, columns: Collection[str], size: int) -> Iterator[Mapping[str, Array]]: ...
+
+
+class Data(Protocol):
+    def rows(self, split: str) -> Rows: ...
+    def given(self, name: Any) -> Any: ...
+
+
+class Session:
+    """Holds the values of state nodes. The value of one that cannot be had is its error."""
+
+    def __init__(self, data: Data, given: Mapping[Node, Any] | None = None) -> None:
+        self._data = data
+        self.values: dict[Node, Any] = dict(given or {})
+        self._waits_for: dict[Node, list[Node]] = {}
+
+    def compute(self, roots: Sequence[Node], required: Collection[Node] = ()) -> None:
+        """Fill in `values` for the roots. Stop early once a required root has failed."""
+        while pending := self._pending(roots):
+            if any(isinstance(self.values.get(root), Unavailable) for root in required):
+                return
+            ready = [n for n in pending if all(i in self.values for i in self._inputs(n))]
+            if steps := [node for node in ready if not node.is_pass]:
+                self.values.update(zip(steps, list(parallel_map(self._fit, steps, len(steps)))))
+                continue
+            # Others depend on `train`, and nothing on the judged rows: this order merges passes.
+            split = min({node.head for node in ready}, key=lambda s: (s != "train", s == JUDGED, s))
+            passes = [node for node in ready if node.head == split]
+            later = [n for n in pending if n.is_pass and n.head == split and n not in set(passes)]
+            self._run_pass(split, passes + self._worth_keeping(split, passes, later), required)
+
+    def notes(self, roots: Sequence[Node]) -> list[str]:
+        """What the fitted state under these roots has to tell the user."""
+        states = (self.values.get(node) for node in walk(roots))
+        return [str(s["note"]) for s in states if isinstance(s, dict) and s.get("note")]
+
+    def _inputs(self, node: Node) -> list[Node]:
+        if node not in self._waits_for:
+            self._waits_for[node] = states_under(node.inputs)
+        return self._waits_for[node]
+
+    def _pending(self, roots: Sequence[Node]) -> list[Node]:
+        """The state still to compute, leaving out what only failed nodes wanted."""
+
+        def unknown() -> list[Node]:
+            nodes = walk(roots, lambda node: node not in self.values)
+            return [node for node in nodes if not node.per_row and node not in self.values]
+
+        for node in unknown():
+            for value in map(self.values.get, self._inputs(node)):
+                if isinstance(value, Unavailable):
+                    self.values[node] = value
+                    break
+        return unknown()
+
+    def _fit(self, node: Node) -> Any:
+        if node.kind is Kind.GIVEN:
+            return self._data.given(node.head)
+        args = [self.values[arg] if isinstance(arg, Node) else arg for arg in node.args]
+        try:
+            with np.errstate(all="ignore"):
+                return node.head(*args)
+        except Unavailable as error:
+            return error
+
+    def _collected(self, split: str) -> dict[Node, Array]:
+        return {
+            node.args[0]: value
+            for node, value in self.values.items()
+            if node.kind is Kind.COLLECT and node.head == split and isinstance(value, np.ndarray)
+        }
+
+    def _worth_keeping(self, split: str, passes: list[Node], later: list[Node]) -> list[Node]:
+        known = set(self._collected(split))
+        now = batch_inputs([node.args[0] for node in passes], known)
+        known |= {node.args[0] for node in passes if node.kind is Kind.COLLECT}
+        again = batch_inputs([node.args[0] for node in later], known)
+        rows = self._data.rows(split)
+        return [
+            collect(split, node)
+            for node in now
+            if node in again
+            and node not in known
+            and split != JUDGED
+            and len(rows) * rows.width(node.head) <= KEPT_VALUES
+        ]
+
+    def _run_pass(self, split: str, passes: list[Node], required: Collection[Node]) -> None:
+        rows, known = self._data.rows(split), self._collected(split)
+        outputs = [node.args[0] for node in passes]
+        program = Program(outputs, self.values, known)
+        size = rows.batch_size([node.head for node in batch_inputs(outputs)])
+        spans = list(blocks(len(rows), size))
+        read = rows.batches([node.head for node in program.inputs if node not in known], size)
+        batches = (
+            [known[node][span] if node in known else batch[node.head] for node in program.inputs]
+            for span, batch in zip(spans, read)
+        )
+        task = "Scoring rows" if split == JUDGED else f"Fitting on {split}"
+        results: dict[Node, Any] = {}
+        for index, values in enumerate(parallel_map(program, batches, len(spans), task)):
+            if index == 0:
+                results = _allocate(split, dict(zip(passes, values)), len(rows))
+            for node, value in zip(passes, values):
+                results[node] = _absorb(node, results[node], value, spans[index])
+            failed = {n: r for n, r in results.items() if isinstance(r, Unavailable)}
+            if len(failed) == len(results) or any(node in required for node in failed):
+                results = failed
+                break
+        self.values.update(results)
+
+
+def _allocate(split: str, first: dict[Node, Any], count: int) -> dict[Node, Any]:
+    """Room for each result, judged from the first batch so that a refusal comes quickly."""
+    results: dict[Node, Any] = dict.fromkeys(first)
+    arrays = {n: v for n, v in first.items() if n.kind is Kind.COLLECT and hasattr(v, "nbytes")}
+    promised = 0
+    for node in sorted(arrays, key=lambda node: arrays[node].nbytes):
+        value = arrays[node]
+        size = value.nbytes // len(value) * count
+        try:
+            require_memory(
+                promised + size,
+                f"holding {count:,} {split} rows",
+                "Use fewer rows, methods or episodes, or a machine with more memory.",
+            )
+        except Unavailable as error:
+            results[node] = error
+        else:
+            promised += size
+    for node, value in arrays.items():
+        if results[node] is None:
+            results[node] = np.empty((count, *value.shape[1:]), value.dtype)
+    return results
+
+
+def _absorb(node: Node, result: Any, value: Any, span: slice) -> Any:
+    if isinstance(result, Unavailable):
+        return result
+    if isinstance(value, Unavailable) or result is None:
+        return value
+    if node.kind is Kind.COLLECT:
+        if value.dtype.itemsize > result.dtype.itemsize:  # parts of a folder may differ
+            result = result.astype(value.dtype)
+        result[span] = value
+        return result
+    if isinstance(value, dict):
+        return {name: result[name] + part for name, part in value.items()}
+    return result + value

@@ -1,0 +1,1 @@
+"""Metrics of scores, given which rows are InC, InW and OoD."""

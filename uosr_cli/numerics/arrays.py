@@ -1,0 +1,60 @@
+"""The array type, and small row-wise operations that several layers use."""
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+TINY = 1e-300
+
+
+def blocks(count: int, size: int) -> Iterator[slice]:
+    return (slice(start, min(start + size, count)) for start in range(0, count, size))
+
+
+def row_dots(left: Array, right: Array) -> Array:
+    dots: Array = np.einsum("ij,ij->i", left, right, dtype=np.float64)
+    return dots
+
+
+def row_norms(rows: Array) -> Array:
+    norms: Array = np.sqrt(row_dots(rows, rows))
+    return norms
+
+
+def unit_rows(rows: Array) -> Array:
+    """Rows scaled to length 1, in float32. A zero row stays zero, so its cosines are 0."""
+    norms = row_norms(rows)
+    norms[norms == 0] = 1
+    if norms.min() > 1e-30 and norms.max() < 1e30:
+        norms = norms.astype(rows.dtype)
+    unit: Array = (rows / norms[:, None]).astype(np.float32, copy=False)
+    return unit
+
+
+def pick(rows: Array, columns: Array) -> Array:
+    """One entry of each row."""
+    picked: Array = rows[np.arange(len(rows)), columns]
+    return picked
+
+
+def sigmoid(values: Array) -> Array:
+    result: Array = np.exp(-np.logaddexp(0, -values))
+    return result
+
+
+def group_sums(rows: Array, groups: Array, count: int) -> Array:
+    """The float64 sum of the rows in each of `count` groups."""
+    order = np.argsort(groups, kind="stable")
+    present, starts = np.unique(groups[order], return_index=True)
+    sums = np.zeros((count, rows.shape[1]))
+    sums[present] = np.add.reduceat(rows[order], starts, axis=0, dtype=np.float64)
+    return sums
+
+
+def members(groups: Array) -> list[Array]:
+    """The row numbers of each group that occurs, in order of group and then of row."""
+    order = np.argsort(groups, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(groups[order])) + 1) if len(order) else []

@@ -1,0 +1,118 @@
+"""Gaussian models of features: whitening, shrinkage and squared distances."""
+
+from typing import Any
+
+import numpy as np
+
+from uosr_cli.errors import Unavailable
+from uosr_cli.numerics.arrays import Array, row_dots
+from uosr_cli.numerics.parallel import thread_count
+from uosr_cli.numerics.resources import require_memory
+
+RIDGE = 1e-6
+
+
+def scatter(rows: Array) -> Array:
+    """The float64 sum of outer products."""
+    width = rows.shape[1]
+    require_memory(
+        8 * width * width * (2 * thread_count() + 2),
+        f"a covariance of {width:,} features",
+        "Reduce the features first, or choose a neighbour or logit method.",
+    )
+    rows = rows.astype(np.float64, copy=False)
+    return rows.T @ rows
+
+
+def spectrum(covariance: Array) -> tuple[Array, Array]:
+    """Eigenvalues, largest first and never negative, and the axes as columns."""
+    if not np.isfinite(covariance).all():
+        raise Unavailable("the features are too large to square. Rescale them.")
+    values, axes = np.linalg.eigh(covariance)
+    return np.maximum(values[::-1], 0), axes[:, ::-1]
+
+
+def rank(values: Array) -> int:
+    """How many of the sorted eigenvalues stand clear of float32 rounding in the features."""
+    return int((values > values[0] * 1e-12).sum())
+
+
+def _mean_variance(trace: float, width: int) -> float:
+    if not 0 < trace < np.inf:
+        raise Unavailable("the rows have no spread to fit a covariance to. Give more varied rows.")
+    return trace / width
+
+
+def _inverse_lower(lower: Array) -> Array:
+    """The inverse of a lower triangle, by halves: numpy has only the 6x dearer general one."""
+    half = len(lower) // 2
+    if half < 32:
+        return np.linalg.inv(lower)
+    inverse = np.zeros_like(lower)
+    inverse[:half, :half] = _inverse_lower(lower[:half, :half])
+    inverse[half:, half:] = _inverse_lower(lower[half:, half:])
+    inverse[half:, :half] = -inverse[half:, half:] @ lower[half:, :half] @ inverse[:half, :half]
+    return inverse
+
+
+def inverse_root(matrix: Array) -> Array:
+    """An upper triangle W with W W' equal to the inverse of a positive definite matrix."""
+    return np.ascontiguousarray(_inverse_lower(np.linalg.cholesky(matrix)).T)
+
+
+def whitener(covariance: Array, shrinkage: float = 0.0) -> Array:
+    """W such that |x W|^2 is the Mahalanobis distance. A ridge keeps unseen directions visible."""
+    level = _mean_variance(np.trace(covariance), len(covariance))
+    shrunk = covariance * (1 - shrinkage)
+    shrunk[np.diag_indices_from(shrunk)] += level * max(shrinkage, RIDGE)
+    return inverse_root(shrunk)
+
+
+def ledoit_wolf(gram: Array, fourth_moment: float, count: int, width: int) -> float:
+    """The Ledoit-Wolf shrinkage, from X'X / n or XX' / n of centred rows and the mean of |x|^4."""
+    squares = float(np.vdot(gram, gram))
+    spread = squares - np.trace(gram) ** 2 / width
+    return float(np.clip((fourth_moment - squares) / count / spread, 0, 1)) if spread > 0 else 0.0
+
+
+def shrunk_gaussian(rows: Array) -> dict[str, Any]:
+    """One Ledoit-Wolf Gaussian, for `gaussian_distances`.
+
+    Few rows give a multiple of the identity less a term of low rank (Woodbury), so that the
+    state and the work follow the number of rows and not the square of the width.
+    """
+    count, width = rows.shape
+    mean = rows.mean(axis=0, dtype=np.float64)
+    centred = rows - mean
+    gram = scatter(centred if count >= width else centred.T) / count
+    shrinkage = ledoit_wolf(gram, np.mean(row_dots(centred, centred) ** 2), count, width)
+    if count >= width:
+        return full_gaussian(mean, gram, shrinkage)
+    floor = _mean_variance(np.trace(gram), width) * max(shrinkage, RIDGE)
+    inner = gram * (1 - shrinkage) + floor * np.eye(count)
+    axes = centred.T @ inverse_root(inner) * np.sqrt((1 - shrinkage) / (count * floor))
+    return {"mean": mean, "axes": axes.astype(np.float32), "identity": 1 / floor}
+
+
+def full_gaussian(mean: Array, covariance: Array, shrinkage: float) -> dict[str, Any]:
+    axes = whitener(covariance, shrinkage).astype(np.float32)
+    return {"mean": mean, "axes": axes, "identity": 0.0}
+
+
+def gaussian_distances(rows: Array, gaussian: dict[str, Any]) -> Array:
+    centred = rows - gaussian["mean"].astype(rows.dtype)
+    projected = centred @ gaussian["axes"]
+    along = np.einsum("ij,ij->i", projected, projected).astype(np.float64)
+    if not gaussian["identity"]:
+        return np.asarray(along)
+    lengths = np.einsum("ij,ij->i", centred, centred).astype(np.float64)
+    return np.asarray(np.maximum(gaussian["identity"] * lengths - along, 0))
+
+
+def squared_distances(rows: Array, centres: Array) -> Array:
+    """[rows, centres], never negative. Centre both first, or the subtraction loses digits."""
+    distances = rows @ (-2 * centres.T)
+    distances += row_dots(rows, rows)[:, None]
+    distances += row_dots(centres, centres)
+    result: Array = np.maximum(distances, 0, out=distances)
+    return result

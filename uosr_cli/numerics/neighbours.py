@@ -1,0 +1,128 @@
+"""Exact neighbour search: one tiled float32 product, which any number of readers share."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from uosr_cli.numerics.arrays import Array
+
+TILE_VALUES = 1 << 21  # 8 MiB of similarities, so a tile is read from cache
+_GROUP = 16
+_scratch = threading.local()
+
+
+class Reader(Protocol):
+    def read(self, similarities: Array, tile: slice) -> None:
+        """Take in the [bank rows, queries] products for `bank[tile]`, without changing them."""
+
+    def result(self) -> Any: ...
+
+
+class Neighbours(NamedTuple):
+    """Per query, best first."""
+
+    values: Array
+    rows: Array
+
+
+class Largest:
+    """Each query's k largest products, optionally weighted per bank row or among some rows.
+
+    Most products are seen once, by an element-wise maximum over groups of bank rows. Only a
+    group whose maximum beats the k-th best so far is opened, which loses nothing.
+    """
+
+    def __init__(self, k: int, weights: Array | None = None, among: Array | None = None) -> None:
+        self.k, self.weights, self.among = int(k), weights, among
+        self._best: Neighbours | None = None
+
+    def read(self, similarities: Array, tile: slice) -> None:
+        rows = np.arange(tile.start, tile.stop, tile.step)
+        if self.among is not None:
+            keep = self.among[tile]
+            similarities, rows = similarities[keep], rows[keep]
+        if self.weights is not None:
+            similarities = similarities * self.weights[rows, None]
+        if self._best is None:
+            shape = (similarities.shape[1], self.k)
+            self._best = Neighbours(np.full(shape, -np.inf, np.float32), np.zeros(shape, int))
+        if len(rows):
+            self._merge(self._best, *self._candidates(self._best, similarities), rows)
+
+    def _candidates(self, best: Neighbours, similarities: Array) -> tuple[Array, Array, Array]:
+        """The query, tile row and value of every product that may be among the k largest."""
+        count, queries = similarities.shape
+        size = max(1, min(_GROUP, int(np.sqrt(count / (2 * self.k)))))
+        groups = count // size
+        # Group g holds rows g, g + groups, ...; the few rows left over are groups of their own.
+        maxima = similarities[: groups * size].reshape(size, groups, queries).max(axis=0)
+        floor = best.values[:, -1]
+        if groups >= self.k and floor[0] == -np.inf:
+            kth_maximum = np.sort(maxima.T.copy(), axis=1)[:, -self.k]
+            floor = np.nextafter(kth_maximum, -np.inf)
+        floor = np.ascontiguousarray(floor)
+        opened = np.flatnonzero(maxima > floor)
+        places = opened + (np.arange(size) * (groups * queries))[:, None]
+        flat = similarities.reshape(-1)
+        places = places[flat.take(places) > floor[opened % queries]]
+        spare = np.flatnonzero(similarities[groups * size :] > floor) + groups * size * queries
+        places = np.concatenate([places, spare])
+        row, query = np.divmod(places, queries)
+        return query, row, flat.take(places)
+
+    def _merge(self, best: Neighbours, query: Array, row: Array, found: Array, rows: Array) -> None:
+        if not len(query):
+            return
+        order = np.argsort(query.astype(np.min_scalar_type(len(best.values))), kind="stable")
+        counts = np.bincount(query)
+        changed = np.flatnonzero(counts)
+        counts = counts[changed]
+        line = np.repeat(np.arange(len(changed)), counts)
+        place = self.k + np.arange(len(query)) - (np.cumsum(counts) - counts)[line]
+        values = np.full((len(changed), self.k + counts.max()), -np.inf, np.float32)
+        numbers = np.zeros(values.shape, int)
+        values[:, : self.k], numbers[:, : self.k] = best.values[changed], best.rows[changed]
+        values[line, place], numbers[line, place] = found[order], rows[row[order]]
+        keep = np.argsort(-values, axis=1, kind="stable")[:, : self.k]
+        keep += np.arange(0, values.size, values.shape[1])[:, None]
+        best.values[changed], best.rows[changed] = values.take(keep), numbers.take(keep)
+
+    def result(self) -> Neighbours:
+        assert self._best is not None
+        return self._best
+
+
+def _tile_buffer(values: int) -> Array:
+    """Reused by each thread: fresh pages would cost as much as the selection."""
+    if len(getattr(_scratch, "buffer", ())) < values:
+        _scratch.buffer = np.empty(values, np.float32)
+    buffer: Array = _scratch.buffer[:values]
+    return buffer
+
+
+def scan(queries: Array, bank: Array, readers: Sequence[Reader]) -> list[Any]:
+    """Multiply the bank by the queries once, and return what each reader made of it.
+
+    Plain `Largest` readers share the selection too, so their results may hold more than k.
+    """
+    plain = [r for r in readers if isinstance(r, Largest) and r.weights is r.among is None]
+    widest = max(plain, key=lambda reader: reader.k, default=None)
+    served = [widest if widest and reader in plain else reader for reader in readers]
+    tiles = min(len(bank), -(-len(bank) * len(queries) // TILE_VALUES))
+    for first in range(tiles):
+        # Strided tiles sample a bank that is sorted by class evenly, so the floor rises early.
+        tile = slice(first, len(bank), tiles)
+        rows = bank[tile]
+        products = _tile_buffer(len(rows) * len(queries)).reshape(len(rows), len(queries))
+        np.matmul(rows, queries.T, out=products)
+        for reader in dict.fromkeys(served):
+            reader.read(products, tile)
+    return [reader.result() for reader in served]
+
+
+def nearest(queries: Array, bank: Array, k: int) -> Neighbours:
+    """The k largest products of a batch of queries with the bank."""
+    found: Neighbours = scan(queries, bank, [Largest(k)])[0]
+    return found

@@ -1,0 +1,88 @@
+"""Ordered, bounded work on threads, with progress.
+
+Each thread holds BLAS to one core, so that the work between products is parallel too.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar, copy_context
+from typing import TypeAlias, TypeVar
+
+from uosr_cli.errors import InputError
+from uosr_cli.numerics.resources import usable_cores
+
+Item = TypeVar("Item")
+Out = TypeVar("Out")
+Reporter: TypeAlias = Callable[[str, int, int], None]
+
+_threads: ContextVar[int | None] = ContextVar("threads", default=None)
+_reporter: ContextVar[Reporter | None] = ContextVar("reporter", default=None)
+_blas_is_serial: ContextVar[bool] = ContextVar("blas_is_serial", default=False)
+
+
+@contextmanager
+def working(threads: int | None = None, progress: Reporter | None = None) -> Iterator[None]:
+    """Within this block, use `threads` threads and call `progress(task, done, total)`."""
+    if threads is not None and threads < 1:
+        raise InputError(f"threads must be at least 1, not {threads}.")
+    with ExitStack() as stack:
+        stack.callback(_threads.reset, _threads.set(threads))
+        stack.callback(_reporter.reset, _reporter.set(progress))
+        if threads is not None:
+            _limit_blas(stack, threads)
+        yield
+
+
+def thread_count() -> int:
+    return _threads.get() or usable_cores()
+
+
+def _limit_blas(stack: ExitStack, threads: int) -> None:
+    from threadpoolctl import threadpool_limits
+
+    stack.enter_context(threadpool_limits(threads, user_api="blas"))
+
+
+def parallel_map(
+    work: Callable[[Item], Out],
+    items: Iterable[Item],
+    count: int,
+    task: str | None = None,
+    *,
+    uses_blas: bool = True,
+) -> Iterator[Out]:
+    """`map` over `count` items. A lazy iterable is drawn only a little ahead of the results.
+
+    The calling thread only waits, so it answers an interrupt at once.
+    """
+    threads = max(1, min(thread_count(), count))
+    ahead = count if isinstance(items, list) else 2 * threads
+    report = _reporter.get()
+    context = copy_context()
+    pending: deque[Future[Out]] = deque()
+    done = 0
+
+    def finish_one() -> Out:
+        nonlocal done
+        result = pending.popleft().result()
+        done += 1
+        if report and task:
+            report(task, done, count)
+        return result
+
+    with ExitStack() as stack:
+        if uses_blas and threads > 1 and not _blas_is_serial.get():
+            _limit_blas(stack, 1)
+            context.run(_blas_is_serial.set, True)
+        pool = ThreadPoolExecutor(threads)
+        stack.callback(pool.shutdown, wait=False, cancel_futures=True)
+        if report and task:
+            report(task, 0, count)
+        for item in items:
+            pending.append(pool.submit(context.copy().run, work, item))
+            if len(pending) >= ahead:
+                yield finish_one()
+        while pending:
+            yield finish_one()

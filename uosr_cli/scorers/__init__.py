@@ -1,0 +1,1 @@
+"""The catalogue. Each module under `families` defines one family of methods."""
