@@ -13,3 +13,9 @@ def missing_extra(purpose: str, extra: str) -> InputError:
     return InputError(
         f"{purpose} needs the '{extra}' extra. In a clone of uosr, run: pip install \".[{extra}]\""
     )
+
+
+def require_within(name: str, value: float | None, low: float, high: float | None = None) -> None:
+    if value is not None and not (low <= value and (high is None or value <= high)):
+        bounds = f"at least {low:,}" if high is None else f"from {low:,} to {high:,}"
+        raise InputError(f"{name} must be {bounds}, not {value}.")

@@ -11,11 +11,10 @@ import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from enum import Enum, auto
 from functools import wraps
-from typing import Any, TypeAlias
+from typing import Any
 from weakref import WeakValueDictionary
 
-JUDGED = "judged"
-Need: TypeAlias = tuple[str | None, Any]  # (split, column), or (None, name) for a given value
+from uosr_cli.vocabulary import JUDGED, Need
 
 
 class Kind(Enum):

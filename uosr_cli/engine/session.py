@@ -5,12 +5,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from uosr_cli.engine.graph import JUDGED, Kind, Node, collect, states_under, walk
+from uosr_cli.engine.graph import Kind, Node, collect, states_under, walk
 from uosr_cli.engine.program import Program, batch_inputs
 from uosr_cli.errors import Unavailable
 from uosr_cli.numerics.arrays import Array, blocks
 from uosr_cli.numerics.parallel import parallel_map
 from uosr_cli.numerics.resources import require_memory
+from uosr_cli.vocabulary import JUDGED
 
 # A column that a later pass will read again is kept if it has at most this many values.
 KEPT_VALUES = 1 << 26

@@ -107,7 +107,7 @@ def _equal_error_rate(ranking: Ranking, known: int, unknown: int) -> float:
         false_rejects = 1 - (int(ranking.inc[index]) + int(ranking.inw[index])) / known
         return false_accepts, false_accepts - false_rejects
 
-    crossing = bisect_left(range(len(ranking.ood)), 0, key=lambda index: rates(index)[1])
+    crossing = bisect_left(range(len(ranking.ood)), True, key=lambda index: rates(index)[1] >= 0)
     (before, gap_before), (after, gap_after) = rates(crossing - 1), rates(crossing)
     return before + (after - before) * gap_before / (gap_before - gap_after)
 

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
 from typing import TypeAlias, TypeVar
 
-from uosr_cli.errors import InputError
+from uosr_cli.errors import require_within
 from uosr_cli.numerics.resources import usable_cores
 
 Item = TypeVar("Item")
@@ -25,8 +25,7 @@ _blas_is_serial: ContextVar[bool] = ContextVar("blas_is_serial", default=False)
 @contextmanager
 def working(threads: int | None = None, progress: Reporter | None = None) -> Iterator[None]:
     """Within this block, use `threads` threads and call `progress(task, done, total)`."""
-    if threads is not None and threads < 1:
-        raise InputError(f"threads must be at least 1, not {threads}.")
+    require_within("threads", threads, 1, 1024)
     with ExitStack() as stack:
         stack.callback(_threads.reset, _threads.set(threads))
         stack.callback(_reporter.reset, _reporter.set(progress))

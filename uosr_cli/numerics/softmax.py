@@ -23,7 +23,7 @@ class Softmax(NamedTuple):
         return result
 
     def confidence(self) -> Array:
-        return 1 / (1 + self.rest)
+        return np.asarray(1 / (1 + self.rest))
 
     def probs(self) -> Array:
         confidence = self.confidence()

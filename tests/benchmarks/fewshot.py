@@ -1,0 +1,14 @@
+"""The few-shot table, whole process, against the scikit-learn script."""
+
+from harness import DATA, HERE, python, race, uosr, verdict
+
+RUN = DATA / "cifar100"
+ROWS = ("msp", "knn", "fs-knn", "ssd", "fs-knn-sum", "fs-knn-product", "fs-sirc", "fs-knns")
+TABLE_7 = [word for name in ROWS for word in ("-m", name)]
+
+for shots in (5, 1):
+    print(f"{shots}-shot, {50 // shots} episodes")
+    ours = uosr("fewshot", RUN, "--shots", shots, *TABLE_7)
+    times = race({"uosr": ours, "scikit-learn": python(HERE / "sklearn_fewshot.py", RUN, shots)}, 2)
+    verdict("times faster", times["scikit-learn"] / times["uosr"], at_least=3)
+    verdict("peak MiB", ours.peak, at_most=1024)

@@ -1,0 +1,69 @@
+"""The `uosr` program."""
+
+import os
+import sys
+from contextlib import suppress
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from uosr_cli.cli.command import as_command
+from uosr_cli.version import VERSION
+
+# Each command, and the module that defines it.
+COMMANDS = {
+    **dict.fromkeys(("score", "evaluate", "fewshot", "calibrate"), "measuring"),
+    "methods": "looking",
+}
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"uosr {VERSION}")
+        raise typer.Exit
+
+
+def _program(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Know when not to trust a classifier.
+
+    Reads a model's cached logits and features, scores each row's uncertainty, and measures how
+    well a score rejects both misclassified rows (InW) and rows of unknown classes (OoD) while
+    accepting correct ones (InC). Start with: uosr evaluate RUN
+    """
+
+
+def build_app(arguments: list[str]) -> typer.Typer:
+    """Typer takes longer to build every command than a small job takes, so build the one asked."""
+    app = typer.Typer(
+        name="uosr",
+        callback=_program,
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode="markdown",
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
+        module = import_module(f"uosr_cli.cli.{COMMANDS[name]}")
+        app.command(name)(as_command(getattr(module, name)))
+    return app
+
+
+def main() -> None:
+    status = 0
+    try:
+        build_app(sys.argv[1:])(prog_name="uosr")
+    except SystemExit as stop:
+        status = int(stop.code or 0)
+    except KeyboardInterrupt:
+        status = 130
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, AttributeError):
+            stream.flush()
+    # Outputs are closed by now. A normal exit would wait for workers that an interrupt abandoned.
+    os._exit(status)

@@ -1,0 +1,118 @@
+"""Options that several commands take."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeAlias
+
+import typer
+
+from uosr_cli.errors import InputError
+
+if TYPE_CHECKING:
+    from uosr_cli.data.run import Run
+
+
+class Format(StrEnum):
+    table = "table"
+    json = "json"
+    csv = "csv"
+    markdown = "markdown"
+    latex = "latex"
+
+
+def option(*names: str, panel: str | None = None, metavar: str | None = None, **more: Any) -> Any:
+    return typer.Option(*names, rich_help_panel=panel, metavar=metavar, **more)
+
+
+def _split(name: str, help: str) -> Any:
+    return option(f"--{name}", panel="Splits", metavar="PATH", help=help)
+
+
+def _reading(name: str, metavar: str, help: str, **more: Any) -> Any:
+    return option(f"--{name}", panel="Reading the input", metavar=metavar, help=help, **more)
+
+
+RunArgument: TypeAlias = Annotated[
+    str, typer.Argument(metavar="[RUN]", help="A run folder, a file, or - for standard input.")
+]
+Methods: TypeAlias = Annotated[
+    list[str] | None,
+    option(
+        "--method",
+        "-m",
+        metavar="METHOD",
+        help="NAME, NAME:KEY=VALUE,... or all. Repeatable. See `uosr methods`.",
+    ),
+]
+Seed: TypeAlias = Annotated[int, option(metavar="N", min=0, help="Seed of every random draw.")]
+
+
+class Reading(NamedTuple):
+    column: Annotated[
+        list[str] | None,
+        _reading("column", "ROLE=NAME", "The column for a role, as in label=truth. Repeatable."),
+    ] = None
+    classes: Annotated[
+        str | None, _reading("classes", "FILE", "Class names, one a line, in logit order.")
+    ] = None
+    first_label: Annotated[
+        int | None, _reading("first-label", "0|1", "The first class's number.", min=0, max=1)
+    ] = None
+
+    def keywords(self) -> dict[str, Any]:
+        pairs = [text.partition("=") for text in self.column or ()]
+        if odd := [role for role, equals, _ in pairs if not equals]:
+            raise InputError(f"--column {odd[0]}: write ROLE=NAME, as in --column label=truth.")
+        columns = {role.strip().lower(): name for role, _, name in pairs}
+        return {"columns": columns, "classes": self.classes, "first_label": self.first_label}
+
+
+class Splits(NamedTuple):
+    train: Annotated[str | None, _split("train", "What the model was trained on.")] = None
+    val: Annotated[str | None, _split("val", "Labelled rows it was not trained on.")] = None
+    test: Annotated[str | None, _split("test", "The rows to judge.")] = None
+    ood: Annotated[
+        list[str] | None,
+        option("--ood", panel="Splits", metavar="[NAME=]PATH", help="An unknown set. Repeatable."),
+    ] = None
+    reference: Annotated[str | None, _split("reference", "Examples of unknown classes.")] = None
+    outliers: Annotated[str | None, _split("outliers", "Unlabelled background rows.")] = None
+    head: Annotated[str | None, _split("head", "The last layer: weight and bias, as .npz.")] = None
+    exclude_ood_class: Annotated[
+        list[str] | None,
+        option(panel="Splits", metavar="LABEL", help="Drop this unknown class. Repeatable."),
+    ] = None
+
+    def _unknown_sets(self) -> dict[str, str]:
+        from uosr_cli.data.layout import file_stem, set_name, split_name
+
+        sets = {}
+        for text in self.ood or ():
+            name, equals, path = text.partition("=")
+            if not equals or Path(text).exists():
+                stem = file_stem(Path(text))
+                name, path = set_name(split_name(stem) or stem), text
+            if name in sets:
+                raise InputError(f"two unknown sets are called '{name}'. Use --ood NAME=PATH.")
+            sets[name] = path
+        return sets
+
+    def open(self, source: str, reading: Reading, **more: Any) -> "Run":
+        from uosr_cli.data.run import Run
+
+        paths: dict[str, Any] = self._asdict() | {"ood": self._unknown_sets()}
+        excluded = paths.pop("exclude_ood_class") or ()
+        return Run(source, exclude_ood_classes=excluded, **paths, **reading.keywords(), **more)
+
+
+class ReadyMade(NamedTuple):
+    score: Annotated[
+        list[str] | None, _reading("score", "COLUMN", "Judge this column; higher means reject.")
+    ] = None
+    confidence: Annotated[
+        list[str] | None,
+        _reading("confidence", "COLUMN", "Judge this column; higher means accept."),
+    ] = None
+
+    def keywords(self) -> dict[str, Any]:
+        return {"scores": self.score or (), "confidences": self.confidence or ()}

@@ -1,0 +1,137 @@
+"""Which columns play which role, going by their names."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
+
+from uosr_cli.errors import InputError
+
+FORMAT_COLUMN = "uosr_format"
+SCORE_PREFIX = "uncertainty"
+
+# For each role: its usual names, and names that count only when none of those is present.
+ROLE_NAMES = {
+    "logits": (
+        "logits logit rawprediction raw_prediction y_logits pred_logits",
+        "log_probs logprobs log_prob log_softmax decision_function",
+    ),
+    "probs": (
+        "probs prob probabilities probability proba probas softmax y_prob y_probs y_proba "
+        "pred_probs pred_proba predict_proba",
+        "",
+    ),
+    "features": ("features feature feats feat embeddings embedding embs emb embeds", "f x"),
+    "label": (
+        "label labels target targets y_true true_label label_id label_ids ground_truth gt",
+        "y class class_id true_class",
+    ),
+    "prediction": (
+        "prediction predictions pred preds y_pred y_hat predicted predicted_label pred_label "
+        "predicted_class pred_class",
+        "",
+    ),
+    "is_ood": ("is_ood isood is_unknown", "ood"),
+    "id": ("id", "ids sample_id image_id row_id uid"),
+    "split": ("split", ""),
+    "ood_set": ("ood_set", ""),
+}
+_WIDE_ROLES = ("logits", "probs", "features", "label", "prediction")
+_NUMBERED = re.compile(r"(.*?)_?([0-9]{1,9})")
+_ALL_NAMES = {name for names in ROLE_NAMES.values() for name in " ".join(names).split()}
+
+Reading: TypeAlias = tuple[str, ...]  # one column, or wide columns in order
+
+
+def simplified(name: str) -> str:
+    return re.sub(r"[\s\-._\[\]()]+", "_", name.strip().lower()).strip("_")
+
+
+def _stem(name: str) -> str | None:
+    numbered = _NUMBERED.fullmatch(simplified(name))
+    return numbered[1] if numbered else None
+
+
+def is_known_column(name: str, extra: Sequence[str] = ()) -> bool:
+    """Whether a cell of a text file reads like a column name, which marks the header."""
+    simple = simplified(name)
+    return bool(simple) and (
+        any(key in _ALL_NAMES or key in extra for key in (simple, _stem(name)))
+        or re.fullmatch(rf"{SCORE_PREFIX}(_[\w:=]+)?", simple) is not None
+    )
+
+
+def listing(names: Sequence[object], most: int = 8) -> str:
+    shown = ", ".join(str(name)[:40] for name in names[:most])
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown or "none"
+
+
+class Columns:
+    """The readings of each role. Several readings of one role must agree on every row."""
+
+    def __init__(self, table: str, names: Sequence[str], chosen: Mapping[str, str]) -> None:
+        self._table, self.names = table, list(names)
+        self._plain: dict[str, list[str]] = {}
+        self._numbered: dict[str, list[tuple[int, str]]] = {}
+        for name in names:
+            self._plain.setdefault(simplified(name), []).append(name)
+            if numbered := _NUMBERED.fullmatch(simplified(name)):
+                self._numbered.setdefault(numbered[1], []).append((int(numbered[2]), name))
+        self.roles: dict[str, list[Reading]] = {}
+        self.chosen = {role for role, name in chosen.items() if self._choose(role, name)}
+        taken = {name for readings in self.roles.values() for name in readings[0]}
+        for role, tiers in ROLE_NAMES.items():
+            for tier in tiers if role not in self.chosen else ():
+                found = [r for key in tier.split() for r in self._readings(key, role)]
+                if found := [reading for reading in found if taken.isdisjoint(reading)]:
+                    self.roles[role] = found[:1] if role == "id" else found
+                    break
+        if "probs" in self.chosen and "logits" not in self.chosen and "probs" in self.roles:
+            self.roles.pop("logits", None)
+        self.scores = {
+            name.strip()[len(SCORE_PREFIX) + 1 :].strip() or SCORE_PREFIX: self.single(name)
+            for name in names
+            if re.fullmatch(rf"{SCORE_PREFIX}([_ -].+)?", name.strip(), re.IGNORECASE)
+        }
+
+    def _choose(self, role: str, name: str) -> bool:
+        """Apply --column ROLE=NAME. A table that lacks the column falls back on usual names."""
+        if not name:
+            return True
+        exact: list[Reading] = [(self.single(name),)] if name in self.names else []
+        found = exact or self._readings(simplified(name), role)
+        if not found and "," in name and all(map(self.find, name.split(","))):
+            found = [tuple(str(self.find(part)) for part in name.split(","))]
+        if found:
+            self.roles[role] = found
+        return bool(found)
+
+    def _readings(self, key: str, role: str) -> list[Reading]:
+        readings: list[Reading] = [(self.single(name),) for name in self._plain.get(key, ())]
+        numbered = sorted(self._numbered.get(key, ()))
+        if role in _WIDE_ROLES and numbered and not (readings and len(numbered) == 1):
+            first = min(numbered[0][0], 1)
+            for expected, (number, name) in enumerate(numbered, first):
+                if number != expected:
+                    fault = f"is missing before '{name}'" if number > expected else "occurs twice"
+                    raise InputError(
+                        f"{self._table}: among the numbered '{key}' columns, number "
+                        f"{min(number, expected)} {fault}. Number them without gaps, or list "
+                        f"them with --column {role}=A,B,C."
+                    )
+            readings.append(tuple(name for _, name in numbered))
+        return readings
+
+    def single(self, name: str) -> str:
+        if self._plain[simplified(name)].count(name) > 1:
+            raise InputError(f"{self._table} has two columns named '{name}'. Rename or drop one.")
+        return name
+
+    def find(self, name: str) -> str | None:
+        """The column of this name, in any letter case."""
+        matches = self._plain.get(simplified(name), [])
+        found = name if name in matches else matches[0] if len(matches) == 1 else None
+        return found and self.single(found)
+
+    def describe(self, role: str) -> str:
+        reading = self.roles[role][0]
+        return reading[0] if len(reading) == 1 else f"{reading[0]} to {reading[-1]}"

@@ -1,0 +1,63 @@
+"""The model's last layer, as the user gives it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from uosr_cli.data import vectors
+from uosr_cli.data.arrow import CellError
+from uosr_cli.data.containers.opening import TableLike, is_path, open_parts
+from uosr_cli.data.split import Split
+from uosr_cli.errors import InputError
+from uosr_cli.numerics.arrays import Array
+from uosr_cli.numerics.linear import LINEAR_TOLERANCE, misfit
+
+
+def _arrays(table: TableLike, name: str) -> Mapping[str, Array]:
+    part = open_parts(table, name, lambda _: False)[0]
+    arrays = {}
+    for key in ("weight", "bias"):
+        matches = [column for column in part.columns if column.lower().split(".")[-1] == key]
+        if len(matches) != 1:
+            raise InputError(
+                f"{name} needs one array named '{key}'. Save the last layer with "
+                "np.savez('head.npz', weight=W, bias=b); a layer with no bias has b = zeros."
+            )
+        try:
+            rows = [vectors.decode(batch[matches[0]]) for batch in part.read(matches, 1 << 20)]
+        except CellError as error:
+            raise InputError(f"{name}, row {error.row}, column '{key}': {error}") from None
+        arrays[key] = np.concatenate(rows).astype(np.float64) if rows else np.zeros((0, 0))
+    return arrays
+
+
+def load_head(table: TableLike, rows: Split) -> dict[str, Any]:
+    """`weight` and `bias`, checked against the features and logits of `rows`."""
+    name = str(table) if is_path(table) else "head"
+    arrays = _arrays(table, name)
+    weight, bias = arrays["weight"], arrays["bias"].reshape(-1)
+    classes = len(rows.classes.names)
+    if len(weight) == len(bias) == 1 and classes == 2:  # split as a single logit is
+        weight, bias = np.concatenate([-weight, weight]) / 2, np.concatenate([-bias, bias]) / 2
+    width = weight.shape[-1] if rows.lacks("features") else rows.width("features")
+    if rows.classes.origin is None:
+        classes = len(weight)
+    if weight.shape != (classes, width) or bias.shape != (classes,):
+        raise InputError(
+            f"{name}: 'weight' has shape {weight.shape} and 'bias' {bias.shape}, but {classes} "
+            f"classes and {width} features need ({classes}, {width}) and ({classes},). "
+            "Save the last layer of the model that made this run, transposed if need be."
+        )
+    head: dict[str, Any] = {"weight": weight, "bias": bias}
+    if not rows.lacks("features") and not rows.lacks("logits"):
+        sample = next(rows.batches(["features", "logits"], 256))
+        logits = sample["logits"].astype(np.float64)
+        errors = sample["features"] @ weight.T + bias - logits
+        share = misfit(float((errors**2).sum()), float((logits**2).sum()))
+        if share > LINEAR_TOLERANCE:
+            head["note"] = (
+                f"{name} does not reproduce the logits from the features (off by {share:.0%}); "
+                "check that it is the last layer of this model."
+            )
+    return head

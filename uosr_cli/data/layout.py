@@ -1,0 +1,111 @@
+"""Which file, folder or value holds each split of a run."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from uosr_cli.data.containers.opening import (
+    HEAD_FILE,
+    STANDARD_INPUT,
+    TableLike,
+    data_files,
+    existing,
+    format_of,
+    is_path,
+    natural_order,
+)
+from uosr_cli.data.containers.part import reading
+from uosr_cli.errors import InputError
+
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+    **dict.fromkeys(("reference", "references"), "reference"),
+    **dict.fromkeys(("outliers", "outlier"), "outliers"),
+}
+_SHARD_NUMBER = re.compile(r"-\d+-of-\d+(-\w+)?$")
+_PART_NUMBER = re.compile(r"[-_.](part[-_]?)?\d+$")
+
+
+def split_name(text: str) -> str | None:
+    """The split that a name stands for. Unknown sets are `ood` and `ood_<name>`."""
+    text = text.strip()
+    if unknown := re.fullmatch(r"ood(?:[-_ ](.+))?", text, re.IGNORECASE):
+        return f"ood_{unknown[1]}" if unknown[1] else "ood"
+    return SPLIT_NAMES.get(text.lower())
+
+
+def set_name(split: str) -> str:
+    return split.removeprefix("ood_")
+
+
+def file_stem(path: Path) -> str:
+    stem = path.name
+    while format_of(Path(stem)):
+        stem = Path(stem).stem
+    return stem
+
+
+def _split_of(path: Path) -> tuple[str, bool] | None:
+    """The split that a folder's entry holds, and whether it is one shard of several."""
+    if not path.is_dir() and format_of(path) in (None, "npy"):
+        return None
+    stem = re.sub(r"\.(snappy|zstd|gz|gzip|lz4)$", "", file_stem(path))
+    for name in (_SHARD_NUMBER.sub("", stem), _PART_NUMBER.sub("", stem)):
+        if split := split_name(name):
+            return split, name != stem
+    return None
+
+
+def _named_entries(folder: Path) -> dict[str, Any]:
+    found: dict[str, list[tuple[Path, bool]]] = {}
+    with reading(str(folder), "a folder"):
+        for path in sorted(folder.iterdir(), key=natural_order):
+            if named := _split_of(path):
+                found.setdefault(named[0], []).append((path, named[1]))
+    tables: dict[str, Any] = {}
+    for split, entries in found.items():
+        entries = [entry for entry in entries if format_of(entry[0]) != "pickle"] or entries
+        paths = tuple(path for path, _ in entries)
+        if len(paths) > 1 and not all(is_shard for _, is_shard in entries):
+            raise InputError(
+                f"both {paths[0]} and {paths[1]} could be the {split} split. Move one away."
+            )
+        tables[split] = paths if len(paths) > 1 else paths[0]
+    return tables
+
+
+def _folder_layout(folder: Path, need_test: bool) -> dict[str, Any]:
+    tables = _named_entries(folder)
+    if not tables and (folder / "data").is_dir():  # as on the Hugging Face Hub
+        tables = _named_entries(folder / "data")
+    if not tables and need_test:
+        for path in data_files(folder):
+            inner = path.relative_to(folder).parts
+            for depth in range(2, len(inner) + 1):
+                if _split_of(folder.joinpath(*inner[:depth])):
+                    run = folder.joinpath(*inner[: depth - 1])
+                    raise InputError(f"{folder} is not a run, but {run} is. Name that folder.")
+        tables = {"test": folder}
+    if (folder / HEAD_FILE).is_file():
+        tables["head"] = folder / HEAD_FILE
+    return tables
+
+
+def find_layout(run: TableLike, need_test: bool = True) -> dict[str, Any]:
+    """Splits, and `head`, by name. Whatever is not a run is its own `test` split."""
+    if isinstance(run, Mapping):
+        tables = {key if key == "head" else split_name(str(key)): v for key, v in run.items()}
+        if {"train", "val", "test"} & set(tables):
+            if None in tables:
+                odd = next(key for key in run if key != "head" and not split_name(str(key)))
+                raise InputError(f"'{odd}' is not a split. Use {SPLIT_HELP}, or head.")
+            return {str(split): table for split, table in tables.items() if table is not None}
+    elif is_path(run) and run != STANDARD_INPUT and existing(run).is_dir():
+        return _folder_layout(existing(run), need_test)
+    return {"test": run}
+
+
+SPLIT_HELP = "train, val, test, ood, ood_<name>, reference or outliers"

@@ -1,0 +1,292 @@
+"""A run: the splits of one model's outputs, opened as they are needed."""
+
+import copy
+import json
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from uosr_cli.data.classes import Classes, Evidence, find_classes, marks_unknown
+from uosr_cli.data.columns import ROLE_NAMES, listing
+from uosr_cli.data.containers.opening import STANDARD_INPUT, TableLike, existing, is_path
+from uosr_cli.data.containers.part import reading
+from uosr_cli.data.head import load_head
+from uosr_cli.data.layout import SPLIT_HELP, find_layout, set_name, split_name
+from uosr_cli.data.outputs import OUTPUT_COLUMNS
+from uosr_cli.data.piece import Piece
+from uosr_cli.data.source import Source
+from uosr_cli.data.split import Split
+from uosr_cli.data.values import Value, parse_value
+from uosr_cli.errors import InputError
+from uosr_cli.vocabulary import JUDGED, Need
+
+_KNOWN_SPLITS = ("train", "val")
+
+
+class Run:
+    """Open one with `Run(path)` or `Run({"test": {"logits": ..., "label": ...}, ...})`.
+
+    The keywords are those of the command line: a table or path for each split and for `head`;
+    `ood` by set name; `columns` from role to column name; `classes` as names or a file of them;
+    `scores` and `confidences` as columns to evaluate as they are.
+    """
+
+    def __init__(
+        self,
+        source: TableLike = ".",
+        *,
+        train: TableLike | None = None,
+        val: TableLike | None = None,
+        test: TableLike | None = None,
+        ood: Mapping[str, TableLike] | None = None,
+        reference: TableLike | None = None,
+        outliers: TableLike | None = None,
+        head: TableLike | None = None,
+        columns: Mapping[str, str] | None = None,
+        classes: str | os.PathLike[str] | Sequence[int | str] | None = None,
+        first_label: int | None = None,
+        exclude_ood_classes: Iterable[int | str] = (),
+        scores: Sequence[str] = (),
+        confidences: Sequence[str] = (),
+    ) -> None:
+        shown = test if is_path(source) and source == "." and test is not None else source
+        self.name = str(shown) if is_path(shown) else "arrays"
+        self.scores, self.confidences = list(scores), list(confidences)
+        self.notes: list[str] = []
+        self._chosen = dict(columns or {})
+        if odd := [role for role in self._chosen if role not in ROLE_NAMES]:
+            raise InputError(f"'{odd[0]}' is not a role. Choose from: {', '.join(ROLE_NAMES)}.")
+        tables = find_layout(source, need_test=test is None)
+        given = {"train": train, "val": val, "test": test, "reference": reference}
+        given |= {"outliers": outliers, "head": head}
+        given |= {f"ood_{name}": table for name, table in (ood or {}).items()}
+        given = {split: table for split, table in given.items() if table is not None}
+        self._overridden = {_family(split) for split in given}
+        found = [t for group in (*tables.values(), *given.values(), classes) for t in _each(group)]
+        self.paths = [existing(t) for t in found if is_path(t) and t != STANDARD_INPUT]
+        tables = {s: t for s, t in tables.items() if _family(s) not in self._overridden} | given
+        self._head = tables.pop("head", None)
+        self._sources = {split: self.open(table, split) for split, table in tables.items()}
+        self._declared = None if classes is None else _class_names(classes)
+        self._first_label = first_label
+        self._excluded = [parse_value(str(label)) for label in exclude_ood_classes]
+        self._splits: dict[str, Split] = {}
+        # What changes the numbers beyond the input's name, for signatures.
+        self.settings: dict[str, Any] = {s: t for s, t in given.items() if is_path(t)} | {
+            "column": [f"{role}={name}" for role, name in self._chosen.items()],
+            "classes": classes if is_path(classes) else None,
+            "first_label": first_label,
+            "exclude_ood_class": self._excluded,
+        }
+        self._pieces: dict[str, list[Piece]] = {}
+
+    def open(self, table: TableLike, name: str) -> Source:
+        """Another table, read with this run's column settings."""
+        if isinstance(table, tuple):
+            name = f"{table[0]} and its sibling shards"
+        elif is_path(table) and table == STANDARD_INPUT:
+            name = "standard input"
+        return Source(table, name, self._chosen, [*self.scores, *self.confidences])
+
+    @cached_property
+    def _within_test(self) -> dict[str, Piece]:
+        """The `test` table, divided by its `split` column."""
+        if (source := self._sources.get("test")) is None:
+            return {}
+        for role, column in self._chosen.items():
+            if role not in source.columns.chosen:
+                raise InputError(
+                    f"--column {role}={column}: {source.name} has no such column "
+                    f"(it has {listing(source.columns.names)})."
+                )
+        parts = _divided(source)
+        if len(parts) > 1:
+            why = f"{{}} is not a split. Use {SPLIT_HELP}, or ignore it with --column split="
+            source.check("split", None, lambda name: not split_name(str(name)), why)
+            return {s: p for s, p in parts.items() if _family(s) not in self._overridden - {"test"}}
+        return parts if _family(next(iter(parts))) == "ood" else {"test": Piece(source)}
+
+    def pieces(self, family: str) -> list[Piece]:
+        """The rows of a split before any are dropped; `ood` gives those of every unknown set."""
+        if family not in self._pieces:
+            found = {s: piece for s, piece in self._within_test.items() if _family(s) == family}
+            for split, source in self._sources.items():
+                if _family(split) == family != "test":
+                    found[split] = _own_rows(source, split)
+            self._pieces[family] = list(found.values())
+        return self._pieces[family]
+
+    def has(self, split: str) -> bool:
+        return split in self._splits or any(
+            _family(name) == split
+            for name in (*self._within_test, *self._sources.keys() - {"test"})
+        )
+
+    @cached_property
+    def classes(self) -> Classes:
+        if not any(map(self.has, ("test", "ood", *_KNOWN_SPLITS))):
+            raise self._nothing_to_judge()
+        return find_classes(Evidence(self.pieces), self._declared, self._first_label)
+
+    def _nothing_to_judge(self) -> InputError:
+        return InputError(f"{self.name} has no test rows. Add test.parquet, or pass --test PATH.")
+
+    def whole(self, *splits: str) -> Split:
+        """Known and unknown rows alike, less the excluded classes."""
+        rows = Split([piece for split in splits for piece in self.pieces(split)], self.classes)
+        if not self._excluded or not len(rows):
+            return rows
+        labels = rows.values("label")
+        dropped = rows.unknown & labels.among(self._excluded)
+        if "test" in splits:
+            absent = set(self._excluded) - set(labels.take(dropped).present())
+            self.notes.append(
+                f"left out {dropped.sum():,} unknown rows of the excluded classes"
+                + (f"; none has the label {listing(sorted(map(str, absent)))}." if absent else ".")
+            )
+        return rows.where(~dropped)
+
+    def _known_rows(self, split: str) -> Split:
+        rows = self.whole(split)
+        for piece in rows.pieces if split == "train" else ():
+            if piece.source.has("label") and not (unflagged := piece.flagged()).all():
+                part = Split([piece.where(~unflagged)], self.classes)
+                why = f"{{}} is not a class of the model, going by {self.classes.origin}. Check "
+                why += "that train is this model's; --classes and --first-label set the classes."
+                strays = part.pieces[0].row_numbers()[part.unknown]
+                piece.source.check("label", strays, lambda label: not marks_unknown(label), why)
+        if not rows.lacks("label"):
+            rows.require_labels()
+        if dropped := int(rows.unknown.sum()):
+            self.notes.append(f"{dropped:,} unknown rows of {split} take no part in fitting.")
+        return rows.where(~rows.unknown)
+
+    def rows(self, split: str) -> Split:
+        """A split as methods see it: `train` and `val` without their unknown rows."""
+        if split not in self._splits:
+            if split == JUDGED:
+                self._splits[split] = self.whole("test", "ood")
+                if not len(self._splits[split]):
+                    raise self._nothing_to_judge()
+            else:
+                opener = self._known_rows if split in _KNOWN_SPLITS else self.whole
+                self._splits[split] = opener(split)
+        return self._splits[split]
+
+    def replacing(self, **splits: Split) -> "Run":
+        """The same run with other rows in some splits."""
+        other = copy.copy(self)
+        other._splits = self._splits | splits
+        return other
+
+    def lacks(self, need: Need) -> str | None:
+        """Why a column of a split, or a given value, cannot be had, if it cannot."""
+        split, name = need
+        if split is None:
+            absent = name == "head" and self._head is None
+            return "it needs the last layer; add head.npz or pass --head" if absent else None
+        if split != JUDGED and not self.has(split):
+            return f"it needs a {split} split; add {split}.parquet or pass --{split}"
+        rows = self.rows(split)
+        if not len(rows):
+            return f"{split} has no usable rows"
+        if name == "label" and split != JUDGED and not self.classes.aligned:
+            return "some class names have no known position among the logits; pass --classes"
+        return rows.lacks(name)
+
+    def given(self, name: Any) -> Any:
+        return (
+            load_head(self._head, self.rows(JUDGED)) if name == "head" else len(self.classes.names)
+        )
+
+    def check_widths(self, needs: Iterable[Need]) -> None:
+        """Refuse vectors whose width differs between the splits that the request reads."""
+        first: dict[str, tuple[Piece, tuple[int, ...]]] = {}
+        for split, column in sorted(needs, key=lambda need: need[0] != JUDGED):
+            for piece in self.rows(split).pieces if split else ():
+                is_output = column in OUTPUT_COLUMNS or column == "prediction"
+                if is_output and piece.outputs.role:
+                    role, shape = "logits", piece.shape(column if column == "passes" else "argmax")
+                elif column == "features":
+                    role, shape = column, piece.shape(column)
+                else:
+                    continue
+                other, expected = first.setdefault(f"{role} {len(shape)}", (piece, shape))
+                if shape != expected:
+                    sizes = [" x ".join(map(str, sizes)) for sizes in (shape, expected)]
+                    raise InputError(
+                        f"{piece.source.name}: column '{role}' has width {sizes[0]}, but in "
+                        f"{other.source.name} it has {sizes[1]}. Export every split from the same "
+                        "model and layer."
+                    )
+
+    def unknown_rule(self) -> str:
+        """In words, what marked the judged rows as unknown."""
+        rules = []
+        for piece in self.rows(JUDGED).pieces:
+            if piece.unknown_set is not None:
+                rules.append("it is in an ood split")
+            elif piece.source.has("is_ood"):
+                rules.append(f"'{piece.source.columns.describe('is_ood')}' is true")
+            elif origin := self.classes.origin:
+                rules.append(f"its label is missing, negative, 'unknown' or outside {origin}")
+            else:
+                rules.append("its label is missing, negative or 'unknown'")
+        return f"a row is unknown if {', or '.join(sorted(set(rules)))}"
+
+
+def as_run(source: "Run | TableLike") -> Run:
+    return source if isinstance(source, Run) else Run(source)
+
+
+def _each(table: Any) -> tuple[Any, ...]:
+    is_shards = isinstance(table, tuple) and all(isinstance(path, Path) for path in table)
+    return table if is_shards else (table,)
+
+
+def _family(split: str) -> str:
+    return "ood" if split.startswith("ood") else split
+
+
+def _piece(source: Source, split: str, rows: Any = None) -> Piece:
+    is_unknown = _family(split) in ("ood", "reference", "outliers")
+    return Piece(source, rows, set_name(split) if is_unknown else None)
+
+
+def _divided(source: Source) -> dict[str, Piece]:
+    if not source.has("split"):
+        return {"test": Piece(source)}
+    names = source.values("split")
+    spellings: dict[str, list[Value]] = {}
+    for name in names.present():
+        spellings.setdefault(split_name(str(name)) or str(name), []).append(name)
+    return {
+        s: _piece(source, s, np.flatnonzero(names.among(each))) for s, each in spellings.items()
+    }
+
+
+def _own_rows(source: Source, split: str) -> Piece:
+    """A table given for one split may hold others too, as in `--train everything.parquet`."""
+    parts = _divided(source)
+    return parts[split] if len(parts) > 1 and split in parts else _piece(source, split)
+
+
+def _class_names(classes: str | os.PathLike[str] | Sequence[int | str]) -> list[Value]:
+    name = "classes"
+    if isinstance(classes, str | os.PathLike):
+        name = str(classes)
+        with reading(name, "a UTF-8 list of class names"):
+            text = existing(classes).read_text(encoding="utf-8-sig")
+            classes = json.loads(text) if name.lower().endswith(".json") else text.splitlines()
+            if not isinstance(classes, list):
+                raise InputError(f"{name} must hold a JSON list of class names, in logit order.")
+    names = [value for item in classes if (value := parse_value(str(item))) is not None]
+    if len(set(names)) < len(names) or not names:
+        repeated = [value for i, value in enumerate(names) if value in names[:i]]
+        problem = f"lists '{repeated[0]}' twice" if repeated else "is empty"
+        raise InputError(f"{name} {problem}. List each class once, in the order of the logits.")
+    return list(names)

@@ -1,0 +1,49 @@
+"""Searches of stored rows. All searches of one bank share a single product."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from uosr_cli.engine.graph import Node, collect, joint, step
+from uosr_cli.errors import Unavailable
+from uosr_cli.numerics.arrays import Array
+from uosr_cli.numerics.neighbours import Largest, Neighbours, scan
+from uosr_cli.scorers.parameters import Default
+from uosr_cli.scorers.terms import UNIT
+
+BANK = collect("train", UNIT)
+
+
+@joint
+def search(queries: Array, bank: Array, requests: Sequence[tuple[Any, ...]]) -> list[Any]:
+    """As a node: `search(queries, bank, reader class, *its arguments)`."""
+    return scan(queries, bank, [reader(*arguments) for reader, *arguments in requests])
+
+
+@step
+def _neighbour_count(rows: Array, k: int, what: str, may_shrink: bool) -> dict[str, Any]:
+    count = int(rows.sum()) if rows.dtype == bool else len(rows)
+    if k <= count:
+        return {"k": k}
+    if not may_shrink or not count:
+        raise Unavailable(f"k={k} is more than the {count:,} {what}. Lower k, or give more rows.")
+    return {"k": count, "note": f"k is {count}, not {k}, for the {what}: there are no more."}
+
+
+def neighbour_count(rows: Node, k: int, what: str = "training rows") -> Node:
+    """k, checked against the rows (or a mask of rows) to be searched."""
+    return _neighbour_count(rows, int(k), what, isinstance(k, Default))["k"]
+
+
+@step
+def _kth(found: Neighbours, k: int) -> Any:
+    return found.values[:, k - 1].astype(np.float64)
+
+
+def kth_cosine(bank: Node, k: Node) -> Node:
+    return _kth(search(UNIT, bank, Largest, k), k)
+
+
+def kth_train_cosine(k: int) -> Node:
+    return kth_cosine(BANK, neighbour_count(BANK, k))

@@ -1,0 +1,83 @@
+"""What a method is: a function from its parameters to a node, registered by `@method`."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+from uosr_cli.engine.graph import Node
+from uosr_cli.scorers.parameters import Parameter, show
+
+# The families, in the order of listings.
+GROUPS = {
+    "logits": "Logits",
+    "features": "Features",
+    "reshaped": "Reshaped features",
+    "joint": "Joint",
+    "few-shot": "Few-shot",
+    "special": "Special models",
+    "heads": "Heads on frozen features",
+    "classifiers": "Classifiers",
+}
+
+
+class Score(NamedTuple):
+    """A method's result, where there is more to it than the uncertainty."""
+
+    uncertainty: Node
+    prediction: Node | None = None  # its own, in place of the model's
+    softmax: Node | None = None  # its class probabilities, for ECE, NLL and Brier
+    shown: Mapping[str, Node] = {}  # fitted values to report
+
+
+class Method(NamedTuple):
+    name: str
+    group: str
+    citation: str
+    build: Callable[..., Node | Score]
+    named_only: str | None  # why `all` leaves it out
+
+    @property
+    def description(self) -> str:
+        """The docstring, whose first paragraph is the formula."""
+        return inspect.getdoc(self.build) or ""
+
+    @property
+    def parameters(self) -> dict[str, Parameter]:
+        signature = inspect.signature(self.build).parameters.values()
+        return {p.name: Parameter.of(p.name, p.default, p.annotation) for p in signature}
+
+    def spec(self, **values: Any) -> "Spec":
+        defaults = {name: parameter.default for name, parameter in self.parameters.items()}
+        return Spec(self, defaults | values)
+
+
+class Spec(NamedTuple):
+    """A method with a value for every parameter. Its text parses back to it."""
+
+    method: Method
+    values: Mapping[str, Any]
+
+    def score(self) -> Score:
+        built = self.method.build(**self.values)
+        return built if isinstance(built, Score) else Score(built)
+
+    def text(self, fitted: Mapping[str, Any] | None = None) -> str:
+        """`fitted` supplies the values of parameters that were left to the data."""
+        values = {k: (fitted or {}).get(k) if v is None else v for k, v in self.values.items()}
+        pairs = ",".join(f"{name}={show(values[name])}" for name in sorted(values, key=str.lower))
+        return f"{self.method.name}:{pairs}" if pairs else self.method.name
+
+
+REGISTRY: dict[str, Method] = {}
+Builder = TypeVar("Builder", bound=Callable[..., Node | Score])
+
+
+def method(
+    name: str, group: str, citation: str, named_only: str | None = None
+) -> Callable[[Builder], Builder]:
+    def register(build: Builder) -> Builder:
+        assert name not in REGISTRY and group in GROUPS
+        REGISTRY[name] = Method(name, group, citation, build, named_only)
+        return build
+
+    return register

@@ -1,0 +1,1 @@
+"""One module per family. Every module here is imported to build the catalogue."""

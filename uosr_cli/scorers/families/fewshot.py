@@ -1,0 +1,100 @@
+"""Methods that use a few labelled examples of the unknown classes."""
+
+from typing import Any
+
+import numpy as np
+
+from uosr_cli.engine.graph import Node, step
+from uosr_cli.errors import Unavailable
+from uosr_cli.numerics import covariance
+from uosr_cli.numerics.arrays import TINY, Array
+from uosr_cli.scorers import terms
+from uosr_cli.scorers.definition import Score, method
+from uosr_cli.scorers.families.joint import sirc_penalty
+from uosr_cli.scorers.moments import spread, train_moments
+from uosr_cli.scorers.parameters import Count, Default, Positive
+from uosr_cli.scorers.references import REFERENCES, few_shot_terms
+from uosr_cli.scorers.terms import UNIT
+
+PAPER = "Cen et al. 2023"
+K = Default(5)
+
+
+@method("fs-knn", "few-shot", PAPER)
+def fs_knn(k: Count = K) -> Node:
+    """u1 = 1 - the k-th largest cosine to train + the k-th largest cosine to the references
+
+    With fewer references than the default k, the reference term uses their number.
+    """
+    return few_shot_terms(k).u1
+
+
+@step
+def _gate_level(u1_of_references: Array, beta: float) -> Any:
+    return u1_of_references.mean(dtype=np.float64) - beta * u1_of_references.std(dtype=np.float64)
+
+
+@method("fs-knns", "few-shot", PAPER)
+def fs_knns(k: Count = K, alpha: Positive = 50, beta: float = 1) -> Score:
+    """u0 + u1 * sigmoid(alpha * (u1 - lambda)), with u0 from `msp` and u1 from `fs-knn`
+
+    lambda = mean - beta * std of u1 over the references, each its own nearest neighbour.
+    """
+    u0, u1, u1_of_references, _ = few_shot_terms(k)
+    level = _gate_level(u1_of_references, beta)
+    return Score(u0 + u1 * terms.sigmoid(alpha * (u1 - level)), shown={"lambda": level})
+
+
+@method("fs-knn-sum", "few-shot", PAPER)
+def fs_knn_sum(k: Count = K) -> Node:
+    """u0 + u1"""
+    u0, u1, *_ = few_shot_terms(k)
+    return u0 + u1
+
+
+@method("fs-knn-product", "few-shot", PAPER)
+def fs_knn_product(k: Count = K) -> Node:
+    """u0 * u1"""
+    u0, u1, *_ = few_shot_terms(k)
+    return u0 * u1
+
+
+@step
+def _log_above_zero(u0: Array) -> Any:
+    """Min-max scaling makes the lowest u0 exactly 0."""
+    return np.log(np.maximum(u0, TINY * 1e-20))
+
+
+@method("fs-sirc", "few-shot", PAPER)
+def fs_sirc(k: Count = K) -> Node:
+    """log u0 + softplus((u1 - mean - 3 std) / std)
+
+    mean and std are those of the training rows' k-th largest cosine to the references.
+    """
+    u0, u1, _, u1_of_train = few_shot_terms(k)
+    return _log_above_zero(u0) + sirc_penalty(u1, spread(u1_of_train))
+
+
+@step
+def _train_gaussian(moments: dict[str, Any]) -> dict[str, Any]:
+    mean, matrix = moments["mean"], moments["covariance"]
+    shrinkage = covariance.ledoit_wolf(matrix, moments["fourth"], moments["count"], len(mean))
+    return covariance.full_gaussian(mean, matrix, shrinkage)
+
+
+@step
+def _reference_gaussian(rows: Array) -> dict[str, Any]:
+    if len(rows) < 3:  # two points have a Ledoit-Wolf shrinkage of 0, and so no density
+        raise Unavailable(f"a covariance needs 3 references, and there are {len(rows)}. Add shots.")
+    return covariance.shrunk_gaussian(rows)
+
+
+@method("ssd", "few-shot", "Sehwag et al. 2021")
+def ssd() -> Node:
+    """Squared Mahalanobis distance of unit h to train, less that to the references
+
+    Each is one Gaussian with a Ledoit-Wolf covariance.
+    """
+    distances = step(covariance.gaussian_distances)
+    known = distances(UNIT, _train_gaussian(train_moments(UNIT)))
+    return known - distances(UNIT, _reference_gaussian(REFERENCES))

@@ -1,0 +1,55 @@
+"""Means and covariances of the training rows, in two streaming passes for accuracy."""
+
+from typing import Any
+
+import numpy as np
+
+from uosr_cli.engine.graph import Node, collect, step, total
+from uosr_cli.errors import Unavailable
+from uosr_cli.numerics.arrays import Array, row_dots
+from uosr_cli.numerics.covariance import scatter
+
+
+@step
+def _sums(rows: Array) -> dict[str, Any]:
+    return {"count": len(rows), "sum": rows.sum(axis=0, dtype=np.float64)}
+
+
+def train_mean(rows: Node) -> Node:
+    sums = total("train", _sums(rows))
+    return sums["sum"] / sums["count"]
+
+
+@step
+def _squares(rows: Array, mean: Array) -> dict[str, Any]:
+    centred = rows - mean
+    fourth = np.sum(row_dots(centred, centred) ** 2)
+    return {"count": len(rows), "scatter": scatter(centred), "fourth": fourth}
+
+
+@step
+def _moments(mean: Array, squares: dict[str, Any]) -> dict[str, Any]:
+    count = squares["count"]
+    covariance, fourth = squares["scatter"] / count, squares["fourth"] / count
+    return {"count": count, "mean": mean, "covariance": covariance, "fourth": fourth}
+
+
+def train_moments(rows: Node) -> Node:
+    """`count`, `mean`, `covariance`, and `fourth`: the mean of |x - mean|^4."""
+    mean = train_mean(rows)
+    return _moments(mean, total("train", _squares(rows, mean)))
+
+
+@step
+def spread(values: Array) -> dict[str, Any]:
+    mean, deviation = values.mean(), values.std()
+    if not deviation > 1e-7 * abs(mean):
+        raise Unavailable(
+            "its second score is the same for every training row, so it has no scale. "
+            "Choose another score, or give more varied rows."
+        )
+    return {"mean": mean, "std": deviation}
+
+
+def train_spread(score: Node) -> Node:
+    return spread(collect("train", score))

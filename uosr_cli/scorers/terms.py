@@ -1,0 +1,72 @@
+"""The inputs that methods read, and the per-row terms that many of them share."""
+
+from typing import Any
+
+import numpy as np
+
+from uosr_cli.engine.graph import Node, column, either, given, step
+from uosr_cli.numerics import arrays
+from uosr_cli.numerics.arrays import Array
+from uosr_cli.numerics.softmax import Softmax, softmax
+
+TRUE_LOGITS = column("logits")
+# For methods that see only the softmax: log-probabilities serve as well.
+LOGITS = either(TRUE_LOGITS, column("log_probs"))
+FEATURES = column("features")
+LABEL = column("label")
+PREDICTION = column("prediction")
+CLASS_COUNT = given("classes")
+
+_softmax = step(softmax)
+error = step(Softmax.error)
+entropy_of = step(Softmax.entropy)
+gini = step(Softmax.gini)
+probs = step(Softmax.probs)
+against = step(Softmax.against)
+log = step(np.log)
+norms = step(arrays.row_norms)
+dots = step(arrays.row_dots)
+pick = step(arrays.pick)
+sigmoid = step(arrays.sigmoid)
+_log_sum_exp = step(Softmax.log_sum_exp)
+
+
+def softmax_of(logits: Node, temperature: Node | float = 1.0) -> Node:
+    return _softmax(logits, temperature)
+
+
+def log_sum_exp(logits: Node, temperature: float = 1.0) -> Node:
+    return _log_sum_exp(softmax_of(logits, temperature))
+
+
+@step
+def row_max(rows: Array) -> Any:
+    return rows.max(axis=1).astype(np.float64)
+
+
+@step
+def row_min(rows: Array) -> Any:
+    return rows.min(axis=1).astype(np.float64)
+
+
+@step
+def argmax(rows: Array) -> Any:
+    return rows.argmax(axis=1)
+
+
+@step
+def l1_norms(rows: Array) -> Any:
+    return np.abs(rows).sum(axis=1, dtype=np.float64)
+
+
+@step
+def softplus(values: Array) -> Any:
+    return np.logaddexp(0, values)
+
+
+SOFTMAX = softmax_of(LOGITS)
+ERROR = error(SOFTMAX)
+PROBS = probs(SOFTMAX)
+LOG_SUM_EXP = log_sum_exp(TRUE_LOGITS)
+UNIT = step(arrays.unit_rows)(FEATURES)
+CORRECT = step(np.equal)(PREDICTION, LABEL)

@@ -1,0 +1,111 @@
+"""Few-shot episodes: the mean and spread of each metric."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from uosr_cli.data.containers.opening import TableLike
+from uosr_cli.data.containers.published import REFERENCE_TERMS, TRAIN_TERMS, episode_column
+from uosr_cli.data.piece import NUMBER
+from uosr_cli.data.run import Run, as_run
+from uosr_cli.engine.graph import Node, column, given, step
+from uosr_cli.errors import InputError, require_within
+from uosr_cli.scorers.catalogue import FEW_SHOT_METHODS
+from uosr_cli.scorers.references import Terms, episode_slots
+from uosr_cli.vocabulary import JUDGED
+from uosr_cli.workflows.episodes import MAX_EPISODES, draw_episodes, set_aside_references
+from uosr_cli.workflows.judging import Entry, labelled_rows, results_of, row_sets, undefined_notes
+from uosr_cli.workflows.report import Report, Result, signature, unique
+from uosr_cli.workflows.requests import method_request, requests_for
+from uosr_cli.workflows.scoring import Scoring
+
+PUBLISHED_SHOTS = 5
+
+
+class _Given(dict[Node, Any]):
+    def node(self, value: Any) -> Node:
+        node = given(("episode data", len(self)))
+        self[node] = value
+        return node
+
+
+def _published_episodes(run: Run, shots: Sequence[int], values: _Given) -> list[Terms]:
+    """The paper's few-shot files hold u0 and each episode's u1, not features."""
+    source = run.rows(JUDGED).pieces[0].source
+    stored = source.parts[0].metadata
+    if TRAIN_TERMS not in stored:
+        return []
+    if list(shots) != [PUBLISHED_SHOTS]:
+        raise InputError(f"{run.name} holds finished episodes. Use --shots {PUBLISHED_SHOTS}.")
+
+    def exact(name: str) -> Node:
+        return step(np.float64)(column(NUMBER + name))
+
+    (u0,) = source.columns.scores.values()
+    return [
+        Terms(exact(u0), exact(episode_column(episode)), *map(values.node, terms))
+        for episode, terms in enumerate(zip(stored[REFERENCE_TERMS], stored[TRAIN_TERMS]))
+    ]
+
+
+def fewshot(
+    run: Run | TableLike = ".",
+    methods: Sequence[str] = (),
+    *,
+    shots: int | Sequence[int] = 5,
+    episodes: int | None = None,
+    shuffle: bool = True,
+    scaling: Literal["none", "minmax"] = "none",
+    seed: int = 0,
+) -> Report[Result]:
+    """One result for each number of shots, unknown set and method."""
+    run = as_run(run)
+    shots = unique([shots] if isinstance(shots, int) else shots)
+    require_within("shots", min(shots, default=0), 1)
+    require_within("episodes", episodes, 1, MAX_EPISODES)
+    if scaling not in ("none", "minmax"):
+        raise InputError(f"scaling must be none or minmax, not '{scaling}'.")
+    labelled_rows(run)
+    values, notes = _Given(), []
+    requests = requests_for(run, methods, FEW_SHOT_METHODS)
+    draws: dict[int, Sequence[Node | Terms]] = {}
+    if published := _published_episodes(run, shots, values):
+        draws[PUBLISHED_SHOTS] = published[:episodes]
+        stored = {request.label for request in requests}
+        requests += [
+            method_request(name, named=False)
+            for name in ([] if methods else FEW_SHOT_METHODS)
+            if name not in stored
+        ]
+    else:
+        if not run.has("reference"):
+            run, note = set_aside_references(run, seed)
+            notes.append(note)
+        if reason := run.lacks(("reference", "features")):
+            raise InputError(f"{reason}.")
+        for count in shots:
+            drawn = draw_episodes(run.rows("reference"), count, episodes, seed, shuffle)
+            draws[count] = [values.node(rows) for rows in drawn]
+    sets = row_sets(run.rows(JUDGED))
+    among = {ood: values.node(mask) if scaling == "minmax" else None for ood, mask in sets.items()}
+    scoring = Scoring(run, values)
+    jobs = {
+        (count, ood, index): [scoring.plan(request, episode_slots(e, among[ood])) for e in drawn]
+        for count, drawn in draws.items()
+        for ood in sets
+        for index, request in enumerate(requests)
+    }
+    scoring.compute()
+    entries = []
+    for (count, ood, index), planned in jobs.items():
+        done = [scored for job in planned if (scored := scoring.scored(job))]
+        if len(done) == len(planned):
+            entries.append(Entry(requests[index].label, ood, done, count))
+    results = results_of(run, entries)
+    if scaling == "minmax":
+        notes.append("min-max scaling looks at the test rows, so it cannot be deployed.")
+    notes = [f"{run.unknown_rule()}.", *notes, *scoring.notes(), *undefined_notes(results)]
+    settings = {"shots": shots, "episodes": episodes, "shuffle": shuffle, "scaling": scaling}
+    signed = signature("fewshot", [run.name], seed=seed, **settings, **run.settings)
+    return Report("fewshot", signed, results, scoring.skipped, notes)

@@ -1,0 +1,103 @@
+"""From scores to results: the known test rows plus each unknown set, and their metrics."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from uosr_cli.data.run import Run
+from uosr_cli.data.split import Split
+from uosr_cli.errors import InputError
+from uosr_cli.metrics.calibration import CALIBRATION_METRICS
+from uosr_cli.metrics.judged import Judged
+from uosr_cli.metrics.names import METRICS
+from uosr_cli.metrics.ranking import row_kinds
+from uosr_cli.numerics.arrays import Array
+from uosr_cli.numerics.parallel import parallel_map
+from uosr_cli.vocabulary import JUDGED
+from uosr_cli.workflows.report import Result
+from uosr_cli.workflows.scoring import Scored
+
+
+class Entry(NamedTuple):
+    """What becomes one result: a method's scores in each episode, on one set of rows."""
+
+    method: str
+    ood: str | None
+    episodes: Sequence[Scored]
+    shots: int | None = None
+
+
+def labelled_rows(run: Run) -> Split:
+    """The judged rows, checked to have what judging needs before any long work starts."""
+    rows = run.rows(JUDGED)
+    if reason := rows.lacks("label"):
+        raise InputError(f"{reason}. To score rows without labels, use `uosr score`.")
+    rows.require_labels()
+    return rows
+
+
+def row_sets(rows: Split) -> dict[str | None, Array]:
+    """For each unknown set, a mask of the known rows and that set."""
+    sets = rows.unknown_sets
+    names = [str(name) for name in sets.present() if name is not None]
+    return {name: sets.among((name, None)) for name in names or (None,)}
+
+
+def judge(rows: Split, scored: Scored, mask: Array) -> Judged:
+    assert scored.prediction is not None
+    kinds = row_kinds(rows.unknown, scored.prediction == rows.labels)
+    probability = scored.probability if rows.classes.aligned else None
+    judged = Judged(scored.uncertainty, kinds, probability)
+    return judged if mask.all() else judged.take(mask)
+
+
+def _result(run: Run, entry: Entry, mask: Array) -> Result:
+    rows, first = run.rows(JUDGED), entry.episodes[0]
+    # A method that ignores the references has the same array in every episode.
+    distinct = {id(scored.uncertainty): scored for scored in entry.episodes}.values()
+    measured = [judge(rows, scored, mask).metrics() for scored in distinct]
+    judged = judge(rows, first, mask)
+    series = {key: [m[key] for m in measured] for key in METRICS if all(key in m for m in measured)}
+    fitted = {
+        key: value
+        if all(scored.fitted[key] == value for scored in distinct)
+        else float(np.mean([scored.fitted[key] for scored in distinct]))
+        for key, value in first.fitted.items()
+    }
+    few_shot = entry.shots is not None
+    # Differences from the first episode, so that equal values have a spread of exactly 0.
+    gaps = {key: np.subtract(values, values[0]) for key, values in series.items()}
+    spreads = {key: float(gaps[key].std()) if key in gaps else None for key in METRICS}
+    return Result(
+        source=run.name,
+        ood=entry.ood,
+        method=entry.method,
+        spec=first.spec,
+        shots=entry.shots,
+        episodes=len(entry.episodes) if few_shot else None,
+        counts=judged.counts(),
+        metrics={k: float(series[k][0] + gaps[k].mean()) if k in gaps else None for k in METRICS},
+        std=spreads if few_shot else None,
+        fitted=fitted,
+        undefined={key: judged.why_undefined(key) for key in METRICS if key not in series},
+    )
+
+
+def results_of(run: Run, entries: list[Entry]) -> list[Result]:
+    masks = row_sets(run.rows(JUDGED))
+
+    def measure(entry: Entry) -> Result:
+        return _result(run, entry, masks[entry.ood])
+
+    return list(parallel_map(measure, entries, len(entries), "Measuring", uses_blas=False))
+
+
+def undefined_notes(results: Sequence[Result]) -> list[str]:
+    """Notes on metrics that the rows leave undefined; those of probabilities are routine."""
+    keys: dict[str, dict[str, None]] = {}
+    for result in results:
+        for key, reason in (result.undefined or {}).items():
+            if key not in CALIBRATION_METRICS:
+                keys.setdefault(reason, {})[key] = None
+    return [f"undefined because {reason}: {', '.join(found)}." for reason, found in keys.items()]

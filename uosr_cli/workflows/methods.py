@@ -1,0 +1,81 @@
+"""The catalogue as a report, read from the definitions."""
+
+from dataclasses import dataclass
+
+from uosr_cli.engine.graph import Planner
+from uosr_cli.scorers.catalogue import catalogue, find_method
+from uosr_cli.scorers.definition import GROUPS, Method
+from uosr_cli.scorers.parameters import show
+from uosr_cli.vocabulary import JUDGED, Need
+from uosr_cli.workflows.report import Report, signature, unique
+
+_COLUMN_WORDS = {"log_probs": "logits or probs", "passes": "multi-pass logits", "label": "labels"}
+
+
+@dataclass(frozen=True)
+class MethodInfo:
+    name: str
+    group: str
+    spec: str
+    formula: str
+    remarks: str
+    needs: list[str]
+    also_uses: list[str]
+    parameters: dict[str, dict[str, str]]
+    own_prediction: bool
+    named_only: str | None
+    citation: str
+
+
+def _in_words(needs: list[Need]) -> list[str]:
+    columns: dict[str | None, list[str]] = {JUDGED: []}
+    for split, name in needs:
+        has_outputs = any((split, other) in needs for other in ("logits", "log_probs"))
+        implied = name == "classes" or (name == "prediction" and has_outputs)
+        if not implied and not (name == "log_probs" and (split, "logits") in needs):
+            columns.setdefault(split, []).append(str(_COLUMN_WORDS.get(name, name)))
+    return [
+        *columns.pop(JUDGED),
+        *(f"{name}.npz" for name in columns.pop(None, [])),
+        *(f"{split} ({', '.join(names)})" for split, names in columns.items()),
+    ]
+
+
+def _describe(method: Method) -> MethodInfo:
+    spec = method.spec()
+    score = spec.score()
+
+    def needs(with_everything: bool) -> list[Need]:
+        planner = Planner(lambda _: with_everything)
+        nodes = [planner.settle(node) for node in (score.uncertainty, score.prediction)]
+        return unique(need for node in nodes if node for need in planner.needs(node))
+
+    least = needs(with_everything=False)
+    extra = [
+        (split, name)
+        for split, name in needs(with_everything=True)
+        if (split, name) not in least and not (name == "logits" and (split, "log_probs") in least)
+    ]
+    formula, *remarks = (" ".join(text.split()) for text in method.description.split("\n\n"))
+    return MethodInfo(
+        name=method.name,
+        group=GROUPS[method.group],
+        spec=spec.text(),
+        formula=formula,
+        remarks=" ".join(remarks),
+        needs=_in_words(least),
+        also_uses=_in_words(extra),
+        parameters={
+            name: {"default": show(parameter.default), "allowed": parameter.allowed()}
+            for name, parameter in method.parameters.items()
+        },
+        own_prediction=score.prediction is not None,
+        named_only=method.named_only,
+        citation=method.citation,
+    )
+
+
+def methods(name: str | None = None) -> Report[MethodInfo]:
+    """Every method, or the one named."""
+    chosen = catalogue().values() if name is None else [find_method(name.partition(":")[0])]
+    return Report("methods", signature("methods", []), [_describe(method) for method in chosen])

@@ -1,0 +1,151 @@
+"""Runs requests on a run: settles what can run, computes it all at once, and hands it out."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from uosr_cli.data.run import Run
+from uosr_cli.engine.graph import Node, Planner, collect, column, either
+from uosr_cli.engine.session import Session
+from uosr_cli.errors import InputError, Unavailable
+from uosr_cli.numerics.arrays import Array
+from uosr_cli.scorers.references import Slots
+from uosr_cli.scorers.terms import PREDICTION
+from uosr_cli.vocabulary import JUDGED, Need
+from uosr_cli.workflows.report import Skipped, unique
+from uosr_cli.workflows.requests import Request
+
+
+class Job(NamedTuple):
+    """A request, settled for one input and episode. Each node is state: a value to look up."""
+
+    request: Request
+    uncertainty: Node
+    prediction: Node | None
+    probability: Node | None
+    shown: Mapping[str, Node]
+
+    def roots(self) -> list[Node]:
+        nodes = (self.uncertainty, self.prediction, self.probability, *self.shown.values())
+        return [node for node in nodes if node is not None]
+
+
+class Scored(NamedTuple):
+    spec: str
+    uncertainty: Array
+    prediction: Array | None
+    probability: Array | None
+    fitted: dict[str, Any]
+
+
+class Scoring:
+    """Call `plan` for every request, then `compute` once, then `scored` for each job."""
+
+    def __init__(self, run: Run, given: Mapping[Node, Any] | None = None) -> None:
+        self.run = run
+        self.session = Session(run, given)
+        self.skipped: list[Skipped] = []
+        self.needs: dict[Need, None] = {}
+        self._lacks = cache(run.lacks)
+        self._jobs: list[Job] = []
+        self._extra_roots: list[Node] = []
+        self._notes: list[str] = []
+
+    def _give_up(self, request: Request, reason: str) -> None:
+        reason = reason.rstrip(".")
+        if request.named:
+            raise InputError(f"{request.label} cannot run: {reason}.")
+        self.skipped = unique([*self.skipped, Skipped(request.label, reason)])
+
+    def plan(
+        self, request: Request, slots: Slots | None = None, *, needs_prediction: bool = True
+    ) -> Job | None:
+        planner = Planner(lambda need: self._lacks(need) is None, slots)
+
+        def whole(rows: Node | None) -> Node | None:
+            settled = planner.settle(rows)
+            return settled and collect(JUDGED, settled)
+
+        score = request.score
+        model = PREDICTION if needs_prediction else either(PREDICTION, None)
+        uncertainty = whole(score.uncertainty)
+        assert uncertainty is not None
+        shown = {name: settled for name, n in score.shown.items() if (settled := planner.settle(n))}
+        job = Job(
+            request,
+            uncertainty,
+            whole(score.prediction or model),
+            whole(request.probability),
+            shown,
+        )
+        needs = [need for root in job.roots() for need in planner.needs(root)]
+        for need in sorted(needs, key=lambda need: need[0] != JUDGED):
+            if reason := self._lacks(need):
+                self._give_up(request, reason)
+                return None
+        self.needs.update(dict.fromkeys(needs))
+        self._jobs.append(job)
+        return job
+
+    def plan_model_prediction(self) -> Node | None:
+        """The model's own prediction, if there is one, even if no method is judged on it."""
+        if self._lacks((JUDGED, "prediction")):
+            return None
+        self._extra_roots.append(collect(JUDGED, PREDICTION))
+        return self._extra_roots[-1]
+
+    def compute(self) -> None:
+        self.run.check_widths(self.needs)
+        roots = unique([*(root for job in self._jobs for root in job.roots()), *self._extra_roots])
+        named = {root for job in self._jobs if job.request.named for root in job.roots()}
+        model, argmax = collect(JUDGED, PREDICTION), collect(JUDGED, column("argmax"))
+        reads_logits = any((JUDGED, name) in self.needs for name in ("logits", "log_probs"))
+        states = any(piece.source.has("prediction") for piece in self.run.rows(JUDGED).pieces)
+        compares = reads_logits and states and model in roots
+        self.session.compute([*roots, argmax] if compares else roots, named)
+        values = self.session.values
+        for job in sorted(self._jobs, key=lambda job: not job.request.named):
+            if failure := self._failure(job):
+                self._give_up(job.request, failure)
+        if not any(self._failure(job) is None for job in self._jobs):
+            raise InputError(f"no method can run: {self.skipped[0].reason}.")
+        if compares and (differing := int(np.count_nonzero(values[model] != values[argmax]))):
+            self._notes.append(
+                f"the prediction column disagrees with the argmax of the logits on {differing:,} "
+                f"of {len(values[model]):,} rows; the prediction column is used."
+            )
+
+    def _failure(self, job: Job) -> str | None:
+        values = self.session.values
+        for node in job.roots():
+            if isinstance(values.get(node), Unavailable):
+                return str(values[node])
+        scores = values.get(job.uncertainty)
+        if scores is not None and not (finite := np.isfinite(scores)).all():
+            where = self.run.rows(JUDGED).locate(int(finite.argmin()))
+            return f"its score is not finite for {where}. Check that row for zero or huge values"
+        return None
+
+    def value(self, node: Node | None) -> Any:
+        return None if node is None else self.session.values[node]
+
+    def scored(self, job: Job | None) -> Scored | None:
+        """None if the job was skipped."""
+        if job is None or self._failure(job):
+            return None
+        values = self.session.values
+        fitted = {name: np.asarray(values[node]).tolist() for name, node in job.shown.items()}
+        request = job.request
+        return Scored(
+            request.spec.text(fitted) if request.spec else request.label,
+            values[job.uncertainty].astype(np.float64, copy=False),
+            self.value(job.prediction),
+            self.value(job.probability),
+            fitted,
+        )
+
+    def notes(self) -> list[str]:
+        roots = [root for job in self._jobs if not self._failure(job) for root in job.roots()]
+        return unique([*self.run.notes, *self._notes, *self.session.notes(roots)])
