@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -164,6 +165,13 @@ def _decode(array: pa.Array, shape: tuple[int, ...], allow_missing: bool) -> Arr
     raise CellError(0, f"it holds {str(array.type)[:60]}, not numbers. Export numbers or lists.")
 
 
+@cache
+def _half_precision_table() -> Array:
+    """Looking float16 up is three times as fast as NumPy's conversion."""
+    with np.errstate(invalid="ignore"):
+        return np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
+
+
 def decode(array: pa.Array, shape: tuple[int, ...] = (), *, allow_missing: bool = False) -> Array:
     """[rows, ...] finite floats without spare axes. `shape` is that of earlier rows, if any."""
     values = _decode(array, shape, allow_missing)
@@ -176,6 +184,8 @@ def decode(array: pa.Array, shape: tuple[int, ...] = (), *, allow_missing: bool 
             "Every row needs the same length.",
         )
     values = values.reshape(len(values), *found)
+    if values.dtype == np.float16:
+        values = _half_precision_table().take(values.view(np.uint16))
     values = values.astype(np.result_type(values.dtype, np.float32), copy=False)
     if not allow_missing and not np.isfinite(values).all():
         flat = values.reshape(len(values), -1)

@@ -95,7 +95,7 @@ def step(function: Callable[..., Any]) -> Callable[..., Node]:
 
 
 def joint(function: Callable[..., list[Any]]) -> Callable[..., Node]:
-    """A per-row step of (rows, state, *request) that answers all its requests in one call.
+    """A step of (rows, state, *request) that answers all its requests in one call.
 
     The function gets (rows, state, list of requests), and returns one answer for each.
     """
@@ -135,6 +135,15 @@ def walk(roots: Iterable[Node], enter: Callable[[Node], bool] = lambda _: True) 
 
     for root in roots:
         yield from visit(root)
+
+
+def siblings(nodes: Iterable[Node]) -> dict[Hashable, list[Node]]:
+    """The joint nodes, grouped by the call that answers them."""
+    groups: dict[Hashable, list[Node]] = {}
+    for node in nodes:
+        if node.kind is Kind.JOINT:
+            groups.setdefault((node.head, node.args[:2]), []).append(node)
+    return groups
 
 
 def states_under(rows: Iterable[Node]) -> list[Node]:

@@ -1,12 +1,11 @@
 """Per-row nodes, flattened into a list of calls that runs on one batch after another."""
 
-from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from uosr_cli.engine.graph import Kind, Node, walk
+from uosr_cli.engine.graph import Kind, Node, siblings, walk
 from uosr_cli.errors import Unavailable
 
 
@@ -43,10 +42,8 @@ class Program:
         self._start: list[Any] = [None] * len(self.inputs)
         self._places: dict[Node, int] = {node: i for i, node in enumerate(self.inputs)}
         self._calls: list[_Call] = []
-        self._siblings: defaultdict[Any, list[Node]] = defaultdict(list)
-        for node in walk(outputs, lambda node: node.per_row and node not in known):
-            if node.kind is Kind.JOINT and node not in known:
-                self._siblings[node.head, node.args[:2]].append(node)
+        below = walk(outputs, lambda node: node.per_row and node not in known)
+        self._siblings = siblings(node for node in below if node.per_row and node not in known)
         self._outputs = [self._place(node) for node in outputs]
         last_use = {place: call for call in self._calls for place in call.reads}
         for place in last_use.keys() - set(self._outputs):

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from uosr_cli.engine.graph import Kind, Node, collect, states_under, walk
+from uosr_cli.engine.graph import Kind, Node, collect, siblings, states_under, walk
 from uosr_cli.engine.program import Program, batch_inputs
 from uosr_cli.errors import Unavailable
 from uosr_cli.numerics.arrays import Array, blocks
@@ -44,7 +44,7 @@ class Session:
                 return
             ready = [n for n in pending if all(i in self.values for i in self._inputs(n))]
             if steps := [node for node in ready if not node.is_pass]:
-                self.values.update(zip(steps, list(parallel_map(self._fit, steps, len(steps)))))
+                self._run_steps(steps)
                 continue
             # Others depend on `train`, and nothing on the judged rows: this order merges passes.
             split = min({node.head for node in ready}, key=lambda s: (s != "train", s == JUDGED, s))
@@ -76,15 +76,26 @@ class Session:
                     break
         return unknown()
 
-    def _fit(self, node: Node) -> Any:
-        if node.kind is Kind.GIVEN:
-            return self._data.given(node.head)
-        args = [self.values[arg] if isinstance(arg, Node) else arg for arg in node.args]
+    def _run_steps(self, steps: list[Node]) -> None:
+        groups = [[node] for node in steps if node.kind is not Kind.JOINT]
+        # Joint steps wait for the others, so that all their requests are in.
+        groups = groups or list(siblings(steps).values())
+        fitted = list(parallel_map(self._fit, groups, len(groups), "Fitting"))
+        for nodes, values in zip(groups, fitted):
+            self.values.update(zip(nodes, values))
+
+    def _fit(self, nodes: list[Node]) -> list[Any]:
+        first = nodes[0]
+        if first.kind is Kind.GIVEN:
+            return [self._data.given(first.head)]
+        args = [[self.values[a] if isinstance(a, Node) else a for a in n.args] for n in nodes]
         try:
             with np.errstate(all="ignore"):
-                return node.head(*args)
+                if first.kind is Kind.JOINT:
+                    return list(first.head(*args[0][:2], [tuple(each[2:]) for each in args]))
+                return [first.head(*args[0])]
         except Unavailable as error:
-            return error
+            return [error] * len(nodes)
 
     def _collected(self, split: str) -> dict[Node, Array]:
         return {

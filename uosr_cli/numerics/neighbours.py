@@ -1,14 +1,17 @@
 """Exact neighbour search: one tiled float32 product, which any number of readers share."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial, reduce
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from uosr_cli.numerics.arrays import Array
+from uosr_cli.numerics.arrays import Array, blocks
+from uosr_cli.numerics.parallel import parallel_map
 
 TILE_VALUES = 1 << 21  # 8 MiB of similarities, so a tile is read from cache
+QUERY_BLOCK = 1024
 _GROUP = 16
 _scratch = threading.local()
 
@@ -93,6 +96,44 @@ class Largest:
         assert self._best is not None
         return self._best
 
+    def combined(self, results: Iterable[Neighbours]) -> Neighbours:
+        return Neighbours(*map(np.concatenate, zip(*results)))
+
+
+class LargestPerBankRow:
+    """The other way round: each bank row's k largest products with the queries, in any order."""
+
+    def __init__(self, k: int) -> None:
+        self.k = int(k)
+        self._tiles: list[tuple[slice, Array]] = []
+
+    def read(self, similarities: Array, tile: slice) -> None:
+        self._tiles.append((tile, _largest_in_rows(similarities, self.k)))
+
+    def result(self) -> Array:
+        values = np.empty((self._tiles[0][0].stop, self._tiles[0][1].shape[1]), np.float32)
+        for tile, found in self._tiles:
+            values[tile] = found
+        return values
+
+    def combined(self, results: Iterable[Array]) -> Array:
+        """Each bank row's k-th largest product."""
+        merged = reduce(lambda a, b: _largest_in_rows(np.hstack([a, b]), self.k), results)
+        return np.asarray(merged.min(axis=1))
+
+
+def _largest_in_rows(values: Array, k: int) -> Array:
+    if k > 8 or values.shape[1] <= 256:
+        return np.sort(values, axis=1)[:, -k:].copy()
+    # For a small k, peeling off the maxima beats any sort. They are put back for other readers.
+    flat, starts = values.reshape(-1), np.arange(0, values.size, values.shape[1])
+    places, found = np.empty((k, len(values)), int), np.empty((k, len(values)), values.dtype)
+    for rank in range(k):
+        places[rank] = starts + values.argmax(axis=1)
+        found[rank], flat[places[rank]] = flat[places[rank]], -np.inf
+    flat[places] = found
+    return found.T
+
 
 def _tile_buffer(values: int) -> Array:
     """Reused by each thread: fresh pages would cost as much as the selection."""
@@ -122,7 +163,19 @@ def scan(queries: Array, bank: Array, readers: Sequence[Reader]) -> list[Any]:
     return [reader.result() for reader in served]
 
 
+def scan_in_blocks(queries: Array, bank: Array, makers: Sequence[Callable[[], Any]]) -> list[Any]:
+    """`scan` for any number of queries, on every core. `makers` make the readers."""
+    spans = list(blocks(len(queries), -(-len(queries) // -(-len(queries) // QUERY_BLOCK))))
+
+    def scan_block(span: slice) -> list[Any]:
+        return scan(queries[span], bank, [make() for make in makers])
+
+    task = "Searching" if len(spans) > 1 else None
+    found = zip(*parallel_map(scan_block, spans, len(spans), task))
+    return [make().combined(results) for make, results in zip(makers, found)]
+
+
 def nearest(queries: Array, bank: Array, k: int) -> Neighbours:
-    """The k largest products of a batch of queries with the bank."""
-    found: Neighbours = scan(queries, bank, [Largest(k)])[0]
+    """The k largest products of each query with the bank."""
+    found: Neighbours = scan_in_blocks(queries, bank, [partial(Largest, k)])[0]
     return found

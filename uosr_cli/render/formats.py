@@ -52,7 +52,8 @@ def _csv_text(report: Report[Any]) -> str:
     names = unique(name for record in records for name in record)
     out = io.StringIO()
     writer = csv.writer(out, lineterminator="\n")
-    for row in (names, *([record.get(name) for name in names] for record in records)):
+    rows: list[list[Any]] = [names, *([record.get(name) for name in names] for record in records)]
+    for row in rows:
         writer.writerow(spreadsheet_safe(printable(c)) if isinstance(c, str) else c for c in row)
     return out.getvalue()
 

@@ -1,6 +1,7 @@
 """Searches of stored rows. All searches of one bank share a single product."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from uosr_cli.engine.graph import Node, collect, joint, step
 from uosr_cli.errors import Unavailable
 from uosr_cli.numerics.arrays import Array
-from uosr_cli.numerics.neighbours import Largest, Neighbours, scan
+from uosr_cli.numerics.neighbours import Largest, Neighbours, scan, scan_in_blocks
 from uosr_cli.scorers.parameters import Default
 from uosr_cli.scorers.terms import UNIT
 
@@ -19,6 +20,12 @@ BANK = collect("train", UNIT)
 def search(queries: Array, bank: Array, requests: Sequence[tuple[Any, ...]]) -> list[Any]:
     """As a node: `search(queries, bank, reader class, *its arguments)`."""
     return scan(queries, bank, [reader(*arguments) for reader, *arguments in requests])
+
+
+@joint
+def search_stored(queries: Array, bank: Array, requests: Sequence[tuple[Any, ...]]) -> list[Any]:
+    """`search`, for queries that are fitted state and not a batch of rows."""
+    return scan_in_blocks(queries, bank, [partial(reader, *rest) for reader, *rest in requests])
 
 
 @step
@@ -41,8 +48,9 @@ def _kth(found: Neighbours, k: int) -> Any:
     return found.values[:, k - 1].astype(np.float64)
 
 
-def kth_cosine(bank: Node, k: Node) -> Node:
-    return _kth(search(UNIT, bank, Largest, k), k)
+def kth_cosine(bank: Node, k: Node, queries: Node = UNIT) -> Node:
+    searcher = search if queries.per_row else search_stored
+    return _kth(searcher(queries, bank, Largest, k), k)
 
 
 def kth_train_cosine(k: int) -> Node:

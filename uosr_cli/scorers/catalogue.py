@@ -33,8 +33,8 @@ def catalogue() -> dict[str, Method]:
 def _hint(word: str, choices: Iterable[str]) -> str:
     from difflib import get_close_matches
 
-    close = get_close_matches(word, list(choices), 3)
-    return f" Did you mean {' or '.join(close)}?" if close else ""
+    close = get_close_matches(word, list(choices), 1)
+    return f" Did you mean {close[0]}?" if close else ""
 
 
 def find_method(name: str) -> Method:

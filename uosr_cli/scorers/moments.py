@@ -42,7 +42,7 @@ def train_moments(rows: Node) -> Node:
 
 @step
 def spread(values: Array) -> dict[str, Any]:
-    mean, deviation = values.mean(), values.std()
+    mean, deviation = values.mean(dtype=np.float64), values.std(dtype=np.float64)
     if not deviation > 1e-7 * abs(mean):
         raise Unavailable(
             "its second score is the same for every training row, so it has no scale. "

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from uosr_cli.engine.graph import Node, collect, slot, step
-from uosr_cli.numerics.arrays import Array, blocks
-from uosr_cli.numerics.neighbours import nearest
-from uosr_cli.scorers.bank import kth_cosine, kth_train_cosine, neighbour_count
+from uosr_cli.numerics.arrays import Array
+from uosr_cli.numerics.neighbours import LargestPerBankRow
+from uosr_cli.scorers.bank import BANK, kth_cosine, neighbour_count, search_stored
 from uosr_cli.scorers.terms import ERROR, UNIT
 from uosr_cli.vocabulary import JUDGED
 
@@ -26,22 +26,19 @@ REFERENCES = of_references(UNIT)
 class Terms(NamedTuple):
     u0: Node
     u1: Node
-    u1_of_references: Node
+    u1_of_references: Node  # each is its own nearest neighbour
     u1_of_train: Node  # the reference term alone, as the authors have it
 
 
-@step
-def _kth_among_themselves(rows: Array, k: int) -> Array:
-    """Each row counts as its own nearest neighbour."""
-    found = [nearest(rows[block], rows, k).values[:, -1] for block in blocks(len(rows), 1024)]
-    return np.concatenate(found, dtype=np.float64)
-
-
 def _plain_terms(k: int) -> Terms:
-    reference_k = neighbour_count(REFERENCES, k, "references")
-    distance, closeness = 1 - kth_train_cosine(k), kth_cosine(REFERENCES, reference_k)
-    own = of_references(distance) + _kth_among_themselves(REFERENCES, reference_k)
-    return Terms(ERROR, distance + closeness, own, collect("train", closeness))
+    train_k, reference_k = neighbour_count(BANK, k), neighbour_count(REFERENCES, k, "references")
+
+    def u1(rows: Node) -> Node:
+        return 1 - kth_cosine(BANK, train_k, rows) + kth_cosine(REFERENCES, reference_k, rows)
+
+    # Read along its other axis, the product that u1(REFERENCES) needs gives the training term too.
+    of_train = search_stored(REFERENCES, BANK, LargestPerBankRow, reference_k)
+    return Terms(ERROR, u1(UNIT), u1(REFERENCES), of_train)
 
 
 def few_shot_terms(k: int) -> Terms:

@@ -1,0 +1,12 @@
+import pytest
+from helpers import make_run, write_run
+
+
+@pytest.fixture
+def run():
+    return make_run()
+
+
+@pytest.fixture
+def folder(tmp_path, run):
+    return write_run(tmp_path / "run", run)
