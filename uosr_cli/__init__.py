@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from uosr_cli.workflows.calibrate import calibrate as calibrate
     from uosr_cli.workflows.evaluate import evaluate as evaluate
     from uosr_cli.workflows.fewshot import fewshot as fewshot
+    from uosr_cli.workflows.inspect import inspect as inspect
     from uosr_cli.workflows.methods import methods as methods
     from uosr_cli.workflows.report import Report as Report
     from uosr_cli.workflows.report import Result as Result
@@ -39,7 +40,7 @@ _HOMES = {
     "Scores": "workflows.score",
     **{
         name: f"workflows.{name}"
-        for name in ("calibrate", "evaluate", "fewshot", "methods", "score")
+        for name in ("calibrate", "evaluate", "fewshot", "inspect", "methods", "score")
     },
 }
 

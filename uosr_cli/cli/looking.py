@@ -5,7 +5,24 @@ from typing import Annotated
 import typer
 
 import uosr_cli as uosr
+from uosr_cli.cli.options import Reading, Splits
 from uosr_cli.cli.presenting import Output
+
+
+def inspect(
+    source: Annotated[
+        str,
+        typer.Argument(metavar="[INPUT]", help="A run folder, a file, or - for standard input."),
+    ] = ".",
+    *,
+    output: Output,
+    splits: Splits,
+    reading: Reading,
+) -> None:
+    """Show how an input is understood, which methods can run, and what looks wrong with it."""
+    opened = splits.open(source, reading)
+    output.check(opened.paths)
+    output.show(uosr.inspect(opened), skipped_in_table=True)
 
 
 def methods(

@@ -14,7 +14,7 @@ from uosr_cli.version import VERSION
 # Each command, and the module that defines it.
 COMMANDS = {
     **dict.fromkeys(("score", "evaluate", "fewshot", "calibrate"), "measuring"),
-    "methods": "looking",
+    **dict.fromkeys(("inspect", "methods"), "looking"),
 }
 
 

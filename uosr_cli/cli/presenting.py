@@ -62,11 +62,16 @@ class Output(NamedTuple):
         if self.output not in (None, "-"):
             check_target(str(self.output), inputs)
 
-    def show(self, report: "Report[Any]", metrics: Sequence[str] | None = None) -> None:
+    def show(
+        self,
+        report: "Report[Any]",
+        metrics: Sequence[str] | None = None,
+        skipped_in_table: bool = False,
+    ) -> None:
         from uosr_cli.data.saving import atomic
         from uosr_cli.render.formats import as_text
 
-        tell_remarks(report.skipped, report.notes)
+        tell_remarks([] if skipped_in_table else report.skipped, report.notes)
         style = self.format or _SUFFIXES.get(Path(self.output or "").suffix.lower(), "table")
         if self.output is None or self.output == "-":
             colour = has_colour(sys.stdout)

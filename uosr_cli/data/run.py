@@ -97,6 +97,7 @@ class Run:
         """The `test` table, divided by its `split` column."""
         if (source := self._sources.get("test")) is None:
             return {}
+        source.require_known_format()
         for role, column in self._chosen.items():
             if role not in source.columns.chosen:
                 raise InputError(

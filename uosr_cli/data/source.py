@@ -250,14 +250,20 @@ class Source:
         except pa.ArrowException:
             self.refuse("id", 0, "ids must be numbers or UTF-8 text. Ignore it with --column id=")
 
-    @cached_property
+    @property
     def is_score_file(self) -> bool:
-        """Whether uosr wrote this table. One from a later release is refused."""
-        if (column := self.columns.find(FORMAT_COLUMN)) is None:
-            return False
-        why = f"format version {{}} is not one this uosr reads (up to {SCORE_FORMAT}). Upgrade it."
-        self.check(f"={column}", None, lambda version: version != SCORE_FORMAT, why)
-        return True
+        """Whether uosr wrote this table."""
+        return self.columns.find(FORMAT_COLUMN) is not None
+
+    def require_known_format(self) -> None:
+        if self.is_score_file:
+            why = f"format version {{}} is not one this uosr reads ({SCORE_FORMAT}). Upgrade it."
+            self.check(
+                f"={self.columns.find(FORMAT_COLUMN)}",
+                None,
+                lambda version: version != SCORE_FORMAT,
+                why,
+            )
 
     @cached_property
     def stored_class_names(self) -> list[Value]:

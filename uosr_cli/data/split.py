@@ -79,10 +79,13 @@ class Split:
     def unknown_sets(self) -> Values:
         """The name of each unknown row's set, and None for known rows."""
 
+        spellings: dict[str, str] = {}
+
         def names(piece: Piece) -> Values:
             codes, distinct = piece.values("ood_set")
             default = piece.unknown_set or DEFAULT_SET
-            return Values(codes, [default if name is None else str(name) for name in distinct])
+            texts = (default if name is None else str(name) for name in distinct)
+            return Values(codes, [spellings.setdefault(text.casefold(), text) for text in texts])
 
         codes, distinct = values.joined(map(names, self.pieces))
         return Values(np.where(self.unknown, codes, np.int32(len(distinct))), [*distinct, None])

@@ -9,6 +9,12 @@ from uosr_cli.metrics.ranking import INC, KINDS, OOD, rank, ranking_metrics
 from uosr_cli.numerics.arrays import Array
 
 
+def count_kinds(kinds: Array) -> dict[str, int]:
+    return {
+        name: int(np.count_nonzero(kinds == k)) for name, k in zip(("inc", "inw", "ood"), KINDS)
+    }
+
+
 class Judged(NamedTuple):
     uncertainty: Array
     kinds: Array
@@ -19,8 +25,7 @@ class Judged(NamedTuple):
         return Judged(self.uncertainty[rows], self.kinds[rows], probability)
 
     def counts(self) -> dict[str, int]:
-        counts = (int(np.count_nonzero(self.kinds == kind)) for kind in KINDS)
-        return dict(zip(("inc", "inw", "ood"), counts))
+        return count_kinds(self.kinds)
 
     def calibration(self) -> Calibration | None:
         known = self.kinds != OOD

@@ -18,6 +18,7 @@ from uosr_cli.workflows.report import Report, plain, unique
 # The module and function that lay out each command's results; loaded only for that command.
 _LAYOUTS = {
     **dict.fromkeys(("evaluate", "fewshot", "calibrate"), "result_grids.result_grids"),
+    "inspect": "inspection_grids.inspection_grids",
     "methods": "method_grids.method_grids",
 }
 _UNPREFIXED = ("metrics", "counts")
@@ -44,7 +45,7 @@ def _flat(record: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
             elif name in _UNPREFIXED:
                 yield f"n_{key}" if name == "counts" else key, item
             else:
-                yield f"{key}_{name}", json.dumps(item) if isinstance(item, dict) else item
+                yield f"{key}_{name}", json.dumps(item) if isinstance(item, dict | list) else item
 
 
 def _csv_text(report: Report[Any]) -> str:

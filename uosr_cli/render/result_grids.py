@@ -7,10 +7,16 @@ from typing import Any
 
 from uosr_cli.data.split import DEFAULT_SET
 from uosr_cli.metrics.names import METRICS
-from uosr_cli.render.grid import Column, Grid, metric_column, number_column, text_column
+from uosr_cli.render.grid import (
+    COUNT_TITLES,
+    Column,
+    Grid,
+    metric_column,
+    number_column,
+    text_column,
+)
 from uosr_cli.workflows.report import Report, Result, unique
 
-_COUNT_TITLES = {"inc": "InC", "inw": "InW", "ood": "OoD"}
 _AUROCS = ("auroc_uosr", "auroc_osr", "auroc_inc_inw", "auroc_inc_ood")
 _DEFAULT_METRICS = {
     "evaluate": ("accuracy", "aurc", *_AUROCS),
@@ -106,7 +112,7 @@ def _captions(results: Sequence[Result], metrics: Sequence[str]) -> Iterator[str
 def _grid(results: Sequence[Result], metrics: Sequence[str]) -> Grid:
     columns = name_columns(results)
     keys, shared = len(columns), []
-    for key, title in _COUNT_TITLES.items():
+    for key, title in COUNT_TITLES.items():
         counts = [result.counts[key] for result in results]
         if len(set(counts)) == 1:
             shared.append(f"{counts[0]:,} {title}")

@@ -5,7 +5,14 @@ from collections.abc import Sequence
 from uosr_cli.data.containers.opening import TableLike
 from uosr_cli.data.run import Run, as_run
 from uosr_cli.scorers.catalogue import DEFAULT_METHODS
-from uosr_cli.workflows.judging import Entry, labelled_rows, results_of, row_sets, undefined_notes
+from uosr_cli.workflows.judging import (
+    Entry,
+    labelled_rows,
+    results_of,
+    row_sets,
+    shifted_labels,
+    undefined_notes,
+)
 from uosr_cli.workflows.report import Report, Result, Skipped, signature, unique
 from uosr_cli.workflows.requests import Request, requests_for
 from uosr_cli.workflows.scoring import Scoring
@@ -18,6 +25,9 @@ def evaluate_requests(run: Run, requests: Sequence[Request]) -> Report[Result]:
     scoring.compute()
     done = [(r.label, scored) for r, job in zip(requests, jobs) if (scored := scoring.scored(job))]
     skipped, notes = scoring.skipped, scoring.notes()
+    predictions = done[0][1].prediction
+    if predictions is not None and (warning := shifted_labels(rows, predictions)):
+        notes.append(warning)
     del scoring  # frees the bank
     entries = [Entry(label, ood, [scored]) for ood in row_sets(rows) for label, scored in done]
     results = results_of(run, entries)

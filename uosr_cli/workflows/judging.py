@@ -37,6 +37,22 @@ def labelled_rows(run: Run) -> Split:
     return rows
 
 
+def shifted_labels(rows: Split, predictions: Array) -> str | None:
+    """A warning, if the labels fit the predictions far better when moved by one."""
+    gaps = (rows.labels - predictions)[~rows.unknown]
+    if len(gaps) < 20 or len(rows.classes.names) < 3:
+        return None
+    accuracy = np.mean(gaps == 0)
+    for shift, words in ((1, "plus"), (-1, "minus")):
+        if (share := np.mean(gaps == shift)) > max(2 * accuracy, 0.4):
+            return (
+                f"the labels look shifted by one: they equal the prediction {words} one on "
+                f"{share:.0%} of known rows, and the prediction on {accuracy:.0%}. "
+                "Renumber them, or see --first-label."
+            )
+    return None
+
+
 def row_sets(rows: Split) -> dict[str | None, Array]:
     """For each unknown set, a mask of the known rows and that set."""
     sets = rows.unknown_sets

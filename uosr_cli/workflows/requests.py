@@ -44,8 +44,8 @@ def _stored_request(source: Source, name: str) -> Request:
     score = Score(column(NUMBER + source.columns.scores[name]))
     if not source.is_score_file:
         return Request(name, True, score)
-    if f"prediction_{name}" in source.columns.names:
-        score = score._replace(prediction=column(f"{CLASS}prediction_{name}"))
+    if own := source.columns.find(f"prediction_{name}"):
+        score = score._replace(prediction=column(CLASS + own))
     terms = (column(f"{NUMBER_OR_GAP}{term}_{name}") for term in PROBABILITY_COLUMNS)
     return Request(name, True, score, probability=either(_side_by_side(*terms), None))
 

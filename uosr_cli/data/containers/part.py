@@ -28,8 +28,13 @@ def reading(name: str, kind: str) -> Iterator[None]:
     """Libraries meet damaged bytes with errors of every type; here they become one message."""
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError:
         raise
+    except MemoryError as error:
+        raise InputError(
+            f"{name} is damaged, or reading it needs more memory than is free ({error}). "
+            "Export it again, as Parquet."
+        ) from None
     except PermissionError:
         raise InputError(f"{name}: permission denied. Make the file readable.") from None
     except Exception as error:

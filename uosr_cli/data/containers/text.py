@@ -76,14 +76,15 @@ def _find_header(
 
 
 def _with_decimal_points(table: pa.Table) -> pa.Table:
-    """Rewrite 1,5 as 1.5, unless the file also has decimal points: then 1,500 is unclear."""
+    """Rewrite 1,5 as 1.5, unless commas may part thousands: only as in 1,500, beside points."""
     pc = compute()
     sample = pa.chunked_array([c for col in table.slice(0, 200).columns for c in col.chunks])
 
     def occurs(pattern: str) -> bool:
         return bool(pc.any(pc.match_substring_regex(sample, pattern)).as_py())
 
-    if not occurs(r"^\s*[+-]?\d+,\d+([eE][+-]?\d+)?\s*$") or occurs(r"^\s*[+-]?\d*\.\d+\s*$"):
+    certain = occurs(r"^\s*[+-]?(0,\d+|\d+,(\d\d?|\d{4,}))([eE][+-]?\d+)?\s*$")
+    if not certain and (occurs(r"^\s*[+-]?\d*\.\d+\s*$") or not occurs(r"^\s*[+-]?\d+,\d+\s*$")):
         return table
     columns = [
         pc.replace_substring(column, ",", ".")
@@ -119,6 +120,7 @@ def delimited_part(name: str, location: Location, is_column: Callable[[str], boo
     with reading(name, "CSV"):
         data = _contents(name, location)
         try:
+            data.decode()
             names, separator, start = _find_header(data, is_column)
             if not re.compile(rb"\S").search(data, start):
                 raise InputError(f"{name} has no rows below its header. Export it again.")
@@ -133,15 +135,15 @@ def delimited_part(name: str, location: Location, is_column: Callable[[str], boo
                 ),
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
             )
-        except (UnicodeDecodeError, pa.ArrowInvalid) as error:
+        except UnicodeDecodeError:
+            raise InputError(f"{name} is not UTF-8 text. Save it as CSV in UTF-8.") from None
+        except pa.ArrowInvalid:
             if misfits:
                 row = misfits[0]
                 raise InputError(
                     f"{name}: row {row.number - 1} ({row.text[:40]!r}) has {row.actual_columns} "
                     f"cells, but the header has {row.expected_columns}. Mend or remove that row."
                 ) from None
-            if "utf" in str(error).lower():
-                raise InputError(f"{name} is not UTF-8 text. Save it as CSV in UTF-8.") from None
             raise
         table = _without_blank_rows(table)
         return table_part(name, _with_decimal_points(table) if len(table) else table)

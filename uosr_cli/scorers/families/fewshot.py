@@ -7,7 +7,7 @@ import numpy as np
 from uosr_cli.engine.graph import Node, step
 from uosr_cli.errors import Unavailable
 from uosr_cli.numerics import covariance
-from uosr_cli.numerics.arrays import TINY, Array
+from uosr_cli.numerics.arrays import Array
 from uosr_cli.scorers import terms
 from uosr_cli.scorers.definition import Score, method
 from uosr_cli.scorers.families.joint import sirc_penalty
@@ -18,6 +18,7 @@ from uosr_cli.scorers.terms import UNIT
 
 PAPER = "Cen et al. 2023"
 K = Default(5)
+_BELOW_ANY_LOG = -750.0
 
 
 @method("fs-knn", "few-shot", PAPER)
@@ -60,9 +61,9 @@ def fs_knn_product(k: Count = K) -> Node:
 
 
 @step
-def _log_above_zero(u0: Array) -> Any:
-    """Min-max scaling makes the lowest u0 exactly 0."""
-    return np.log(np.maximum(u0, TINY * 1e-20))
+def _log_plus(u0: Array, penalty: Array) -> Any:
+    """A stored or min-max scaled u0 can be 0, which no penalty lifts: such rows tie for lowest."""
+    return np.where(u0 > 0, np.log(u0) + penalty, _BELOW_ANY_LOG)
 
 
 @method("fs-sirc", "few-shot", PAPER)
@@ -72,7 +73,7 @@ def fs_sirc(k: Count = K) -> Node:
     mean and std are those of the training rows' k-th largest cosine to the references.
     """
     u0, u1, _, u1_of_train = few_shot_terms(k)
-    return _log_above_zero(u0) + sirc_penalty(u1, spread(u1_of_train))
+    return _log_plus(u0, sirc_penalty(u1, spread(u1_of_train)))
 
 
 @step
