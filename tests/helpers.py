@@ -43,11 +43,11 @@ def refusal(*arguments, **options):
 
 
 def make_run(seed=0, classes=4, width=12, noise=0.9, train=60, scale=1.0):
-    """Non-negative class clusters under a linear head. Unknown classes lie between them."""
+    """Non-negative class clusters under a linear head. Unknown classes are fainter."""
     random = np.random.default_rng(seed)
-    centres = np.full((classes + 3, width), 0.5)
+    centres = np.full((classes + 3, width), 0.8)
     centres[np.arange(classes), np.arange(classes)] = 3.5
-    centres[classes:, :classes] = 0.8
+    centres[classes:] = 0
     centres[np.arange(classes, classes + 3), -np.arange(1, 4)] = 2.5
     weight = np.eye(classes, width) * 1.5 + random.normal(0, 0.05, (classes, width))
     weight, bias = weight * scale, random.normal(0, 0.1, classes) * scale
@@ -115,3 +115,29 @@ def result(run, method="msp", **options):
 def unit(rows):
     rows = np.asarray(rows, float)
     return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+
+def with_passes(run, passes=2):
+    """The same run as an ensemble whose members disagree more on unknown rows."""
+    random = np.random.default_rng(1)
+    for split in ("train", "val", "test", "ood", "reference"):
+        logits = run[split]["logits"]
+        noise = random.normal(0, 0.1 * logits.std(), (len(logits), passes, logits.shape[1]))
+        run[split]["logits"] = logits[:, None] + noise * (4 if split == "ood" else 1)
+    return run
+
+
+def with_abstain_logit(run):
+    for split in ("train", "val", "test", "ood", "reference"):
+        run[split]["logits"] = np.c_[
+            run[split]["logits"], run[split]["features"][:, -3:].max(axis=1)
+        ]
+    return without(run, "head")
+
+
+def run_for(name, **options):
+    """A run that suits the method, with enough errors in train and val to learn from."""
+    run = make_run(**{"noise": 1.2, "train": 150} | options)
+    if "multi-pass logits" in uosr.methods(name).results[0].needs:
+        return with_passes(run)
+    return with_abstain_logit(run) if name in ("abstain", "proser") else run

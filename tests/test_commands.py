@@ -110,7 +110,7 @@ def test_default_methods_that_cannot_run_are_listed(folder):
     report = cli_json("evaluate", folder / "test.parquet")
     assert {"msp", "energy"} <= {each["method"] for each in report["results"]}
     assert "train split" in {s["method"]: s["reason"] for s in report["skipped"]}["knn"]
-    assert "knn cannot run: it needs a train" in refusal(
+    assert "knn cannot run: it needs the train" in refusal(
         "evaluate", folder / "test.parquet", "-m", "knn"
     )
 

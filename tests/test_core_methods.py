@@ -35,7 +35,7 @@ def test_logit_methods(run):
         np.testing.assert_allclose(scores(run, method), truth, rtol=1e-9, err_msg=method)
 
 
-@pytest.mark.parametrize("method", ["msp", "entropy", "doctor"])
+@pytest.mark.parametrize("method", ["msp", "entropy", "doctor", "gen"])
 @pytest.mark.parametrize("scale", [1, 100])
 def test_the_softmax_does_not_saturate(method, scale):
     logits = np.array([[60, 0], [50, 0], [45, 0], [40, 0]], np.float32) * scale

@@ -41,3 +41,14 @@ def test_few_shot_episodes(name):
     assert len(results) == 16
     for result in results:
         assert_matches(result, rows[str(result.shots)][result.method], truth["tolerance"])
+
+
+@pytest.mark.parametrize("name", ["clinc150", "cifar100"])
+def test_pytorch_ood(name):
+    truth = expected("pytorch-ood")
+    rows = truth["runs"][name]["methods"]
+    report = uosr.evaluate(DATA / name, list(rows))
+    results = [each for each in report.results if each.ood == truth["runs"][name]["ood"]]
+    assert len(results) == 15
+    for result in results:
+        assert_matches(result, rows[result.method], truth["tolerance"])

@@ -9,7 +9,7 @@ from uosr_cli.data.arrow import refuse_first
 from uosr_cli.data.source import Source
 from uosr_cli.errors import InputError
 from uosr_cli.numerics.arrays import Array
-from uosr_cli.numerics.softmax import softmax
+from uosr_cli.numerics.softmax import log_mean_softmax
 
 # The columns that graphs may read from a model's outputs.
 OUTPUT_COLUMNS = ("logits", "log_probs", "passes", "argmax")
@@ -49,9 +49,7 @@ def output_columns(outputs: Array, wanted: Collection[str]) -> dict[str, Array]:
         outputs = outputs * np.array([-0.5, 0.5], outputs.dtype)
     columns = {"logits": outputs, "log_probs": outputs, "passes": outputs}
     if outputs.ndim == 3 and ("log_probs" in wanted or "argmax" in wanted):
-        logs = softmax(outputs.reshape(-1, outputs.shape[2])).log_probs().reshape(outputs.shape)
-        peak = logs.max(axis=1)
-        columns["log_probs"] = peak + np.log(np.exp(logs - peak[:, None]).mean(axis=1))
+        columns["log_probs"] = log_mean_softmax(outputs)
     if "argmax" in wanted:
         columns["argmax"] = columns["log_probs"].argmax(axis=1)
     return {name: array for name, array in columns.items() if name in wanted}

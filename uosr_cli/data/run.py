@@ -191,7 +191,7 @@ class Run:
             absent = name == "head" and self._head is None
             return "it needs the last layer; add head.npz or pass --head" if absent else None
         if split != JUDGED and not self.has(split):
-            return f"it needs a {split} split; add {split}.parquet or pass --{split}"
+            return f"it needs the {split} split; add {split}.parquet or pass --{split}"
         rows = self.rows(split)
         if not len(rows):
             return f"{split} has no usable rows"
@@ -201,7 +201,9 @@ class Run:
 
     def given(self, name: Any) -> Any:
         return (
-            load_head(self._head, self.rows(JUDGED)) if name == "head" else len(self.classes.names)
+            load_head(self._head, self.rows(JUDGED))
+            if name == "head"
+            else np.array([str(n) for n in self.classes.names])
         )
 
     def check_widths(self, needs: Iterable[Need]) -> None:

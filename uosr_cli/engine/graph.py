@@ -25,6 +25,7 @@ class Kind(Enum):
     COLLECT = auto()
     TOTAL = auto()
     EITHER = auto()
+    WHEN = auto()
     SLOT = auto()
 
 
@@ -117,6 +118,11 @@ def either(*choices: Node | None) -> Node:
     return _node(Kind.EITHER, None, choices)
 
 
+def when(condition: Node, then: Node | None, otherwise: Node | None) -> Node:
+    """`then` if the data allows `condition`. Unlike `either`, it settles alike in every split."""
+    return _node(Kind.WHEN, None, (condition, then, otherwise))
+
+
 def slot(name: str, default: Node, *details: Hashable) -> Node:
     """Stands for `default`, unless a workflow fills it with something else."""
     return _node(Kind.SLOT, name, (default, *details))
@@ -168,17 +174,21 @@ class Planner:
             self._settled[node, split] = self._settle(node, split)
         return node and self._settled[node, split]
 
+    def _allows(self, node: Node | None, split: str) -> bool:
+        settled = self.settle(node, split)
+        return settled is None or all(map(self._has, self.needs(settled, split)))
+
     def _settle(self, node: Node, split: str) -> Node | None:
         if node.kind is Kind.SLOT:
             default, *details = node.args
             fill = self._slots.get(node.head)
             return self.settle(fill(default, *details) if fill else default, split)
+        if node.kind is Kind.WHEN:
+            condition, then, otherwise = node.args
+            return self.settle(then if self._allows(condition, JUDGED) else otherwise, split)
         if node.kind is Kind.EITHER:
-            for choice in node.args:
-                settled = self.settle(choice, split)
-                if settled is None or all(map(self._has, self.needs(settled, split))):
-                    break
-            return settled
+            allowed = (choice for choice in node.args if self._allows(choice, split))
+            return self.settle(next(allowed, node.args[-1]), split)
         below = node.head if node.is_pass else split
         return node.with_args(
             self.settle(arg, below) if isinstance(arg, Node) else arg for arg in node.args

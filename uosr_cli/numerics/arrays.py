@@ -50,7 +50,8 @@ def group_sums(rows: Array, groups: Array, count: int) -> Array:
     order = np.argsort(groups, kind="stable")
     present, starts = np.unique(groups[order], return_index=True)
     sums = np.zeros((count, rows.shape[1]))
-    sums[present] = np.add.reduceat(rows[order], starts, axis=0, dtype=np.float64)
+    if len(rows):
+        sums[present] = np.add.reduceat(rows[order], starts, axis=0, dtype=np.float64)
     return sums
 
 

@@ -24,6 +24,17 @@ def scatter(rows: Array) -> Array:
     return rows.T @ rows
 
 
+def deviations(mean: Array, variance: Array) -> Array:
+    """Standard deviations to divide by: 1 for a column that is constant but for rounding."""
+    scale = np.sqrt(variance)
+    return np.where(scale > 1e-7 * np.abs(mean), scale, 1.0)
+
+
+def standardiser(rows: Array) -> dict[str, Array]:
+    mean = rows.mean(axis=0, dtype=np.float64)
+    return {"mean": mean, "scale": deviations(mean, rows.var(axis=0, dtype=np.float64))}
+
+
 def spectrum(covariance: Array) -> tuple[Array, Array]:
     """Eigenvalues, largest first and never negative, and the axes as columns."""
     if not np.isfinite(covariance).all():

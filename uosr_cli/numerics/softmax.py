@@ -35,6 +35,12 @@ class Softmax(NamedTuple):
         result: Array = self.shifted - np.log1p(self.rest)[:, None]
         return result
 
+    def log_complements(self) -> Array:
+        """log(1 - p) for every class."""
+        logs: Array = np.log1p(-self.others * self.confidence()[:, None])
+        logs[np.arange(len(logs)), self.top] = self.log_odds() - np.log1p(self.rest)
+        return logs
+
     def log_odds(self) -> Array:
         """log((1 - max p) / max p), exact even where the other terms underflow."""
         odds: Array = np.log(np.maximum(self.rest, TINY))
@@ -83,6 +89,14 @@ def softmax(logits: Array, temperature: float = 1.0) -> Softmax:
     others = np.exp(shifted)
     others[rows, top] = 0
     return Softmax(peak, top, shifted, others, np.einsum("ij->i", others))
+
+
+def log_mean_softmax(passes: Array) -> Array:
+    """[rows, passes, classes] of logits to the log of their mean probabilities."""
+    logs = softmax(passes.reshape(-1, passes.shape[2])).log_probs().reshape(passes.shape)
+    peak = logs.max(axis=1)
+    result: Array = peak + np.log(np.exp(logs - peak[:, None]).mean(axis=1))
+    return result
 
 
 def log_loss_terms(logits: Array, labels: Array, temperature: float) -> Array:

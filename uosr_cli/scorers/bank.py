@@ -8,12 +8,25 @@ import numpy as np
 
 from uosr_cli.engine.graph import Node, collect, joint, step
 from uosr_cli.errors import Unavailable
+from uosr_cli.numerics import euclidean
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.numerics.neighbours import Largest, Neighbours, scan, scan_in_blocks
 from uosr_cli.scorers.parameters import Default
-from uosr_cli.scorers.terms import UNIT
+from uosr_cli.scorers.terms import CLASS_COUNT, FEATURES, LABEL, UNIT
 
 BANK = collect("train", UNIT)
+TRAIN_FEATURES = collect("train", FEATURES)
+TRAIN_LABELS = collect("train", LABEL)
+
+_CLASS_BANK = step(euclidean.class_bank)(TRAIN_FEATURES, TRAIN_LABELS, CLASS_COUNT)
+_NEAREST_OF_EACH_CLASS = step(euclidean.nearest_of_each_class)(FEATURES, _CLASS_BANK)
+# [rows, classes]: larger where the class's nearest training row is nearer, by Euclidean distance.
+CLASS_CLOSENESS = _NEAREST_OF_EACH_CLASS["closeness"]
+
+
+def distance_to_class(classes: Node) -> Node:
+    """The Euclidean distance to the nearest training row of a class; infinite if it has none."""
+    return step(euclidean.distance_to_class)(_NEAREST_OF_EACH_CLASS, _CLASS_BANK, classes)
 
 
 @joint
@@ -41,6 +54,12 @@ def _neighbour_count(rows: Array, k: int, what: str, may_shrink: bool) -> dict[s
 def neighbour_count(rows: Node, k: int, what: str = "training rows") -> Node:
     """k, checked against the rows (or a mask of rows) to be searched."""
     return _neighbour_count(rows, int(k), what, isinstance(k, Default))["k"]
+
+
+@step
+def largest(found: Neighbours, k: int) -> Any:
+    """The k largest products, where the search may have found more."""
+    return found.values[:, :k].astype(np.float64)
 
 
 @step

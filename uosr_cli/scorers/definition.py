@@ -63,7 +63,8 @@ class Spec(NamedTuple):
 
     def text(self, fitted: Mapping[str, Any] | None = None) -> str:
         """`fitted` supplies the values of parameters that were left to the data."""
-        values = {k: (fitted or {}).get(k) if v is None else v for k, v in self.values.items()}
+        numbers = {k: v for k, v in (fitted or {}).items() if not isinstance(v, str)}
+        values = {k: numbers.get(k) if v is None else v for k, v in self.values.items()}
         pairs = ",".join(f"{name}={show(values[name])}" for name in sorted(values, key=str.lower))
         return f"{self.method.name}:{pairs}" if pairs else self.method.name
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from uosr_cli.engine.graph import Node, collect, step, total
 from uosr_cli.errors import Unavailable
-from uosr_cli.numerics.arrays import Array, row_dots
+from uosr_cli.numerics.arrays import Array, group_sums, row_dots
 from uosr_cli.numerics.covariance import scatter
+from uosr_cli.scorers.terms import CLASS_COUNT, LABEL
 
 
 @step
@@ -38,6 +39,53 @@ def train_moments(rows: Node) -> Node:
     """`count`, `mean`, `covariance`, and `fourth`: the mean of |x - mean|^4."""
     mean = train_mean(rows)
     return _moments(mean, total("train", _squares(rows, mean)))
+
+
+@step
+def _class_sums(rows: Array, labels: Array, classes: int, keep: Array | None) -> dict[str, Any]:
+    if keep is not None:
+        rows, labels = rows[keep], labels[keep]
+    return {
+        "counts": np.bincount(labels, minlength=classes),
+        "sums": group_sums(rows, labels, classes),
+    }
+
+
+@step
+def _class_means(sums: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "counts": sums["counts"],
+        "means": sums["sums"] / np.maximum(sums["counts"], 1)[:, None],
+    }
+
+
+def class_means(
+    rows: Node, keep: Node | None = None, split: str = "train", by: Node = LABEL
+) -> Node:
+    """`counts` and `means` of each class, over the rows that `keep` allows. Empty means are 0."""
+    return _class_means(total(split, _class_sums(rows, by, CLASS_COUNT, keep)))
+
+
+@step
+def _within_scatter(rows: Array, labels: Array, means: Array, keep: Array | None) -> Array:
+    if keep is not None:
+        rows, labels = rows[keep], labels[keep]
+    return scatter(rows - means[labels])
+
+
+@step
+def _class_moments(classes: dict[str, Any], within: Array) -> dict[str, Any]:
+    counts = classes["counts"]
+    count = max(counts.sum(), 1)
+    return classes | {"mean": counts @ classes["means"] / count, "covariance": within / count}
+
+
+def class_moments(rows: Node, keep: Node | None = None) -> Node:
+    """`class_means`, with the overall `mean` and the pooled within-class `covariance`."""
+    classes = class_means(rows, keep)
+    return _class_moments(
+        classes, total("train", _within_scatter(rows, LABEL, classes["means"], keep))
+    )
 
 
 @step

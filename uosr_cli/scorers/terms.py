@@ -15,13 +15,15 @@ LOGITS = either(TRUE_LOGITS, column("log_probs"))
 FEATURES = column("features")
 LABEL = column("label")
 PREDICTION = column("prediction")
-CLASS_COUNT = given("classes")
+CLASS_NAMES = given("classes")
+CLASS_COUNT = step(len)(CLASS_NAMES)
 
 _softmax = step(softmax)
 error = step(Softmax.error)
 entropy_of = step(Softmax.entropy)
 gini = step(Softmax.gini)
 probs = step(Softmax.probs)
+log_odds = step(Softmax.log_odds)
 against = step(Softmax.against)
 log = step(np.log)
 norms = step(arrays.row_norms)
@@ -50,6 +52,16 @@ def row_min(rows: Array) -> Any:
 
 
 @step
+def row_mean(rows: Array) -> Any:
+    return rows.mean(axis=1, dtype=np.float64)
+
+
+@step
+def at_least(values: Array, floor: float) -> Any:
+    return np.maximum(values, floor)
+
+
+@step
 def argmax(rows: Array) -> Any:
     return rows.argmax(axis=1)
 
@@ -62,6 +74,20 @@ def l1_norms(rows: Array) -> Any:
 @step
 def softplus(values: Array) -> Any:
     return np.logaddexp(0, values)
+
+
+@step
+def margin_of(terms: Softmax) -> Any:
+    """The second largest logit less the largest."""
+    others = terms.shifted.copy()
+    others[np.arange(len(others)), terms.top] = -np.inf
+    return others.max(axis=1)
+
+
+def about_classes(names: Array, chosen: Array, remark: str) -> str:
+    """A remark that names the chosen classes, or nothing if there are none."""
+    shown = ", ".join(names[chosen][:5]) + (" and more" if chosen.sum() > 5 else "")
+    return f"class{'es' * int(chosen.sum() > 1)} {shown}: {remark}" if chosen.any() else ""
 
 
 SOFTMAX = softmax_of(LOGITS)

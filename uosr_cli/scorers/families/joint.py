@@ -1,16 +1,32 @@
 """Methods made for misclassified and unknown rows together."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from uosr_cli.engine.graph import Node
+import numpy as np
+
+from uosr_cli.engine.graph import Node, collect, either, step, when
+from uosr_cli.errors import Unavailable
+from uosr_cli.numerics.arrays import Array
+from uosr_cli.numerics.logistic import logistic_regression
+from uosr_cli.numerics.neighbours import Largest
 from uosr_cli.scorers import terms
-from uosr_cli.scorers.bank import BANK, kth_cosine, kth_train_cosine, neighbour_count
+from uosr_cli.scorers.bank import (
+    BANK,
+    kth_cosine,
+    kth_train_cosine,
+    largest,
+    neighbour_count,
+    search,
+)
 from uosr_cli.scorers.definition import Score, method
-from uosr_cli.scorers.families.logits import doctor, entropy
+from uosr_cli.scorers.families.gaussians import class_distances, tied_gaussians
+from uosr_cli.scorers.families.logits import doctor, energy, entropy, margin
 from uosr_cli.scorers.families.norms import l1_norm
 from uosr_cli.scorers.families.subspace import residual_norm
-from uosr_cli.scorers.moments import train_spread
-from uosr_cli.scorers.parameters import Count
+from uosr_cli.scorers.moments import class_moments, train_spread
+from uosr_cli.scorers.parameters import Count, NonNegative, Share
+from uosr_cli.scorers.references import REFERENCES, of_references
+from uosr_cli.scorers.terms import CORRECT, FEATURES, UNIT
 
 
 def sirc_penalty(score: Node, spread: Node) -> Node:
@@ -42,3 +58,107 @@ def sirc(
         if second in (name, "all"):
             score += sirc_penalty(on_row, train_spread(on_train))
     return Score(score, shown=residual.shown if second in ("residual", "all") else {})
+
+
+_ASSUMED_SHIFT = 2.0
+
+
+@step
+def _log_density_ratio(known: Array, unknown: Array | None) -> dict[str, Any]:
+    """log g = slope * v + intercept."""
+    mean, scale = known.mean(), known.std()
+    if not scale > 0:
+        raise Unavailable("its score is the same for every row of val. Give more varied rows.")
+    # Exact for two unit normals this far apart, and the prior when there are references.
+    line = np.array([_ASSUMED_SHIFT, -(_ASSUMED_SHIFT**2) / 2])
+    note = f"with no references, scod puts unknown rows {_ASSUMED_SHIFT:g} std above val."
+    if unknown is not None:
+        values = (np.r_[known, unknown] - mean) / scale
+        targets = np.r_[np.zeros(len(known)), np.ones(len(unknown))]
+        weights = np.where(targets, 1, len(unknown) / len(known))
+        inputs = np.column_stack([values, np.ones(len(values))])
+        line, note = logistic_regression(inputs, targets, weights, line, np.diag([1, 0.1])), ""
+    return {"slope": line[0] / scale, "intercept": line[1] - line[0] * mean / scale, "note": note}
+
+
+def chance_of_either(wrong: Node, log_density_ratio: Node, unknown_share: float) -> Node:
+    """Bayes' rule for P(unknown), then P(unknown or wrong) in a form that is exact near 0."""
+    unknown = terms.sigmoid(log_density_ratio + float(np.log(unknown_share / (1 - unknown_share))))
+    return unknown + wrong * (1 - unknown)
+
+
+@method("scod", "joint", "Narasimhan et al. 2024; Franc et al. 2024")
+def scod(unknown_share: Share = 0.5, second: Literal["knn", "energy"] | None = None) -> Score:
+    """(r + L g) / (1 + L g), with r = 1 - max p and L = unknown_share / (1 - unknown_share)
+
+    The density ratio of unknown to known is g = exp(slope * v + intercept), fitted by balanced
+    logistic regression of val against the references. v is the log of `knn`, or `energy`; by
+    default the first that the input allows. With no references, unknown rows are assumed to lie
+    2 standard deviations above val.
+    """
+
+    def log_distance(rows: Node) -> Node:
+        cosine = kth_cosine(BANK, neighbour_count(BANK, 1), rows)
+        return terms.log(terms.at_least(1 - cosine, 1e-6))
+
+    def chosen(by_knn: Node, by_energy: Node) -> Node:
+        if second is None:
+            return when(log_distance(UNIT) + collect("val", UNIT), by_knn, by_energy)
+        return by_knn if second == "knn" else by_energy
+
+    value = chosen(log_distance(UNIT), energy())
+    of_unknown = chosen(log_distance(REFERENCES), of_references(energy()))
+    fit = _log_density_ratio(collect("val", value), either(of_unknown, None))
+    ratio = fit["slope"] * value + fit["intercept"]
+    shown = {name: fit[name] for name in ("slope", "intercept")}
+    return Score(chance_of_either(terms.ERROR, ratio, unknown_share), shown=shown)
+
+
+_WRONG = step(np.logical_not)(CORRECT)
+
+
+def _plus_margin(score: Node, weight: float) -> Node:
+    return score + weight * margin() if weight else score
+
+
+@method("delta-knn", "joint", "Heng & Soh 2026")
+def delta_knn(k: Count = 25, weight: NonNegative = 0) -> Node:
+    """mean log(d^2 + 1e-6) over the k nearest correct training rows, less that over wrong ones
+
+    d is the distance between unit features. `weight` times `margin` is added.
+    """
+
+    def mean_log_distance(among: Node, what: str) -> Node:
+        mask = collect("train", among)
+        count = neighbour_count(mask, k, f"{what} training rows")
+        cosines = largest(search(UNIT, BANK, Largest, count, None, mask), count)
+        return terms.row_mean(terms.log(terms.at_least(2 - 2 * cosines, 0) + 1e-6))
+
+    correct = mean_log_distance(CORRECT, "correctly classified")
+    return _plus_margin(correct - mean_log_distance(_WRONG, "misclassified"), weight)
+
+
+@step
+def _enough_rows(moments: dict[str, Any], what: str) -> dict[str, Any]:
+    rows, width = moments["counts"].sum(), len(moments["mean"])
+    if rows < (needed := width + np.count_nonzero(moments["counts"])):
+        raise Unavailable(
+            f"train has {rows} {what} rows, and a covariance of {width} features needs {needed}. "
+            "Use mahalanobis, or give held-out rows as --train."
+        )
+    return moments
+
+
+@method("delta-mds", "joint", "Heng & Soh 2026")
+def delta_mds(weight: NonNegative = 0) -> Node:
+    """`mahalanobis` fitted on the correct training rows, less that fitted on the wrong ones
+
+    Both group rows by their true label. `weight` times `margin` is added.
+    """
+
+    def distance(among: Node, what: str) -> Node:
+        fit = tied_gaussians(_enough_rows(class_moments(FEATURES, among), what), None, 0)
+        return terms.row_min(class_distances(FEATURES, fit))
+
+    correct = distance(CORRECT, "correctly classified")
+    return _plus_margin(correct - distance(_WRONG, "misclassified"), weight)

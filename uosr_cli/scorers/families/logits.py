@@ -1,19 +1,30 @@
 """Methods that need only the logits."""
 
-from typing import Any
+from typing import Annotated, Any
+
+import numpy as np
 
 from uosr_cli.engine.graph import Node, collect, step
-from uosr_cli.numerics.arrays import Array, pick
-from uosr_cli.numerics.softmax import TEMPERATURE_RANGE, best_temperature, log_loss_terms
+from uosr_cli.errors import Unavailable
+from uosr_cli.metrics.ranking import rank, ranking_metrics
+from uosr_cli.numerics.arrays import TINY, Array, pick
+from uosr_cli.numerics.softmax import (
+    TEMPERATURE_RANGE,
+    Softmax,
+    best_temperature,
+    log_loss_terms,
+    softmax,
+)
 from uosr_cli.scorers import terms
 from uosr_cli.scorers.definition import Score, method
-from uosr_cli.scorers.parameters import Positive
-from uosr_cli.scorers.terms import LABEL, LOGITS, SOFTMAX, TRUE_LOGITS, softmax_of
+from uosr_cli.scorers.moments import class_means
+from uosr_cli.scorers.parameters import Between, Count, Positive
+from uosr_cli.scorers.terms import CORRECT, LABEL, LOGITS, PROBS, SOFTMAX, TRUE_LOGITS, softmax_of
 
 
 def _softmax_score(temperature: Node | float) -> Score:
-    softmax = softmax_of(LOGITS, temperature)
-    return Score(terms.error(softmax), softmax=softmax)
+    scaled = softmax_of(LOGITS, temperature)
+    return Score(terms.error(scaled), softmax=scaled)
 
 
 @method("msp", "logits", "Hendrycks & Gimpel 2017")
@@ -41,6 +52,15 @@ def temperature_scaling() -> Score:
     return _softmax_score(fit["temperature"])._replace(shown=shown)
 
 
+@method("odin", "logits", "Liang et al. 2018")
+def odin(temperature: Positive = 1000) -> Score:
+    """1 - max softmax(z / temperature)
+
+    The temperature part of ODIN. Its input perturbation needs the model's gradients.
+    """
+    return _softmax_score(float(temperature))
+
+
 @method("max-logit", "logits", "Hendrycks et al. 2022")
 def max_logit() -> Node:
     """-max z"""
@@ -59,6 +79,12 @@ def entropy() -> Node:
     return terms.entropy_of(SOFTMAX)
 
 
+@method("margin", "logits", "Heng & Soh 2026")
+def margin() -> Node:
+    """The second largest logit less the largest"""
+    return terms.margin_of(SOFTMAX)
+
+
 @method("doctor", "logits", "Granese et al. 2021")
 def doctor() -> Node:
     """1 - sum p^2
@@ -66,3 +92,76 @@ def doctor() -> Node:
     Without the input perturbation, which needs the model.
     """
     return terms.gini(SOFTMAX)
+
+
+@step
+def _generalised_entropy(softmax: Softmax, gamma: float, top: int) -> Any:
+    logs = softmax.log_probs() + softmax.log_complements()
+    if top < logs.shape[1]:
+        logs = np.take_along_axis(logs, np.argpartition(softmax.shifted, -top)[:, -top:], axis=1)
+    return np.exp(gamma * logs).sum(axis=1)
+
+
+@method("gen", "logits", "Liu et al. 2023")
+def gen(gamma: Positive = 0.1, top: Count = 100) -> Node:
+    """sum (p (1 - p))^gamma over the `top` largest p"""
+    return _generalised_entropy(SOFTMAX, gamma, top)
+
+
+_NORM_ORDERS = range(10)
+
+
+def _normalised_max_logit(logits: Array, q: int | str) -> Any:
+    if isinstance(q, str):
+        return softmax(logits).error()
+    if q > 0 and logits.shape[1] == 2:
+        raise Unavailable("with two classes it is constant for q above 0. Use q=0, or msp.")
+    centred = logits - logits.mean(axis=1, keepdims=True, dtype=np.float64)
+    sizes = np.abs(centred)
+    peak = np.maximum(sizes.max(axis=1), TINY)  # keeps the powers in range; equal logits give 0
+    if q == 0:
+        return -centred.max(axis=1) / np.maximum(np.count_nonzero(sizes, axis=1), 1)
+    norms = peak * np.maximum(((sizes / peak[:, None]) ** q).sum(axis=1), 1) ** (1 / q)
+    return -centred.max(axis=1) / norms
+
+
+@step
+def _every_order(logits: Array) -> Array:
+    orders = _NORM_ORDERS if logits.shape[1] > 2 else (0,)
+    return np.stack([_normalised_max_logit(logits, q) for q in ("msp", *orders)], axis=1)
+
+
+@step
+def _best_order(scores: Array, correct: Array) -> int | str:
+    kinds = (~correct).astype(np.int8)
+    risks = [ranking_metrics(rank(column, kinds)[0])["aurc"] for column in scores.T]
+    best = int(np.argmin(risks))
+    return best - 1 if best else "msp"
+
+
+@method("p-norm", "logits", "Cattelan & Silva 2024")
+def p_norm(q: Annotated[int, Between(0, 9)] | None = None) -> Score:
+    """-max z / |z|_q, with z centred
+
+    By default, q has the lowest AURC on val, and `msp` is used if no q beats it. q = 0 counts the
+    entries that are not 0.
+    """
+    if q is not None:
+        return Score(step(_normalised_max_logit)(LOGITS, q))
+    tuned = _best_order(collect("val", _every_order(LOGITS)), collect("val", CORRECT))
+    return Score(step(_normalised_max_logit)(LOGITS, tuned), shown={"q": tuned})
+
+
+@step
+def _log_templates(classes: dict[str, Any]) -> Array:
+    return np.asarray(np.log(np.maximum(classes["means"][classes["counts"] > 0], TINY)).T)
+
+
+@method("kl-matching", "logits", "Hendrycks et al. 2022")
+def kl_matching() -> Node:
+    """min over k of KL(p || d_k), with d_k the mean p of the val rows predicted k
+
+    A class that val never predicts has no template.
+    """
+    templates = _log_templates(class_means(PROBS, split="val", by=terms.argmax(LOGITS)))
+    return -terms.row_max(PROBS @ templates) - entropy()

@@ -1,9 +1,20 @@
 """Methods that compare a row with its nearest training rows."""
 
-from uosr_cli.engine.graph import Node
-from uosr_cli.scorers.bank import kth_train_cosine
+from typing import Any
+
+import numpy as np
+
+from uosr_cli.engine.graph import Node, collect, step
+from uosr_cli.errors import Unavailable
+from uosr_cli.numerics.arrays import Array
+from uosr_cli.numerics.neighbours import Largest
+from uosr_cli.scorers import bank, terms
+from uosr_cli.scorers.bank import BANK, TRAIN_LABELS, search
 from uosr_cli.scorers.definition import method
-from uosr_cli.scorers.parameters import Count
+from uosr_cli.scorers.parameters import Count, Positive
+from uosr_cli.scorers.terms import CLASS_NAMES, LOG_SUM_EXP, PREDICTION, PROBS, UNIT
+
+_RELATION_FLOOR = 0.03
 
 
 @method("knn", "features", "Sun et al. 2022")
@@ -12,4 +23,70 @@ def knn(k: Count = 1) -> Node:
 
     k = 1 is the UOSR paper's setting; Sun et al. use 50.
     """
-    return 1 - kth_train_cosine(k)
+    return 1 - bank.kth_train_cosine(k)
+
+
+@method("nnguide", "features", "Park et al. 2023")
+def nnguide(k: Count = 10) -> Node:
+    """-LSE(z) * the mean of the k largest LSE(z_i) * cosine_i over the training rows
+
+    Designed for a positive LSE, and computed whatever its sign.
+    """
+    count, energies = bank.neighbour_count(BANK, k), collect("train", step(np.float32)(LOG_SUM_EXP))
+    found = search(UNIT, BANK, Largest, count, energies)
+    return -LOG_SUM_EXP * terms.row_mean(bank.largest(found, count))
+
+
+class _RelationSum:
+    def __init__(self, probs: Array, train_probs: Array, power: float) -> None:
+        self._probs, self._train_probs, self._power = probs, train_probs, power
+        self._sums = np.zeros(len(probs))
+
+    def read(self, similarities: Array, tile: slice) -> None:
+        relations = self._train_probs[tile] @ self._probs.T
+        relations *= similarities
+        kept = np.flatnonzero(relations > _RELATION_FLOOR)
+        strengths = relations.take(kept).astype(np.float64) ** self._power
+        self._sums += np.bincount(kept % len(self._sums), strengths, len(self._sums))
+
+    def result(self) -> Array:
+        return self._sums
+
+
+@step
+def _without_denormals(probs: Array) -> Array:
+    """Products of tiny float32 numbers are a hundred times slower, and far below the floor."""
+    return np.where(probs > 1e-15, probs, 0).astype(np.float32)
+
+
+@method("relation", "features", "Kim et al. 2023")
+def relation(power: Positive = 1) -> Node:
+    """-sum of r^power over the training rows with r > 0.03, where r = cosine_i * <p, p_i>"""
+    probs = _without_denormals(PROBS)
+    return -search(UNIT, BANK, _RelationSum, probs, collect("train", probs), power)
+
+
+@step
+def _rival_check(labels: Array, names: Array) -> dict[str, Any]:
+    empty = np.bincount(labels, minlength=len(names)) == 0
+    if (~empty).sum() < 2:
+        raise Unavailable("it needs training rows of two classes or more. Add them to train.")
+    remark = "no training rows, so trust gives its highest score to such a prediction."
+    return {"guard": 1e-12, "note": terms.about_classes(names, empty, remark)}
+
+
+@step
+def _nearest_rival(closeness: Array, predictions: Array) -> Any:
+    own = np.arange(closeness.shape[1]) == predictions[:, None]
+    return np.where(own, -np.inf, closeness).argmax(axis=1)
+
+
+@method("trust", "features", "Jiang et al. 2018")
+def trust() -> Node:
+    """-(distance to the nearest training row of another class) / (that of class c + 1e-12)
+
+    With no density filter. The authors' code takes each class's second nearest row.
+    """
+    rival = bank.distance_to_class(_nearest_rival(bank.CLASS_CLOSENESS, PREDICTION))
+    guard = _rival_check(TRAIN_LABELS, CLASS_NAMES)["guard"]
+    return -rival / (bank.distance_to_class(PREDICTION) + guard)

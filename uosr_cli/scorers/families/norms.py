@@ -1,12 +1,87 @@
 """Methods that read the size and direction of a feature vector."""
 
-from uosr_cli.engine.graph import Node
+from typing import Any
+
+import numpy as np
+
+from uosr_cli.engine.graph import Node, step
+from uosr_cli.errors import Unavailable
+from uosr_cli.numerics.arrays import Array, pick, row_dots
+from uosr_cli.numerics.covariance import squared_distances
 from uosr_cli.scorers import terms
 from uosr_cli.scorers.definition import method
-from uosr_cli.scorers.terms import FEATURES
+from uosr_cli.scorers.last_layer import HEAD
+from uosr_cli.scorers.moments import class_means, train_mean
+from uosr_cli.scorers.parameters import NonNegative
+from uosr_cli.scorers.terms import (
+    CLASS_COUNT,
+    CLASS_NAMES,
+    CORRECT,
+    FEATURES,
+    PREDICTION,
+    PROBS,
+    TRUE_LOGITS,
+)
+
+_CENTRED = FEATURES - train_mean(FEATURES)
+_DISTANCE_FROM_MEAN = terms.at_least(terms.norms(_CENTRED), 1e-12)
 
 
 @method("l1-norm", "features", "Xia & Bouganis 2022")
 def l1_norm() -> Node:
     """-|h|_1"""
     return -terms.l1_norms(FEATURES)
+
+
+@method("gradnorm", "features", "Huang et al. 2021")
+def gradnorm() -> Node:
+    """-|h|_1 * |p - 1 / C|_1
+
+    The norm of the last layer's gradient, in closed form.
+    """
+    return l1_norm() * terms.l1_norms(PROBS - CLASS_COUNT**-1.0)
+
+
+@step
+def _match_with_pattern(
+    features: Array, predictions: Array, patterns: dict[str, Any], names: Array
+) -> Array:
+    predicted = np.bincount(predictions, minlength=len(names)) > 0
+    remark = "no correctly classified training rows to make a pattern from. Add some to train."
+    if problem := terms.about_classes(names, predicted & (patterns["counts"] == 0), remark):
+        raise Unavailable(problem)
+    return row_dots(features, patterns["means"][predictions])
+
+
+@method("she", "features", "Zhang et al. 2023")
+def she() -> Node:
+    """-<h, m_c>, with m_c the mean of the correctly classified training rows of class c"""
+    return -_match_with_pattern(FEATURES, PREDICTION, class_means(FEATURES, CORRECT), CLASS_NAMES)
+
+
+@step
+def _inverse_gaps(weight: Array) -> Array:
+    """1 / |w_j - w_k|, and 0 where two classes have no boundary between them."""
+    centred = weight - weight.mean(axis=0)
+    squares = squared_distances(centred, centred)
+    return np.where(squares > 1e-12 * squares.max(), squares**-0.5, 0)
+
+
+@step
+def _boundary_distance(logits: Array, predictions: Array, inverse_gaps: Array) -> Array:
+    leads = pick(logits, predictions).astype(np.float64)[:, None] - logits
+    return np.asarray(row_dots(leads, inverse_gaps[predictions]) / (logits.shape[1] - 1))
+
+
+@method("fdbd", "features", "Liu & Qin 2024")
+def fdbd() -> Node:
+    """-(mean over k other than c of (z_c - z_k) / |w_c - w_k|) / |h - training mean|"""
+    distance = _boundary_distance(TRUE_LOGITS, PREDICTION, _inverse_gaps(HEAD["weight"]))
+    return -distance / _DISTANCE_FROM_MEAN
+
+
+@method("nci", "features", "Liu & Qin 2025")
+def nci(alpha: NonNegative = 0.0001) -> Node:
+    """-<w_c, h - mean> / |h - mean| - alpha * |h|_1, with the mean from train"""
+    alignment = terms.dots(HEAD["weight"][PREDICTION], _CENTRED) / _DISTANCE_FROM_MEAN
+    return alpha * l1_norm() - alignment

@@ -4,15 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from uosr_cli.engine.graph import step
+from uosr_cli.engine.graph import Node, step
 from uosr_cli.errors import Unavailable
-from uosr_cli.numerics.arrays import Array, row_norms
-from uosr_cli.numerics.covariance import rank, spectrum
+from uosr_cli.numerics.arrays import TINY, Array, row_dots, row_norms, sigmoid
+from uosr_cli.numerics.covariance import deviations, rank, spectrum
+from uosr_cli.numerics.softmax import softmax
+from uosr_cli.scorers import terms
 from uosr_cli.scorers.definition import Score, method
 from uosr_cli.scorers.last_layer import HEAD
-from uosr_cli.scorers.moments import train_moments
+from uosr_cli.scorers.moments import train_mean, train_moments
 from uosr_cli.scorers.parameters import Count
-from uosr_cli.scorers.terms import FEATURES
+from uosr_cli.scorers.terms import CLASS_COUNT, FEATURES, LOG_SUM_EXP, TRUE_LOGITS, UNIT
 
 
 @step
@@ -25,7 +27,7 @@ def _spectrum_about_origin(moments: dict[str, Any], head: dict[str, Any]) -> dic
 
 @step
 def _principal_count(fit: dict[str, Any], dim: int | None, below_rank: bool) -> dict[str, Any]:
-    width, used = len(fit["origin"]), fit["rank"]
+    width, used = len(fit["axes"]), fit["rank"]
     if dim is None:
         usual = 1000 if width > 1500 else 512 if width > 512 else width // 2
         dim = usual if usual < used else used // 2
@@ -65,3 +67,74 @@ def residual(dim: Count | None = None) -> Score:
     half the training rank, if that default would reach it.
     """
     return residual_norm(dim, below_rank=False)
+
+
+@step
+def _virtual_logit_scale(mean_top_logit: float, mean_residual: float) -> float:
+    if not mean_top_logit > 0:
+        raise Unavailable(
+            f"the mean top logit in train is {mean_top_logit:.3g}, and a scale that is not "
+            "positive would turn the residual around. Use residual or sirc."
+        )
+    return mean_top_logit / mean_residual
+
+
+@method("vim", "features", "Wang et al. 2022")
+def vim(dim: Count | None = None) -> Score:
+    """alpha * residual - LSE(z), with alpha = mean max z / mean residual over train
+
+    `dim` is that of `residual`, and must be below the training rank.
+    """
+    length, _, _, shown = residual_norm(dim, below_rank=True)
+    alpha = _virtual_logit_scale(train_mean(terms.row_max(TRUE_LOGITS)), train_mean(length))
+    return Score(alpha * length - LOG_SUM_EXP, shown={**shown, "alpha": alpha})
+
+
+@step
+def _standardised_spectrum(moments: dict[str, Any]) -> dict[str, Any]:
+    scale = deviations(moments["mean"], np.diag(moments["covariance"]))
+    values, axes = spectrum(moments["covariance"] / np.outer(scale, scale))
+    return {"mean": moments["mean"], "scale": scale, "rank": rank(values), "axes": axes}
+
+
+@step
+def _major_axes(fit: dict[str, Any], dim: int) -> Array:
+    return np.ascontiguousarray(fit["axes"][:, :dim])
+
+
+@method("neco", "features", "Ben Ammar et al. 2024")
+def neco(dim: Count | None = None) -> Score:
+    """-|P h| / |h|, with h standardised and P the top `dim` principal axes of train
+
+    By default `dim` is the number of classes.
+    """
+    fit = _standardised_spectrum(train_moments(FEATURES))
+    checked = _principal_count(fit, dim or CLASS_COUNT, False)["dim"]
+    rows = (FEATURES - fit["mean"]) / fit["scale"]
+    share = terms.norms(rows @ _major_axes(fit, checked)) / terms.at_least(terms.norms(rows), TINY)
+    return Score(-share, shown={"dim": checked})
+
+
+@step
+def _pseudo_inverse_root(moments: dict[str, Any]) -> Array:
+    second = moments["covariance"] + np.outer(moments["mean"], moments["mean"])
+    values, axes = spectrum(second * moments["count"])
+    return np.asarray(axes[:, : rank(values)] / np.sqrt(values[: rank(values)]))
+
+
+@step
+def _regret(unit: Array, root: Array, weight: Array, bias: Array) -> Any:
+    projected = unit @ root
+    slack = 1 / (1 + row_dots(projected, projected))  # 1 - g
+    q = softmax(unit @ weight.T + bias)
+    shares = sigmoid(slack[:, None] * q.log_probs() - q.log_complements())
+    return np.log(shares.sum(axis=1)) / np.log(len(bias))
+
+
+@method("pnml", "features", "Bibas et al. 2021")
+def pnml() -> Node:
+    """log(sum q / (q + (1 - q) q^g)) / log C, with q = softmax(W h + b) on unit h
+
+    g = x / (1 + x), where x = h' pinv(H'H) h and H stacks the unit training rows.
+    """
+    return _regret(UNIT, _pseudo_inverse_root(train_moments(UNIT)), HEAD["weight"], HEAD["bias"])

@@ -1,0 +1,112 @@
+"""Methods that model each class as a Gaussian."""
+
+from typing import Any
+
+import numpy as np
+
+from uosr_cli.engine.graph import Node, step
+from uosr_cli.errors import Unavailable
+from uosr_cli.numerics import covariance
+from uosr_cli.numerics.arrays import Array, members, row_dots
+from uosr_cli.numerics.resources import require_memory
+from uosr_cli.numerics.softmax import softmax
+from uosr_cli.scorers import terms
+from uosr_cli.scorers.bank import TRAIN_FEATURES, TRAIN_LABELS
+from uosr_cli.scorers.definition import method
+from uosr_cli.scorers.moments import class_moments
+from uosr_cli.scorers.terms import CLASS_NAMES, FEATURES, UNIT
+
+
+@step
+def tied_gaussians(
+    moments: dict[str, Any], names: Array | None, shrinkage: float
+) -> dict[str, Any]:
+    """`names` are for a note on the classes that have no rows."""
+    axes, empty = covariance.whitener(moments["covariance"], shrinkage), moments["counts"] == 0
+    centres = (moments["means"] - moments["mean"]) @ axes
+    note = (
+        "" if names is None else terms.about_classes(names, empty, "no training rows, so no mean.")
+    )
+    return {"mean": moments["mean"], "axes": axes, "centres": centres, "empty": empty, "note": note}
+
+
+def whitened(rows: Node, fit: Node) -> Node:
+    return (rows - fit["mean"]) @ fit["axes"]
+
+
+@step
+def _to_centres(rows: Array, centres: Array, empty: Array) -> Array:
+    distances = covariance.squared_distances(rows, centres)
+    distances[:, empty] = np.inf
+    return distances
+
+
+def class_distances(rows: Node, fit: Node) -> Node:
+    """[rows, classes] of squared Mahalanobis distances; infinite for a class with no rows."""
+    return _to_centres(whitened(rows, fit), fit["centres"], fit["empty"])
+
+
+@method("mahalanobis", "features", "Lee et al. 2018; Müller & Hein 2025")
+def mahalanobis(normalize: bool = False) -> Node:
+    """min over classes of (h - mean_k)' inv(S) (h - mean_k), with S the within-class covariance
+
+    S has a ridge of 1e-6 times its mean eigenvalue. `normalize` uses unit h (Mahalanobis++).
+    """
+    rows = UNIT if normalize else FEATURES
+    return terms.row_min(class_distances(rows, tied_gaussians(class_moments(rows), CLASS_NAMES, 0)))
+
+
+@step
+def single_gaussian(moments: dict[str, Any], shrinkage: float) -> dict[str, Any]:
+    """All the rows as one class: within-class plus between-class covariance."""
+    offsets, shares = (
+        moments["means"] - moments["mean"],
+        moments["counts"] / moments["counts"].sum(),
+    )
+    whole = moments["covariance"] + (offsets.T * shares) @ offsets
+    return {"mean": moments["mean"], "axes": covariance.whitener(whole, shrinkage)}
+
+
+@method("rmd", "features", "Ren et al. 2021")
+def rmd(normalize: bool = False) -> Node:
+    """`mahalanobis` less the squared distance to one Gaussian on all training rows"""
+    rows = UNIT if normalize else FEATURES
+    background = whitened(rows, single_gaussian(class_moments(rows), 0))
+    return mahalanobis(normalize) - terms.dots(background, background)
+
+
+@step
+def _own_gaussians(features: Array, labels: Array, names: Array) -> dict[str, Any]:
+    width, counts = features.shape[1], np.bincount(labels, minlength=len(names))
+    remark = f"too few training rows for a covariance of {width} features. Use mahalanobis."
+    if problem := terms.about_classes(names, (counts > 0) & (counts <= width), remark):
+        raise Unavailable(problem)
+    groups = members(labels)
+    require_memory(8 * len(groups) * width**2, "a covariance per class", "Use mahalanobis.")
+    means, axes = np.empty((len(groups), width)), np.empty((len(groups), width, width))
+    for index, rows in enumerate(groups):
+        means[index] = features[rows].mean(axis=0, dtype=np.float64)
+        matrix = covariance.scatter(features[rows] - means[index]) / len(rows)
+        # The second term only keeps huge singular covariances positive through rounding.
+        ridge = max(covariance.RIDGE, 1e-13 * np.trace(matrix))
+        axes[index] = covariance.inverse_root(matrix + ridge * np.eye(width))
+    offsets = np.log(counts[counts > 0] / len(labels)) - width / 2 * np.log(2 * np.pi)
+    offsets += np.log(np.diagonal(axes, axis1=1, axis2=2)).sum(axis=1)
+    note = terms.about_classes(names, counts == 0, "no training rows, so no mean.")
+    return {"means": means, "axes": axes, "offsets": offsets, "note": note}
+
+
+@step
+def _log_density(features: Array, fit: dict[str, Any]) -> Array:
+    projections = ((features - mean) @ axes for mean, axes in zip(fit["means"], fit["axes"]))
+    distances = np.stack([row_dots(rows, rows) for rows in projections], axis=1)
+    return softmax(fit["offsets"] - distances / 2).log_sum_exp()
+
+
+@method("gmm", "features", "as in pytorch-ood")
+def gmm() -> Node:
+    """-log sum over classes of share_k * N(h; mean_k, S_k + 1e-6 I)
+
+    Every class needs more training rows than there are features, and does best with far more.
+    """
+    return -_log_density(FEATURES, _own_gaussians(TRAIN_FEATURES, TRAIN_LABELS, CLASS_NAMES))

@@ -1,0 +1,202 @@
+"""Small heads trained on the frozen features."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from uosr_cli.engine.graph import Node, collect, step
+from uosr_cli.errors import Unavailable
+from uosr_cli.numerics.arrays import Array, blocks, pick, sigmoid
+from uosr_cli.numerics.covariance import standardiser
+from uosr_cli.numerics.logistic import minimise
+from uosr_cli.numerics.parallel import parallel_map
+from uosr_cli.numerics.resources import require_memory
+from uosr_cli.numerics.softmax import Softmax, softmax
+from uosr_cli.scorers import terms
+from uosr_cli.scorers.bank import TRAIN_FEATURES, TRAIN_LABELS
+from uosr_cli.scorers.definition import Score, method
+from uosr_cli.scorers.parameters import Positive
+from uosr_cli.scorers.terms import CLASS_COUNT, CORRECT, FEATURES, LABEL, SOFTMAX
+
+# From a head's outputs before the sigmoid to each row's loss and its derivative.
+Loss: TypeAlias = Callable[[Array], tuple[Array, Array]]
+
+
+@step
+def _head_inputs(features: Array, softmax: Softmax) -> Array:
+    """No line through the features can say "near a boundary", so the log-odds comes along."""
+    return np.column_stack([features, np.arcsinh(softmax.log_odds())])
+
+
+@step
+def _log_true_probability(softmax: Softmax, labels: Array) -> Array:
+    return np.asarray(pick(softmax.shifted, labels) - np.log1p(softmax.rest))
+
+
+@step
+def _design(inputs: Array, correct: Array) -> dict[str, Any]:
+    """Scaled so that one penalty weighs all the features together like the log-odds."""
+    if correct.all() or not correct.any():
+        lacking = "errors" if correct.all() else "correct rows"
+        raise Unavailable(f"val has no {lacking} for the head to learn from. Give a larger val.")
+    fit = standardiser(inputs)
+    fit["scale"][:-1] *= np.sqrt(inputs.shape[1] - 1)
+    rows = np.column_stack([(inputs - fit["mean"]) / fit["scale"], np.ones(len(inputs))])
+    return fit | {"rows": rows}
+
+
+def _train(design: dict[str, Any], loss: Loss, decay: float) -> Array:
+    rows = design["rows"]
+    penalty = np.r_[np.full(rows.shape[1] - 1, decay), 0]
+
+    def objective(weights: Array) -> tuple[float, Array]:
+        losses, slopes = loss(rows @ weights)
+        total = losses.sum() + penalty @ weights**2 / 2
+        return total / len(rows), (slopes @ rows + penalty * weights) / len(rows)
+
+    return minimise(objective, np.zeros(rows.shape[1]))
+
+
+def _head(design: dict[str, Any], weights: Array) -> dict[str, Any]:
+    weight = weights[:-1] / design["scale"]
+    return {"weight": weight, "bias": weights[-1] - design["mean"] @ weight}
+
+
+_INPUTS = _head_inputs(FEATURES, SOFTMAX)
+_VAL_CORRECT = collect("val", CORRECT)
+_VAL_LOG_TRUE = collect("val", _log_true_probability(SOFTMAX, LABEL))
+_DESIGN = _design(collect("val", _INPUTS), _VAL_CORRECT)
+
+
+def _doubt(head: Node) -> Node:
+    return terms.sigmoid(-(_INPUTS @ head["weight"] + head["bias"]))
+
+
+@step
+def _fit_bce(design: dict[str, Any], correct: Array, decay: float) -> dict[str, Any]:
+    def loss(outputs: Array) -> tuple[Array, Array]:
+        return np.logaddexp(0, outputs) - correct * outputs, sigmoid(outputs) - correct
+
+    return _head(design, _train(design, loss, decay))
+
+
+@method("bce-head", "heads", "as in Cen et al. 2023")
+def bce_head(decay: Positive = 1) -> Node:
+    """1 - s, for a sigmoid head s trained on val by cross-entropy against "prediction correct"
+
+    The head is linear in the standardised features (over the root of their number) and in asinh
+    of the softmax log-odds. `decay` weighs half its squared weights against the summed loss.
+    """
+    return _doubt(_fit_bce(_DESIGN, _VAL_CORRECT, decay))
+
+
+@step
+def _fit_tcp(design: dict[str, Any], log_true: Array, decay: float) -> dict[str, Any]:
+    def loss(outputs: Array) -> tuple[Array, Array]:
+        s = sigmoid(outputs)
+        gaps = s - np.exp(log_true)
+        return gaps**2, 2 * gaps * s * (1 - s)
+
+    return _head(design, _train(design, loss, decay))
+
+
+@method("tcp-head", "heads", "Corbière et al. 2019")
+def tcp_head(decay: Positive = 0.25) -> Node:
+    """1 - s, for the head of `bce-head` trained by squared error against the true class's p"""
+    return _doubt(_fit_tcp(_DESIGN, _VAL_LOG_TRUE, decay))
+
+
+@step
+def _fit_lc(design: dict[str, Any], log_true: Array, decay: float, budget: float) -> dict[str, Any]:
+    """The budget fixes the bias, and lambda is that constraint's multiplier: one fit, no search."""
+
+    def within_budget(outputs: Array) -> Array:
+        outputs = outputs - outputs.max() - budget  # overspent, whence Newton's steps only rise
+        for _ in range(200):
+            if (excess := np.logaddexp(0, -outputs).mean() - budget) < 1e-13:
+                break
+            outputs = outputs + excess / sigmoid(-outputs).mean()
+        return np.asarray(outputs)
+
+    def slopes(outputs: Array) -> tuple[Array, float]:
+        s = sigmoid(outputs)
+        of_hints = s - sigmoid(outputs + log_true)
+        price = of_hints.sum() / (1 - s).sum()
+        return of_hints - price * (1 - s), price
+
+    def loss(outputs: Array) -> tuple[Array, Array]:
+        outputs = within_budget(outputs)
+        return np.logaddexp(0, outputs) - np.logaddexp(0, outputs + log_true), slopes(outputs)[0]
+
+    weights = _train(design, loss, decay)
+    outputs = design["rows"] @ weights
+    weights[-1] += within_budget(outputs)[0] - outputs[0]
+    return _head(design, weights) | {"lambda": slopes(within_budget(outputs))[1]}
+
+
+@method("lc-head", "heads", "DeVries & Taylor 2018")
+def lc_head(budget: Positive = 0.3, decay: Positive = 0.25) -> Score:
+    """1 - s, for the head of `bce-head` trained on -log(s p_y + 1 - s) - lambda log s
+
+    lambda is solved for, so that the mean of -log s on val is `budget`. The original also trains
+    the backbone.
+    """
+    head = _fit_lc(_DESIGN, _VAL_LOG_TRUE, decay, budget)
+    return Score(_doubt(head), shown={"lambda": head["lambda"]})
+
+
+@step
+def _fit_exposed(
+    features: Array, labels: Array, outliers: Array, classes: int, weight: float, decay: float
+) -> dict[str, Any]:
+    size = 8 * (features.size + outliers.size)
+    require_memory(2 * size, "retraining the last layer", "Use fewer training rows.")
+    fit = standardiser(features)
+
+    def designed(rows: Array) -> Array:
+        return np.column_stack([(rows - fit["mean"]) / fit["scale"], np.ones(len(rows))])
+
+    # Blocks of rows, their labels (None for outliers), and the weight of each row in the loss.
+    parts: list[tuple[Array, Array | None, float]] = [
+        *((designed(features[b]), labels[b], 1 / len(labels)) for b in blocks(len(labels), 4096)),
+        *(
+            (designed(outliers[b]), None, weight / len(outliers))
+            for b in blocks(len(outliers), 4096)
+        ),
+    ]
+
+    def objective(flat: Array) -> tuple[float, Array]:
+        def of_part(part: tuple[Array, Array | None, float]) -> Array:
+            rows, truth, share = part
+            found = softmax(rows @ flat.reshape(-1, classes))
+            slopes = found.probs()
+            if truth is None:
+                slopes -= 1 / classes
+            else:
+                slopes[np.arange(len(rows)), truth] -= 1
+            aimed = found.shifted.mean(axis=1) if truth is None else pick(found.shifted, truth)
+            return np.asarray(
+                share * np.r_[(np.log1p(found.rest) - aimed).sum(), (rows.T @ slopes).ravel()]
+            )
+
+        sums = np.sum(list(parallel_map(of_part, parts, len(parts))), axis=0)
+        return sums[0] + decay * flat @ flat / 2, sums[1:] + decay * flat
+
+    layer = minimise(objective, np.zeros((features.shape[1] + 1) * classes)).reshape(-1, classes)
+    scaled = layer[:-1] / fit["scale"][:, None]
+    return {"weight": scaled, "bias": layer[-1] - fit["mean"] @ scaled}
+
+
+@method("oe-head", "heads", "Hendrycks et al. 2019")
+def oe_head(weight: Positive = 0.5, decay: Positive = 0.001) -> Score:
+    """1 - max p of a last layer retrained with outlier exposure
+
+    It minimises the mean cross-entropy on train, plus `weight` times that of `outliers` against
+    the uniform distribution, plus `decay` times half the squared weights on standardised features.
+    """
+    outliers = collect("outliers", FEATURES)
+    layer = _fit_exposed(TRAIN_FEATURES, TRAIN_LABELS, outliers, CLASS_COUNT, weight, decay)
+    logits = FEATURES @ layer["weight"] + layer["bias"]
+    retrained = terms.softmax_of(logits)
+    return Score(terms.error(retrained), terms.argmax(logits), retrained)

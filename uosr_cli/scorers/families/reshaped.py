@@ -1,0 +1,150 @@
+"""Methods that clip, prune or rescale the features, and then take the energy."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from uosr_cli.engine.graph import Node, step
+from uosr_cli.errors import Unavailable
+from uosr_cli.numerics.arrays import Array, blocks
+from uosr_cli.numerics.resources import require_memory
+from uosr_cli.scorers import terms
+from uosr_cli.scorers.bank import TRAIN_FEATURES
+from uosr_cli.scorers.definition import Score, method
+from uosr_cli.scorers.last_layer import HEAD
+from uosr_cli.scorers.moments import train_mean
+from uosr_cli.scorers.parameters import Percentile
+from uosr_cli.scorers.terms import FEATURES, TRUE_LOGITS
+
+_transposed = step(np.transpose)
+
+
+def _energy(features: Node, weight: Node = HEAD["weight"]) -> Node:
+    return -terms.log_sum_exp(features @ _transposed(weight) + HEAD["bias"])
+
+
+@step
+def _pooled_percentile(features: Array, percentile: float) -> float:
+    require_memory(features.nbytes, "a percentile of the training features", "Use fewer rows.")
+    position = (features.size - 1) * percentile / 100
+    below = int(position)
+    # np.percentile partitions at two places, which is many times slower than at one.
+    parted = np.partition(features, below, axis=None)
+    low = float(parted[below])
+    return low + (position - below) * (float(parted[below + 1 :].min(initial=parted[-1])) - low)
+
+
+@method("react", "reshaped", "Sun et al. 2021")
+def react(percentile: Percentile = 90) -> Score:
+    """-LSE(W min(h, t) + b), with t a percentile of all training activations"""
+    limit = _pooled_percentile(TRAIN_FEATURES, percentile)
+    return Score(_energy(step(np.minimum)(FEATURES, limit)), shown={"limit": limit})
+
+
+@step
+def _bounds(features: Array, low: float, high: float) -> Array:
+    columns = (np.sort(features[:, span].T.copy()) for span in blocks(features.shape[1], 16))
+    positions = np.array([low, high]) / 100 * (len(features) - 1)
+    below, above = np.floor(positions).astype(int), np.ceil(positions).astype(int)
+    share = positions - below
+    return np.concatenate([c[:, below] * (1 - share) + c[:, above] * share for c in columns]).T
+
+
+@step
+def _ordered(low: float, high: float) -> float:
+    if low >= high:
+        raise Unavailable(f"low ({low:g}) must be below percentile ({high:g}). Change one.")
+    return low
+
+
+@method("vra", "reshaped", "Xu et al. 2023")
+def vra(percentile: Percentile = 99, low: Percentile | None = None, pooled: bool = False) -> Score:
+    """-LSE(W clip(h) + b), clipping each feature to its `low` and `percentile` in train
+
+    By default `low` is 100 - percentile. `pooled` takes both over all features, as OpenOOD does.
+    """
+    lower = _ordered(100 - percentile if low is None else low, percentile)
+    if pooled:
+        limits = [_pooled_percentile(TRAIN_FEATURES, each) for each in (lower, percentile)]
+    else:
+        limits = [_bounds(TRAIN_FEATURES, lower, percentile)[side] for side in (0, 1)]
+    return Score(_energy(step(np.clip)(FEATURES, *limits)), shown={"low": lower})
+
+
+def _kept_count(width: int, percentile: float) -> int:
+    if (kept := width - round(width * percentile / 100)) < 1:
+        raise Unavailable(f"percentile={percentile:g} keeps none of {width} features. Lower it.")
+    return kept
+
+
+@step
+def _non_negative(features: Array) -> Array:
+    if features.min() < 0:
+        raise Unavailable(
+            "it presumes non-negative features, as after a ReLU, and these are signed. "
+            "Use react or lts."
+        )
+    return features
+
+
+@step
+def _sum_ratio(features: Array, percentile: float) -> Array:
+    """The sum of a row over that of its largest entries, as a column; 1 for a row of zeros."""
+    kept = _kept_count(features.shape[1], percentile)
+    largest = np.partition(features, -kept)[:, -kept:].sum(axis=1, dtype=np.float64)
+    return np.where(largest > 0, features.sum(axis=1, dtype=np.float64) / largest, 1)[:, None]
+
+
+@step
+def _pruned(features: Array, percentile: float, binary: bool) -> Array:
+    kept = _kept_count(features.shape[1], percentile)
+    places = np.argpartition(features, -kept)[:, -kept:]
+    even_share = features.sum(axis=1, keepdims=True, dtype=np.float64) / kept
+    values = even_share if binary else np.take_along_axis(features, places, axis=1)
+    pruned = np.zeros(features.shape)
+    np.put_along_axis(pruned, places, values, axis=1)
+    return pruned
+
+
+def _gain(percentile: float) -> Node:
+    return step(np.exp)(_sum_ratio(_non_negative(FEATURES), percentile))
+
+
+@method("ash", "reshaped", "Djurisic et al. 2023")
+def ash(variant: Literal["p", "b", "s"] = "s", percentile: Percentile = 90) -> Node:
+    """-LSE(W h' + b), where h' zeroes the entries of h below the percentile
+
+    Variant p keeps the rest, b gives each an equal share of the row's sum, and s multiplies them
+    by exp(r), with r the row's sum over theirs. The features must not be negative.
+    """
+    pruned = _pruned(_non_negative(FEATURES), percentile, variant == "b")
+    return _energy(pruned * _gain(percentile) if variant == "s" else pruned)
+
+
+@method("scale", "reshaped", "Xu et al. 2024")
+def scale(percentile: Percentile = 85) -> Node:
+    """-LSE(W h exp(r) + b), with r as in `ash`"""
+    return _energy(FEATURES * _gain(percentile))
+
+
+@step
+def _sparse_weight(weight: Array, mean: Array, percentile: float) -> Any:
+    contributions = weight * mean
+    kept = contributions > np.percentile(contributions, percentile)
+    if not kept.any():
+        raise Unavailable(f"percentile={percentile:g} keeps no weight. Lower it.")
+    return weight * kept
+
+
+@method("dice", "reshaped", "Sun & Li 2022")
+def dice(percentile: Percentile = 90) -> Node:
+    """-LSE(W' h + b), keeping the weights whose W_kj * mean h_j is above the percentile"""
+    return _energy(FEATURES, _sparse_weight(HEAD["weight"], train_mean(FEATURES), percentile))
+
+
+@method("lts", "reshaped", "Djurisic et al. 2025")
+def lts(percentile: Percentile = 95) -> Node:
+    """-LSE(z r^2), with r as in `ash`, taken on max(h, 0)"""
+    return -terms.log_sum_exp(
+        TRUE_LOGITS * _sum_ratio(terms.at_least(FEATURES, 0), percentile) ** 2
+    )

@@ -1,0 +1,149 @@
+"""Methods for several passes per row, and the score rules of specially trained models."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+
+from uosr_cli.engine.graph import Node, column, either, step
+from uosr_cli.errors import Unavailable
+from uosr_cli.numerics.arrays import Array, pick
+from uosr_cli.numerics.softmax import Softmax, log_mean_softmax, softmax
+from uosr_cli.scorers import terms
+from uosr_cli.scorers.definition import Score, method
+from uosr_cli.scorers.parameters import Count, Positive
+from uosr_cli.scorers.terms import LABEL, LOGITS, TRUE_LOGITS
+
+SPECIAL = "it is the rule of a specially trained model"
+PASSES = column("passes")
+_LOG_MEAN = step(log_mean_softmax)(PASSES)
+_MEAN = terms.softmax_of(_LOG_MEAN)
+_EVIDENCE: dict[str, Callable[[Array], Any]] = {
+    "exp": lambda z: np.exp(np.clip(z, -10, 10)),
+    "relu": lambda z: np.maximum(z, 0),
+    "softplus": lambda z: np.logaddexp(0, z),
+}
+
+
+def _of_the_ensemble(uncertainty: Node) -> Score:
+    return Score(uncertainty, prediction=terms.argmax(_LOG_MEAN))
+
+
+@method("ensemble", "special", "Lakshminarayanan et al. 2017; Gal & Ghahramani 2016")
+def ensemble() -> Score:
+    """1 - max of the mean p over the passes
+
+    The passes may be ensemble members, MC dropout samples or draws from a Bayesian network.
+    """
+    return _of_the_ensemble(terms.error(_MEAN))._replace(softmax=_MEAN)
+
+
+@method("predictive-entropy", "special", "Gal & Ghahramani 2016")
+def predictive_entropy() -> Score:
+    """The entropy of the mean p over the passes"""
+    return _of_the_ensemble(terms.entropy_of(_MEAN))
+
+
+@step
+def _mean_entropy(passes: Array) -> Any:
+    return (
+        softmax(passes.reshape(-1, passes.shape[2])).entropy().reshape(len(passes), -1).mean(axis=1)
+    )
+
+
+@method("expected-entropy", "special", "as in FD-Shifts")
+def expected_entropy() -> Score:
+    """The mean over the passes of the entropy of p"""
+    return _of_the_ensemble(_mean_entropy(PASSES))
+
+
+@method("bald", "special", "Houlsby et al. 2011")
+def bald() -> Score:
+    """`predictive-entropy` less `expected-entropy`, and at least 0"""
+    return _of_the_ensemble(terms.at_least(terms.entropy_of(_MEAN) - _mean_entropy(PASSES), 0))
+
+
+@step
+def _disagreement(passes: Array) -> Any:
+    if passes.shape[1] != 2:
+        raise Unavailable(
+            f"it compares two heads, and there are {passes.shape[1]} passes. Use bald."
+        )
+    return np.abs(softmax(passes[:, 0]).probs() - softmax(passes[:, 1]).probs()).sum(axis=1)
+
+
+@method("discrepancy", "special", "Yu & Aizawa 2019")
+def discrepancy() -> Score:
+    """|p1 - p2|_1 of two heads, stored as two passes"""
+    return _of_the_ensemble(_disagreement(PASSES))
+
+
+@step
+def _vacuity(logits: Array, evidence: str) -> Any:
+    return 1 / (_EVIDENCE[evidence](logits.astype(np.float64)) + 1).mean(axis=1)
+
+
+@method("vacuity", "special", "Bao et al. 2021 (DEAR); Sensoy et al. 2018", SPECIAL)
+def vacuity(evidence: Literal["exp", "relu", "softplus"] = "exp") -> Node:
+    """C / sum(e + 1), with e = exp(clip(z, -10, 10)), relu(z) or softplus(z)
+
+    `evidence` must be the function that the model was trained with.
+    """
+    return _vacuity(TRUE_LOGITS, evidence)
+
+
+@step
+def _with_placeholder(logits: Array, dummies: int, bias: float, labels: Array | None) -> Array:
+    """The real classes' logits, and then the largest of the last `dummies`."""
+    classes = logits.shape[1] - dummies
+    if classes < 1:
+        raise Unavailable(f"{dummies} dummies leave none of {logits.shape[1]} logits. Use fewer.")
+    if labels is not None and labels.max() >= classes:
+        raise Unavailable(
+            f"some known rows are labelled as one of the last {dummies} outputs, which this method "
+            "reads as no class. Label unknown rows -1, or flag them in is_ood."
+        )
+    placeholder = logits[:, classes:].max(axis=1).astype(np.float64) + bias
+    return np.column_stack([logits[:, :classes], placeholder])
+
+
+@step
+def _last_probability(softmax: Softmax, subtract_top: bool) -> Any:
+    last = np.full(len(softmax.top), softmax.shifted.shape[1] - 1)
+    chance = np.exp(pick(softmax.shifted, last)) * softmax.confidence()
+    return chance - softmax.probs()[:, :-1].max(axis=1) if subtract_top else chance
+
+
+@step
+def _best_real_class(logits: Array) -> Any:
+    return logits[:, :-1].argmax(axis=1)
+
+
+def _placeholder_score(dummies: int, bias: float, temperature: float, subtract_top: bool) -> Score:
+    logits = _with_placeholder(LOGITS, dummies, bias, either(LABEL, None))
+    chance = _last_probability(terms.softmax_of(logits, temperature), subtract_top)
+    return Score(chance, prediction=_best_real_class(logits))
+
+
+@method("abstain", "special", "Thulasidasan et al. 2021 (EB)", SPECIAL)
+def abstain() -> Score:
+    """The last entry of p, for a model whose last logit is an abstain class"""
+    return _placeholder_score(1, 0.0, 1.0, subtract_top=False)
+
+
+@method("proser", "special", "Zhou et al. 2021", SPECIAL)
+def proser(
+    dummies: Count = 1, temperature: Positive = 1024, bias: float = 0, subtract_top: bool = False
+) -> Score:
+    """The last entry of softmax([z, max dummy logit + bias] / temperature)
+
+    The last `dummies` logits are the dummies. `subtract_top` takes off the largest real class's
+    probability, as the authors' code does.
+    """
+    return _placeholder_score(dummies, bias, temperature, subtract_top)
+
+
+@method("reciprocal", "special", "Chen et al. 2020 (RPL), 2021 (ARPL)", SPECIAL)
+def reciprocal() -> Node:
+    """-max d, where the logits are the distances d to the reciprocal points"""
+    return -terms.row_max(TRUE_LOGITS)
