@@ -1,9 +1,15 @@
 """Real model outputs against values that were computed elsewhere."""
 
+import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from helpers import SHARED, expected, needs_shared
 
 import uosr_cli as uosr
+from uosr_cli.metrics.judged import Judged
+from uosr_cli.metrics.open_set import threshold_metrics
+from uosr_cli.metrics.ranking import row_kinds
+from uosr_cli.numerics.weibull import fit_tail, hazard
 
 pytestmark = needs_shared
 DATA = SHARED / "data"
@@ -52,3 +58,55 @@ def test_pytorch_ood(name):
     assert len(results) == 15
     for result in results:
         assert_matches(result, rows[result.method], truth["tolerance"])
+
+
+def test_libmr():
+    truth = expected("libmr")
+    for case in truth["cases"]:
+        tail = fit_tail(case["data"], case["tail_size"], case["sign"], case["translation"])
+        assert tail.anchor == case["anchor"]
+        assert tail.shape == pytest.approx(case["shape"], rel=1e-4)
+        assert case["translation"] * np.exp(tail.log_scale) == pytest.approx(
+            case["scale"], rel=1e-5
+        )
+        survival = np.exp(-hazard(np.array(case["queries"]), tail))
+        found = survival if case["fit"] == "inclusion" else 1 - survival
+        assert found == pytest.approx(case["w_scores"], abs=1e-5)
+
+
+@pytest.mark.parametrize("split", range(3))
+def test_libsvm_openset(split):
+    truth, table = expected("letter"), pq.read_table(DATA / "letter" / "letter.parquet")
+    features = np.array(table["features"].to_pylist()) / 7.5 - 1
+    letters, setting = np.array(table["label"].to_pylist()), truth["splits"][split]
+    known = np.isin(letters, list(setting["known"]))
+    train = known & (np.arange(20_000) < 16_000)
+    run = {
+        "train": {"features": features[train], "label": letters[train]},
+        "test": {"features": features[16_000:]},
+    }
+    specs = {("one_vs_set_exhaustive", None): "one-vs-set:C=2"}
+    for shift in (1, 10_000):
+        specs |= {
+            (f"{m}_svm", shift): f"{m}-svm:C=2,gamma=2,translation={shift}" for m in ("pi", "w")
+        }
+        specs["pi_osvm", shift] = f"pi-osvm:gamma=2,translation={shift}"
+    scores, checked = uosr.score(run, list(specs.values())), 0
+    for row in truth["results"]:
+        if row["split"] != split or not (spec := specs.get((row["method"], row["translation"]))):
+            continue
+        present = setting["known"] + setting["unknown_order"][: row["unknown_classes"]]
+        rows = np.isin(letters[16_000:], list(present))
+        right = np.array(scores.table[f"prediction_{spec}"].to_pylist()) == letters[16_000:]
+        kinds, u = row_kinds(~known[16_000:], right)[rows], scores.uncertainty[spec][rows]
+        found = threshold_metrics(kinds, u < (1 - row["threshold"] if row["translation"] else 0))
+        checked += 1
+        if row["translation"] is None:  # a level to reach
+            assert found["f_measure"] >= row["f_measure"]
+            continue
+        allowed = truth["tolerance"][row["method"]]
+        assert found["f_measure"] == pytest.approx(row["f_measure"], abs=allowed["f_measure"]), row
+        assert found["open_set_accuracy"] == pytest.approx(row["accuracy"], abs=allowed["accuracy"])
+        auroc = Judged(u, kinds).metrics().get("auroc_osr")
+        assert auroc == pytest.approx(row["auroc"], abs=allowed["auroc"])
+    assert checked == 21

@@ -19,17 +19,24 @@ if TYPE_CHECKING:
     from uosr_cli.data.writer import Writer as Writer
     from uosr_cli.numerics.parallel import working as working
     from uosr_cli.render.formats import as_text as as_text
+    from uosr_cli.workflows.adapt import adapt as adapt
     from uosr_cli.workflows.calibrate import calibrate as calibrate
     from uosr_cli.workflows.evaluate import evaluate as evaluate
     from uosr_cli.workflows.fewshot import fewshot as fewshot
     from uosr_cli.workflows.inspect import inspect as inspect
     from uosr_cli.workflows.methods import methods as methods
+    from uosr_cli.workflows.openness import openness as openness
+    from uosr_cli.workflows.openworld import openworld as openworld
     from uosr_cli.workflows.report import Report as Report
     from uosr_cli.workflows.report import Result as Result
     from uosr_cli.workflows.score import Scores as Scores
     from uosr_cli.workflows.score import score as score
 
 __version__ = VERSION
+_WORKFLOWS = (
+    *("score", "evaluate", "fewshot", "calibrate", "inspect", "methods"),
+    *("openness", "openworld", "adapt"),
+)
 _HOMES = {
     "Run": "data.run",
     "Writer": "data.writer",
@@ -38,10 +45,7 @@ _HOMES = {
     "Report": "workflows.report",
     "Result": "workflows.report",
     "Scores": "workflows.score",
-    **{
-        name: f"workflows.{name}"
-        for name in ("calibrate", "evaluate", "fewshot", "inspect", "methods", "score")
-    },
+    **{name: f"workflows.{name}" for name in _WORKFLOWS},
 }
 
 if not TYPE_CHECKING:

@@ -38,6 +38,7 @@ def score(
         ),
     ] = None,
     format: FormatOption = None,
+    seed: Seed = 0,
     splits: Splits,
     reading: Reading,
 ) -> None:
@@ -52,7 +53,7 @@ def score(
     if target is not None:
         check_target(target, opened.paths)
         table_writer(target)
-    scores = uosr.score(opened, methods or ())
+    scores = uosr.score(opened, methods or (), seed=seed)
     tell_remarks(scores.skipped, scores.notes)
     if target is None:
         show_rows([scores.table], format, ("id", "label", "prediction", "is_ood", "uncertainty"))
@@ -70,6 +71,7 @@ def evaluate(
     ] = None,
     *,
     methods: Methods = None,
+    seed: Seed = 0,
     metrics: MetricOption = None,
     output: Output,
     splits: Splits,
@@ -82,7 +84,7 @@ def evaluate(
         raise InputError("--test would replace every input. Give it with one run at most.")
     runs = [splits.open(source, reading, **ready_made.keywords()) for source in inputs]
     output.check([path for run in runs for path in run.paths], metrics)
-    output.show(uosr.evaluate(runs, methods or ()), metrics)
+    output.show(uosr.evaluate(runs, methods or (), seed=seed), metrics)
 
 
 def fewshot(

@@ -86,6 +86,13 @@ def ledoit_wolf(gram: Array, fourth_moment: float, count: int, width: int) -> fl
     return float(np.clip((fourth_moment - squares) / count / spread, 0, 1)) if spread > 0 else 0.0
 
 
+def oracle_shrinkage(covariance: Array, count: int) -> float:
+    """The OAS shrinkage of Chen et al. 2010, which needs only the covariance."""
+    squares, level = np.mean(covariance**2), np.trace(covariance) / len(covariance)
+    spread = (count + 1) * (squares - level**2 / len(covariance))
+    return float(min((squares + level**2) / spread, 1)) if spread > 0 else 1.0
+
+
 def shrunk_gaussian(rows: Array) -> dict[str, Any]:
     """One Ledoit-Wolf Gaussian, for `gaussian_distances`.
 

@@ -4,7 +4,7 @@ Each thread holds BLAS to one core, so that the work between products is paralle
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
@@ -85,3 +85,12 @@ def parallel_map(
                 yield finish_one()
         while pending:
             yield finish_one()
+
+
+def in_turn(items: Sequence[Item], task: str) -> Iterator[Item]:
+    """The items one by one, with progress, for steps that are parallel inside."""
+    report = _reporter.get() or (lambda *_: None)
+    for done, item in enumerate(items):
+        report(task, done, len(items))
+        yield item
+    report(task, len(items), len(items))

@@ -18,6 +18,7 @@ from uosr_cli.workflows.report import Report, plain, unique
 # The module and function that lay out each command's results; loaded only for that command.
 _LAYOUTS = {
     **dict.fromkeys(("evaluate", "fewshot", "calibrate"), "result_grids.result_grids"),
+    **{name: f"protocol_grids.{name}_grids" for name in ("openness", "openworld", "adapt")},
     "inspect": "inspection_grids.inspection_grids",
     "methods": "method_grids.method_grids",
 }

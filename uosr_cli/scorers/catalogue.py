@@ -5,10 +5,12 @@ import pkgutil
 from collections.abc import Iterable
 from functools import cache
 
+from uosr_cli.engine.graph import Node, Planner
 from uosr_cli.errors import InputError
 from uosr_cli.scorers import families
 from uosr_cli.scorers.definition import GROUPS, REGISTRY, Method, Spec
 from uosr_cli.scorers.parameters import show
+from uosr_cli.vocabulary import JUDGED
 
 ALL = "all"
 DEFAULT_METHODS = ("msp", "energy", "entropy", "knn", "sirc", "fs-knns")
@@ -16,6 +18,9 @@ DEFAULT_METHODS = ("msp", "energy", "entropy", "knn", "sirc", "fs-knns")
 FEW_SHOT_METHODS = (
     *("msp", "knn", "fs-knn", "ssd", "fs-knn-sum", "fs-knn-product", "fs-sirc", "fs-knns"),
 )
+OPENNESS_METHODS = ("pi-svm", "w-svm", "nn-cap", "nno")
+OPEN_WORLD_METHODS = ("nno", "ncm")
+ADAPT_METHODS = ("w-svm",)
 
 
 @cache
@@ -28,6 +33,21 @@ def catalogue() -> dict[str, Method]:
         return list(GROUPS).index(method.group), method.build.__module__, code.co_firstlineno
 
     return {method.name: method for method in sorted(REGISTRY.values(), key=place)}
+
+
+@cache
+def classifier_names() -> list[str]:
+    """The methods that can classify from features and labels alone."""
+    planner = Planner(lambda _: False)
+
+    def qualifies(prediction: Node | None) -> bool:
+        settled = planner.settle(prediction)
+        needs = {need for need in planner.needs(settled) if need[0]} if settled else None
+        return needs == {(JUDGED, "features"), ("train", "features"), ("train", "label")}
+
+    return [
+        name for name, method in catalogue().items() if qualifies(method.spec().score().prediction)
+    ]
 
 
 def _hint(word: str, choices: Iterable[str]) -> str:

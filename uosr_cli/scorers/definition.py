@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from enum import Enum, auto
 from typing import Any, NamedTuple, TypeVar
 
 from uosr_cli.engine.graph import Node
@@ -20,6 +21,14 @@ GROUPS = {
 }
 
 
+class Rule(Enum):
+    """When a classifier's own paper accepts a row."""
+
+    PROBABILITY = auto()  # when 1 - uncertainty exceeds a chosen probability
+    NEGATIVE = auto()  # when the uncertainty is below 0
+    NEVER = auto()  # it never rejects
+
+
 class Score(NamedTuple):
     """A method's result, where there is more to it than the uncertainty."""
 
@@ -27,6 +36,7 @@ class Score(NamedTuple):
     prediction: Node | None = None  # its own, in place of the model's
     softmax: Node | None = None  # its class probabilities, for ECE, NLL and Brier
     shown: Mapping[str, Node] = {}  # fitted values to report
+    rule: Rule | None = None
 
 
 class Method(NamedTuple):

@@ -10,6 +10,9 @@ from uosr_cli.numerics.arrays import Array, group_sums, row_dots
 from uosr_cli.numerics.covariance import scatter
 from uosr_cli.scorers.terms import CLASS_COUNT, LABEL
 
+# A method that reads its class means through this slot can learn more classes without refitting.
+CLASS_MEANS_SLOT = "class means"
+
 
 @step
 def _sums(rows: Array) -> dict[str, Any]:

@@ -15,6 +15,7 @@ LOGITS = either(TRUE_LOGITS, column("log_probs"))
 FEATURES = column("features")
 LABEL = column("label")
 PREDICTION = column("prediction")
+SEED = given("seed")
 CLASS_NAMES = given("classes")
 CLASS_COUNT = step(len)(CLASS_NAMES)
 

@@ -18,9 +18,9 @@ from uosr_cli.workflows.requests import Request, requests_for
 from uosr_cli.workflows.scoring import Scoring
 
 
-def evaluate_requests(run: Run, requests: Sequence[Request]) -> Report[Result]:
+def evaluate_requests(run: Run, requests: Sequence[Request], seed: int = 0) -> Report[Result]:
     rows = labelled_rows(run)
-    scoring = Scoring(run)
+    scoring = Scoring(run, seed=seed)
     jobs = [scoring.plan(request) for request in requests]
     scoring.compute()
     done = [(r.label, scored) for r, job in zip(requests, jobs) if (scored := scoring.scored(job))]
@@ -51,11 +51,16 @@ def _merged(
 
 
 def evaluate(
-    inputs: Run | TableLike | list[Run | TableLike] = ".", methods: Sequence[str] = ()
+    inputs: Run | TableLike | list[Run | TableLike] = ".",
+    methods: Sequence[str] = (),
+    *,
+    seed: int = 0,
 ) -> Report[Result]:
     """Every metric for each method and unknown set. A list of inputs gives one report."""
     runs = [as_run(each) for each in (inputs if isinstance(inputs, list) else [inputs])]
-    reports = [evaluate_requests(run, requests_for(run, methods, DEFAULT_METHODS)) for run in runs]
+    reports = [
+        evaluate_requests(run, requests_for(run, methods, DEFAULT_METHODS), seed) for run in runs
+    ]
     results = [result for report in reports for result in report.results]
-    signed = signature("evaluate", [run.name for run in runs], **runs[0].settings)
+    signed = signature("evaluate", [run.name for run in runs], seed=seed, **runs[0].settings)
     return Report("evaluate", signed, results, *_merged(runs, reports))

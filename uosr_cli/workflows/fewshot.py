@@ -89,7 +89,7 @@ def fewshot(
             draws[count] = [values.node(rows) for rows in drawn]
     sets = row_sets(run.rows(JUDGED))
     among = {ood: values.node(mask) if scaling == "minmax" else None for ood, mask in sets.items()}
-    scoring = Scoring(run, values)
+    scoring = Scoring(run, values, seed)
     jobs = {
         (count, ood, index): [scoring.plan(request, episode_slots(e, among[ood])) for e in drawn]
         for count, drawn in draws.items()

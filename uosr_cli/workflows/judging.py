@@ -61,8 +61,7 @@ def row_sets(rows: Split) -> dict[str | None, Array]:
 
 
 def judge(rows: Split, scored: Scored, mask: Array) -> Judged:
-    assert scored.prediction is not None
-    kinds = row_kinds(rows.unknown, scored.prediction == rows.labels)
+    kinds = row_kinds(rows.unknown, scored.is_right(rows.labels))
     probability = scored.probability if rows.classes.aligned else None
     judged = Judged(scored.uncertainty, kinds, probability)
     return judged if mask.all() else judged.take(mask)

@@ -31,7 +31,7 @@ def _in_words(needs: list[Need]) -> list[str]:
     columns: dict[str | None, list[str]] = {JUDGED: []}
     for split, name in needs:
         has_outputs = any((split, other) in needs for other in ("logits", "log_probs"))
-        implied = name == "classes" or (name == "prediction" and has_outputs)
+        implied = name in ("classes", "seed") or (name == "prediction" and has_outputs)
         if not implied and not (name == "log_probs" and (split, "logits") in needs):
             columns.setdefault(split, []).append(str(_COLUMN_WORDS.get(name, name)))
     return [

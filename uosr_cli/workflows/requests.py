@@ -1,7 +1,7 @@
 """From `-m` and ready-made score columns to the list of scores to compute."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,9 @@ class Request(NamedTuple):
     score: Score
     spec: Spec | None = None  # None for a ready-made column
     probability: Node | None = None
+
+    def spec_text(self, fitted: Mapping[str, Any] | None = None) -> str:
+        return self.spec.text(fitted) if self.spec else self.label
 
 
 @step

@@ -78,10 +78,10 @@ def _table(rows: Split, model: Array | None, scored: Mapping[str, Scored]) -> pa
     return pa.Table.from_arrays(list(columns.values()), list(columns))
 
 
-def score(run: Run | TableLike = ".", methods: Sequence[str] = ()) -> Scores:
+def score(run: Run | TableLike = ".", methods: Sequence[str] = (), *, seed: int = 0) -> Scores:
     """Score the test rows and every unknown set, in that order. Labels are optional."""
     run = as_run(run)
-    rows, scoring = run.rows(JUDGED), Scoring(run)
+    rows, scoring = run.rows(JUDGED), Scoring(run, seed=seed)
     requests = requests_for(run, methods, DEFAULT_METHODS)
     jobs = [scoring.plan(request, needs_prediction=False) for request in requests]
     model = scoring.plan_model_prediction()

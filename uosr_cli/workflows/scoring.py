@@ -12,7 +12,7 @@ from uosr_cli.engine.session import Session
 from uosr_cli.errors import InputError, Unavailable
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.scorers.references import Slots
-from uosr_cli.scorers.terms import PREDICTION
+from uosr_cli.scorers.terms import PREDICTION, SEED
 from uosr_cli.vocabulary import JUDGED, Need
 from uosr_cli.workflows.report import Skipped, unique
 from uosr_cli.workflows.requests import Request
@@ -39,13 +39,16 @@ class Scored(NamedTuple):
     probability: Array | None
     fitted: dict[str, Any]
 
+    def is_right(self, labels: Array) -> Array:
+        return np.asarray(self.prediction == labels)
+
 
 class Scoring:
     """Call `plan` for every request, then `compute` once, then `scored` for each job."""
 
-    def __init__(self, run: Run, given: Mapping[Node, Any] | None = None) -> None:
+    def __init__(self, run: Run, given: Mapping[Node, Any] | None = None, seed: int = 0) -> None:
         self.run = run
-        self.session = Session(run, given)
+        self.session = Session(run, {SEED: seed, **(given or {})})
         self.skipped: list[Skipped] = []
         self.needs: dict[Need, None] = {}
         self._lacks = cache(run.lacks)
@@ -96,7 +99,7 @@ class Scoring:
         self._extra_roots.append(collect(JUDGED, PREDICTION))
         return self._extra_roots[-1]
 
-    def compute(self) -> None:
+    def compute(self, allow_none: bool = False) -> None:
         self.run.check_widths(self.needs)
         roots = unique([*(root for job in self._jobs for root in job.roots()), *self._extra_roots])
         named = {root for job in self._jobs if job.request.named for root in job.roots()}
@@ -109,7 +112,7 @@ class Scoring:
         for job in sorted(self._jobs, key=lambda job: not job.request.named):
             if failure := self._failure(job):
                 self._give_up(job.request, failure)
-        if not any(self._failure(job) is None for job in self._jobs):
+        if not allow_none and not any(self._failure(job) is None for job in self._jobs):
             raise InputError(f"no method can run: {self.skipped[0].reason}.")
         if compares and (differing := int(np.count_nonzero(values[model] != values[argmax]))):
             self._notes.append(
@@ -137,9 +140,8 @@ class Scoring:
             return None
         values = self.session.values
         fitted = {name: np.asarray(values[node]).tolist() for name, node in job.shown.items()}
-        request = job.request
         return Scored(
-            request.spec.text(fitted) if request.spec else request.label,
+            job.request.spec_text(fitted),
             values[job.uncertainty].astype(np.float64, copy=False),
             self.value(job.prediction),
             self.value(job.probability),

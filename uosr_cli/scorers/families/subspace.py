@@ -85,7 +85,8 @@ def vim(dim: Count | None = None) -> Score:
 
     `dim` is that of `residual`, and must be below the training rank.
     """
-    length, _, _, shown = residual_norm(dim, below_rank=True)
+    base = residual_norm(dim, below_rank=True)
+    length, shown = base.uncertainty, base.shown
     alpha = _virtual_logit_scale(train_mean(terms.row_max(TRUE_LOGITS)), train_mean(length))
     return Score(alpha * length - LOG_SUM_EXP, shown={**shown, "alpha": alpha})
 

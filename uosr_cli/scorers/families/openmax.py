@@ -1,0 +1,102 @@
+"""OpenMax: logits revised by how far a row lies from each class's mean logits."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from uosr_cli.engine.graph import collect, step
+from uosr_cli.numerics.arrays import TINY, Array, pick, row_norms, sigmoid
+from uosr_cli.numerics.covariance import squared_distances
+from uosr_cli.numerics.softmax import softmax
+from uosr_cli.numerics.weibull import fit_tail, hazard
+from uosr_cli.scorers import terms
+from uosr_cli.scorers.bank import TRAIN_LABELS
+from uosr_cli.scorers.classifying import tail_state, unsaturated
+from uosr_cli.scorers.definition import Score, method
+from uosr_cli.scorers.moments import class_means
+from uosr_cli.scorers.parameters import Count, Positive
+from uosr_cli.scorers.terms import CLASS_NAMES, LABEL, TRUE_LOGITS
+
+_CORRECT = step(np.equal)(terms.argmax(TRUE_LOGITS), LABEL)
+
+
+@step
+def _mean_logits(of_correct: dict[str, Any], of_all: dict[str, Any], names: Array) -> Any:
+    none_correct, empty = of_correct["counts"] == 0, of_all["counts"] == 0
+    notes = (
+        terms.about_classes(names, none_correct & ~empty, "no correct rows, so openmax uses all."),
+        terms.about_classes(names, empty, "no training rows, so openmax counts it as unknown."),
+    )
+    means = np.where(none_correct[:, None], of_all["means"], of_correct["means"])
+    return {"means": means, "note": " ".join(filter(None, notes))}
+
+
+@step
+def _distances(logits: Array, means: Array, distance: str) -> Any:
+    logits = logits.astype(np.float64)
+    centre = means.mean(axis=0)
+    euclidean = np.sqrt(squared_distances(logits - centre, means - centre))
+    if distance == "euclidean":
+        return euclidean
+    lengths = np.maximum(np.outer(row_norms(logits), row_norms(means)), TINY)
+    return (euclidean / 200 if distance == "eucos" else 0) + 1 - logits @ means.T / lengths
+
+
+@step
+def _tails(
+    distances: Array, labels: Array, correct: Array, names: Array, size: int, shift: float
+) -> Any:
+    tails = []
+    for label in range(len(names)):
+        own = np.flatnonzero(labels == label)
+        own = own[correct[own]] if correct[own].any() else own
+        tails.append(fit_tail(distances[own], size, 1, shift))
+    return tail_state(tails, names)
+
+
+@step
+def _revised(logits: Array, distances: Array, tails: Array, alpha: int) -> Array:
+    """The known classes' revised logits, and last that of the unknown class."""
+    alpha = min(alpha, logits.shape[1])
+    top = np.argsort(-logits, axis=1, kind="stable")[:, :alpha]
+    outlying = -np.expm1(-hazard(np.take_along_axis(distances, top, 1).ravel(), tails[top.ravel()]))
+    moved = (
+        np.take_along_axis(logits, top, 1)
+        * outlying.reshape(top.shape)
+        * np.arange(alpha, 0, -1)
+        / alpha
+    )
+    revised = np.column_stack([logits, moved.sum(axis=1)])
+    revised[np.arange(len(top))[:, None], top] -= moved
+    return revised
+
+
+@step
+def _verdict(revised: Array, of_unknown: bool) -> dict[str, Array]:
+    best = revised[:, :-1].argmax(axis=1)
+    chosen = np.full(len(best), revised.shape[1] - 1) if of_unknown else best
+    others = np.where(np.arange(revised.shape[1]) == chosen[:, None], -np.inf, revised)
+    log_odds = (pick(revised, chosen) - softmax(others).log_sum_exp()) * (1 if of_unknown else -1)
+    return {"class": best, "uncertainty": unsaturated(sigmoid(log_odds), log_odds)}
+
+
+@method("openmax", "classifiers", "Bendale & Boult 2016")
+def openmax(
+    tail: Count = 20,
+    alpha: Count = 10,
+    translation: Positive = 10000,
+    distance: Literal["eucos", "euclidean", "cosine"] = "eucos",
+    score: Literal["unknown", "known"] = "unknown",
+) -> Score:
+    """The softmax mass of an extra logit, made of what the top `alpha` logits give up
+
+    The logit of rank i gives up the share (alpha + 1 - i) / alpha times a Weibull CDF of the row's
+    distance to that class's mean logits, fitted on the `tail` farthest correct training rows.
+    `eucos` is Euclidean / 200 + cosine distance. `score=known` gives 1 - the top known mass.
+    """
+    means = _mean_logits(class_means(TRUE_LOGITS, _CORRECT), class_means(TRUE_LOGITS), CLASS_NAMES)
+    distances = _distances(TRUE_LOGITS, means["means"], distance)
+    own, correct = collect("train", terms.pick(distances, LABEL)), collect("train", _CORRECT)
+    tails = _tails(own, TRAIN_LABELS, correct, CLASS_NAMES, tail, translation)["tails"]
+    verdict = _verdict(_revised(TRUE_LOGITS, distances, tails, alpha), score == "unknown")
+    return Score(verdict["uncertainty"], verdict["class"])

@@ -1,0 +1,282 @@
+"""Open-set classifiers built on support vector machines. They need features and labels only."""
+
+from typing import Annotated, Any
+
+import numpy as np
+
+from uosr_cli.engine.graph import Node, step
+from uosr_cli.errors import Unavailable
+from uosr_cli.numerics import svm
+from uosr_cli.numerics.arrays import Array, members
+from uosr_cli.numerics.weibull import fit_tail, hazard, shifted
+from uosr_cli.scorers import terms
+from uosr_cli.scorers.classifying import SLOW, tail_state, training_set, unsaturated
+from uosr_cli.scorers.definition import Rule, Score, method
+from uosr_cli.scorers.parameters import Between, Count, Positive, Share
+from uosr_cli.scorers.terms import FEATURES
+
+Chance = Annotated[float, Between(0, 1, open_high=True)]
+
+
+@step
+def _gamma(train: dict[str, Any], gamma: float | None) -> float:
+    if gamma is None and not train["variance"] > 0:
+        raise Unavailable("every training feature has the same value. Give more varied rows.")
+    return gamma or float(1 / (train["rows"].shape[1] * train["variance"]))
+
+
+@step
+def _binary(train: dict[str, Any], cost: float, gamma: float) -> dict[str, Any]:
+    machines, values = svm.one_against_rest(train["rows"], members(train["labels"]), cost, gamma)
+    return {"machines": machines, "values": values}
+
+
+@step
+def _one_class(train: dict[str, Any], nu: float, gamma: float) -> dict[str, Any]:
+    machines, values = svm.one_class(train["rows"], members(train["labels"]), nu, gamma)
+    return {"machines": machines, "values": values}
+
+
+@step
+def _packed(train: dict[str, Any], machines: list[svm.Machine], gamma: float) -> dict[str, Any]:
+    return svm.packed(machines, train["rows"], train["mean"], gamma)
+
+
+def _values(train: Node, fit: Node, gamma: Node) -> Node:
+    return step(svm.decision_values)(FEATURES, _packed(train, fit["machines"], gamma))
+
+
+@step
+def _inclusion_tails(train: dict[str, Any], fit: dict[str, Any], tail: float, shift: float) -> Any:
+    tails = []
+    for column, (group, machine) in enumerate(zip(members(train["labels"]), fit["machines"])):
+        supports = int((machine.weights > 0).sum())
+        size = int(tail * supports) if 3 < int(tail * supports) < len(group) else supports
+        tails.append(fit_tail(fit["values"][group, column], size, -1, shift))
+    return tail_state(tails, train["names"])
+
+
+@step
+def _rest_tails(train: dict[str, Any], fit: dict[str, Any], tail: float, shift: float) -> Any:
+    tails, rivals = [], len(fit["machines"]) - 1
+    for column, (group, machine) in enumerate(zip(members(train["labels"]), fit["machines"])):
+        values, supports = (
+            np.delete(fit["values"][:, column], group),
+            int((machine.weights < 0).sum()),
+        )
+        size = int(tail * supports / rivals)
+        size = size if size < len(values) else supports // rivals
+        tails.append(fit_tail(values, size if size > 3 else supports, 1, shift))
+    return tail_state(tails, train["names"])
+
+
+@step
+def _one_class_tails(train: dict[str, Any], fit: dict[str, Any], tail: float, shift: float) -> Any:
+    tails = []
+    for values, machine in zip(fit["values"], fit["machines"]):
+        size = int(tail * len(machine.support))
+        tails.append(
+            fit_tail(values, size if size < len(values) else len(machine.support), -1, shift)
+        )
+    return tail_state(tails, train["names"])
+
+
+@step
+def _least_surprise(surprise: Array, values: Array, tails: Array) -> Any:
+    """The class of least -log P. Ties go to the smallest z, or if every P is 0 to the largest f."""
+    least = surprise.min(axis=1, keepdims=True)
+    among_tied = np.where(surprise == least, shifted(values, tails), np.inf).argmin(axis=1)
+    return np.where(np.isfinite(least[:, 0]), among_tied, values.argmax(axis=1))
+
+
+@step
+def _complement(surprise: Array) -> Array:
+    return unsaturated(-np.expm1(-surprise), np.log(surprise))
+
+
+def _most_probable(train: Node, surprise: Node, values: Node, tails: Node, gamma: Node) -> Score:
+    best = train["classes"][_least_surprise(surprise, values, tails)]
+    uncertainty = _complement(terms.row_min(surprise))
+    return Score(uncertainty, best, shown={"gamma": gamma}, rule=Rule.PROBABILITY)
+
+
+@method("pi-svm", "classifiers", "Jain, Scheirer & Boult 2014", SLOW)
+def pi_svm(
+    C: Positive = 1,
+    gamma: Positive | None = None,
+    tail: Positive = 1.5,
+    translation: Positive = 1,
+    priors: bool = False,
+    per_class: Count | None = None,
+) -> Score:
+    """1 - max P, with P a Weibull probability of inclusion on each one-against-rest RBF SVM
+
+    The fit takes a class's lowest training scores, `tail` times as many as its support vectors.
+    By default gamma is 1 / (features x their variance). `priors` multiplies P by the class's size
+    over the largest. `per_class` trains on a seeded subsample of each class.
+    """
+    train = training_set(per_class, "all")
+    fit = _binary(train, C, width := _gamma(train, gamma))
+    values, tails = (
+        _values(train, fit, width),
+        _inclusion_tails(train, fit, tail, translation)["tails"],
+    )
+    surprise = step(hazard)(values, tails)
+    surprise = surprise - terms.log(train["priors"]) if priors else surprise
+    return _most_probable(train, surprise, values, tails, width)
+
+
+@method("pi-osvm", "classifiers", "Jain, Scheirer & Boult 2014", SLOW)
+def pi_osvm(
+    gamma: Positive | None = None,
+    nu: Share = 0.5,
+    tail: Positive = 1.5,
+    translation: Positive = 1,
+    per_class: Count | None = None,
+) -> Score:
+    """1 - max P, as in `pi-svm` but on a one-class SVM for each class"""
+    train = training_set(per_class, "class")
+    fit = _one_class(train, nu, width := _gamma(train, gamma))
+    values, tails = (
+        _values(train, fit, width),
+        _one_class_tails(train, fit, tail, translation)["tails"],
+    )
+    return _most_probable(train, step(hazard)(values, tails), values, tails, width)
+
+
+@step
+def _gated(inclusion: Array, rest: Array, one_class: Array, gate: float) -> Any:
+    return np.where(one_class < -np.log(gate), inclusion - np.log(-np.expm1(-rest)), np.inf)
+
+
+@method("w-svm", "classifiers", "Scheirer, Jain & Boult 2014", SLOW)
+def w_svm(
+    C: Positive = 1,
+    gamma: Positive | None = None,
+    nu: Share = 0.5,
+    one_class_gamma: Positive | None = None,
+    gate: Chance = 0.001,
+    tail: Positive = 1.5,
+    translation: Positive = 1,
+    per_class: Count | None = None,
+) -> Score:
+    """1 - max of P(inclusion) * P(not of the rest), over classes whose `pi-osvm` P exceeds `gate`
+
+    It shares the machines of `pi-svm`. By default `one_class_gamma` is gamma.
+    """
+    train = training_set(per_class, "all")
+    width, own_width = _gamma(train, gamma), _gamma(train, one_class_gamma or gamma)
+    binary, single = _binary(train, C, width), _one_class(train, nu, own_width)
+    values, tails = (
+        _values(train, binary, width),
+        _inclusion_tails(train, binary, tail, translation)["tails"],
+    )
+    surprise = _gated(
+        step(hazard)(values, tails),
+        step(hazard)(values, _rest_tails(train, binary, tail, translation)["tails"]),
+        step(hazard)(
+            _values(train, single, own_width),
+            _one_class_tails(train, single, tail, translation)["tails"],
+        ),
+        gate,
+    )
+    return _most_probable(train, surprise, values, tails, width)
+
+
+@step
+def _bounded(train: dict[str, Any], fit: dict[str, Any], cost: float, gamma: float) -> Any:
+    groups = members(train["labels"])
+    machines = svm.with_negative_bias(fit["machines"], train["rows"], groups, cost, gamma)
+    biases = np.array([machine.bias for machine in machines])
+    note = terms.about_classes(train["names"], biases >= 0, "ssvm found no negative bias; raise C.")
+    return {"machines": machines, "largest_bias": biases.max(), "note": note}
+
+
+def _highest(train: Node, values: Node, **shown: Node) -> Score:
+    best = train["classes"][terms.argmax(values)]
+    return Score(-terms.row_max(values), best, shown=shown, rule=Rule.NEGATIVE)
+
+
+@method("ssvm", "classifiers", "Mendes Júnior, Boult, Wainer & Rocha 2021", SLOW)
+def ssvm(C: Positive = 1, gamma: Positive | None = None, per_class: Count | None = None) -> Score:
+    """-max f, over one-against-rest RBF SVMs that are retrained until each has a negative bias
+
+    Far from the data f tends to the bias, so the accepted region, where f > 0, is bounded.
+    """
+    train = training_set(per_class, "all")
+    width = _gamma(train, gamma)
+    fit = _bounded(train, _binary(train, C, width), C, width)
+    return _highest(
+        train, _values(train, fit, width), gamma=width, largest_bias=fit["largest_bias"]
+    )
+
+
+_LEAST_WIDTH = 1e-4
+_SLAB_CANDIDATES = 2000
+
+
+def best_slab(positives: Array, negatives: Array) -> tuple[float, float]:
+    """The pair of positive scores that minimises the open-space risk plus 2 / F1."""
+    positives, negatives = np.sort(positives), np.sort(negatives)
+    if (extent := positives[-1] - positives[0]) < _LEAST_WIDTH:
+        middle = (positives[0] + positives[-1]) / 2
+        return middle - _LEAST_WIDTH / 2, middle + _LEAST_WIDTH / 2
+    picks = np.linspace(0, len(positives) - 1, min(len(positives), _SLAB_CANDIDATES)).round()
+    edges = np.unique(positives[picks.astype(int)])
+    low, high = np.triu_indices(len(edges), 1)
+    hits, strays = (
+        each.searchsorted(edges, "right")[high] - each.searchsorted(edges)[low]
+        for each in (positives, negatives)
+    )
+    ratio = np.maximum(edges[high] - edges[low], _LEAST_WIDTH) / extent
+    best = np.argmin(1 / ratio + (hits + strays + len(positives)) / hits)
+    return edges[low[best]], edges[high[best]]
+
+
+@step
+def _slabs(train: dict[str, Any], cost: float, near: float, far: float) -> dict[str, Any]:
+    from sklearn.svm import LinearSVC
+
+    rows = train["rows"]
+
+    def fit(group: Array) -> Array:
+        positive = np.isin(np.arange(len(rows)), group)
+        model = LinearSVC(C=cost, dual=False, random_state=0).fit(rows, positive)
+        values = rows @ model.coef_[0]
+        low, high = best_slab(values[positive], values[~positive])
+        extent = max(np.ptp(values[positive]), _LEAST_WIDTH)
+        return np.asarray(np.r_[low - near * extent / 2, high + far * extent / 2, model.coef_[0]])
+
+    slabs = np.array(svm.each_class(fit, members(train["labels"]), "Training one slab per class"))
+    if (slabs[:, 0] >= slabs[:, 1]).any():
+        raise Unavailable(
+            "the pressures close a class's slab. Raise near_pressure or far_pressure."
+        )
+    return {
+        "mean": train["mean"],
+        "low": slabs[:, 0],
+        "high": slabs[:, 1],
+        "weights": slabs[:, 2:].T,
+    }
+
+
+@step
+def _depth_in_slab(features: Array, slabs: dict[str, Any]) -> Any:
+    values, low, high = (features - slabs["mean"]) @ slabs["weights"], slabs["low"], slabs["high"]
+    return np.minimum(values - low, high - values) / (high - low)
+
+
+@method("one-vs-set", "classifiers", "Scheirer, Rocha, Sapkota & Boult 2013", SLOW)
+def one_vs_set(
+    C: Positive = 1,
+    near_pressure: float = 0,
+    far_pressure: float = 0,
+    per_class: Count | None = None,
+) -> Score:
+    """-max of min(f - A, B - f) / (B - A), for a slab A <= f <= B on each class's linear SVM
+
+    The slab minimises open-space risk plus training error, by exhaustive search. A positive
+    pressure moves its side out by that share of half the range of the class's scores.
+    """
+    train = training_set(per_class, None)
+    return _highest(train, _depth_in_slab(FEATURES, _slabs(train, C, near_pressure, far_pressure)))
