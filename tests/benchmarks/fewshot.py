@@ -1,10 +1,8 @@
 """The few-shot table, whole process, against the scikit-learn script."""
 
-from harness import DATA, HERE, python, race, uosr, verdict
+from harness import DATA, HERE, TABLE_7, python, race, uosr, verdict
 
 RUN = DATA / "cifar100"
-ROWS = ("msp", "knn", "fs-knn", "ssd", "fs-knn-sum", "fs-knn-product", "fs-sirc", "fs-knns")
-TABLE_7 = [word for name in ROWS for word in ("-m", name)]
 
 for shots in (5, 1):
     print(f"{shots}-shot, {50 // shots} episodes")

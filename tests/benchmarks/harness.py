@@ -19,6 +19,19 @@ ROOT = HERE.parents[1]
 DATA = Path(os.environ.get("UOSR_BENCHMARK_DATA", ROOT.parent / "shared" / "data"))
 SCRATCH = Path(tempfile.gettempdir()) / "uosr-benchmarks"
 SCRATCH.mkdir(exist_ok=True)
+TABLE_7 = [
+    f"-m{name}"
+    for name in (
+        "msp",
+        "knn",
+        "fs-knn",
+        "ssd",
+        "fs-knn-sum",
+        "fs-knn-product",
+        "fs-sirc",
+        "fs-knns",
+    )
+]
 # A child's peak starts at its parent's, so a small process stands between.
 _MEASURE = (
     "import resource, subprocess, sys, time; start = time.perf_counter(); "

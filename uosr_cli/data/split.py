@@ -12,6 +12,7 @@ from uosr_cli.data.classes import OUTSIDE, Classes
 from uosr_cli.data.piece import Piece
 from uosr_cli.data.values import Values
 from uosr_cli.numerics.arrays import Array, blocks
+from uosr_cli.vocabulary import UNKNOWN_CLASS
 
 # A column named by this prefix holds classes, like `prediction`.
 CLASS = "class:"
@@ -90,6 +91,12 @@ class Split:
         codes, distinct = values.joined(map(names, self.pieces))
         return Values(np.where(self.unknown, codes, np.int32(len(distinct))), [*distinct, None])
 
+    @cached_property
+    def unknown_classes(self) -> Array:
+        """A number for each pair of unknown set and label: each set has its own classes."""
+        labels = self.values("label")
+        return self.unknown_sets.codes.astype(np.int64) * len(labels.distinct) + labels.codes
+
     def has_ids(self) -> bool:
         return any(piece.source.has("id") for piece in self.pieces)
 
@@ -107,11 +114,12 @@ class Split:
         """The column of numbers behind a column, or None if it is one of classes."""
         if column == "prediction" and not piece.source.has("prediction"):
             return "argmax"
-        return None if column in ("label", "prediction") or column.startswith(CLASS) else column
+        of_classes = column in ("label", "prediction", UNKNOWN_CLASS) or column.startswith(CLASS)
+        return None if of_classes else column
 
     def lacks(self, column: str) -> str | None:
         """Why the column cannot be had, if it cannot."""
-        for piece in self.pieces:
+        for piece in self.pieces if column != UNKNOWN_CLASS else ():
             if column == "label" and not piece.source.has("label") and piece.flagged().all():
                 continue
             if column == "prediction" and not (piece.source.has(column) or piece.outputs.role):
@@ -151,13 +159,17 @@ class Split:
             piece.source.check("prediction", piece.row_numbers()[stray], lambda _: True, why)
         return positions
 
+    def _categories(self, piece: Piece, column: str) -> Array:
+        if column == UNKNOWN_CLASS:
+            start = self._starts[self.pieces.index(piece)]
+            return self.unknown_classes[start : start + len(piece)]
+        return self._piece_labels(piece) if column == "label" else self._predictions(piece, column)
+
     def _piece_batches(
         self, piece: Piece, columns: Collection[str], stored: list[str], size: int
     ) -> Iterator[tuple[int, dict[str, Array]]]:
         whole = {
-            column: self._piece_labels(piece)
-            if column == "label"
-            else self._predictions(piece, column)
+            column: self._categories(piece, column)
             for column in columns
             if self._stored(piece, column) not in stored
         }

@@ -59,3 +59,9 @@ def members(groups: Array) -> list[Array]:
     """The row numbers of each group that occurs, in order of group and then of row."""
     order = np.argsort(groups, kind="stable")
     return np.split(order, np.flatnonzero(np.diff(groups[order])) + 1) if len(order) else []
+
+
+def content_order(rows: Array) -> Array:
+    """An order that depends on what the rows hold, and not on where they stand."""
+    direction = np.random.default_rng(0).normal(size=(1, rows.shape[1]))
+    return np.argsort(row_dots(rows, np.broadcast_to(direction, rows.shape)), kind="stable")

@@ -13,10 +13,11 @@ from uosr_cli.scorers.parameters import show
 from uosr_cli.vocabulary import JUDGED
 
 ALL = "all"
-DEFAULT_METHODS = ("msp", "energy", "entropy", "knn", "sirc", "fs-knns")
-# The rows of the paper's Table 7.
+DEFAULT_METHODS = ("msp", "energy", "entropy", "knn", "sirc", "fs-knns", "posterior")
+# The rows of the paper's Table 7, and then ours.
 FEW_SHOT_METHODS = (
     *("msp", "knn", "fs-knn", "ssd", "fs-knn-sum", "fs-knn-product", "fs-sirc", "fs-knns"),
+    "posterior",
 )
 OPENNESS_METHODS = ("pi-svm", "w-svm", "nn-cap", "nno")
 OPEN_WORLD_METHODS = ("nno", "ncm")

@@ -6,7 +6,7 @@ import numpy as np
 
 from uosr_cli.engine.graph import Node, collect, step
 from uosr_cli.errors import Unavailable
-from uosr_cli.numerics.arrays import Array, members, row_dots
+from uosr_cli.numerics.arrays import Array, content_order, members
 from uosr_cli.numerics.weibull import Tail
 from uosr_cli.scorers.bank import TRAIN_LABELS
 from uosr_cli.scorers.terms import CLASS_NAMES, FEATURES, SEED, about_classes
@@ -43,8 +43,8 @@ def _training_set(
     features: Array, labels: Array, names: Array, per_class: int | None, seed: int
 ) -> dict[str, Any]:
     # Solvers stop within a tolerance, so the rows go in an order that the file's cannot affect.
-    direction = np.random.default_rng(0).normal(size=(1, features.shape[1]))
-    order = np.lexsort([row_dots(features, np.broadcast_to(direction, features.shape)), labels])
+    order = content_order(features)
+    order = order[np.argsort(labels[order], kind="stable")]
     groups, notes = members(labels[order]), []
     if per_class and max(map(len, groups)) > per_class:
         random = np.random.default_rng(seed)

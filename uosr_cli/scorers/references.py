@@ -5,12 +5,12 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from uosr_cli.engine.graph import Node, collect, slot, step
+from uosr_cli.engine.graph import Node, collect, column, slot, step
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.numerics.neighbours import LargestPerBankRow
 from uosr_cli.scorers.bank import BANK, kth_cosine, neighbour_count, search_stored
 from uosr_cli.scorers.terms import ERROR, UNIT
-from uosr_cli.vocabulary import JUDGED
+from uosr_cli.vocabulary import JUDGED, UNKNOWN_CLASS
 
 Slots: TypeAlias = dict[str, Callable[..., Node]]
 
@@ -21,6 +21,7 @@ def of_references(rows: Node) -> Node:
 
 
 REFERENCES = of_references(UNIT)
+REFERENCE_CLASSES = of_references(column(UNKNOWN_CLASS))
 
 
 class Terms(NamedTuple):

@@ -27,6 +27,7 @@ probs = step(Softmax.probs)
 log_odds = step(Softmax.log_odds)
 against = step(Softmax.against)
 log = step(np.log)
+unit = step(arrays.unit_rows)
 norms = step(arrays.row_norms)
 dots = step(arrays.row_dots)
 pick = step(arrays.pick)
@@ -55,6 +56,11 @@ def row_min(rows: Array) -> Any:
 @step
 def row_mean(rows: Array) -> Any:
     return rows.mean(axis=1, dtype=np.float64)
+
+
+@step
+def side_by_side(*blocks: Array | None) -> Any:
+    return np.column_stack([block for block in blocks if block is not None])
 
 
 @step
@@ -95,5 +101,5 @@ SOFTMAX = softmax_of(LOGITS)
 ERROR = error(SOFTMAX)
 PROBS = probs(SOFTMAX)
 LOG_SUM_EXP = log_sum_exp(TRUE_LOGITS)
-UNIT = step(arrays.unit_rows)(FEATURES)
+UNIT = unit(FEATURES)
 CORRECT = step(np.equal)(PREDICTION, LABEL)

@@ -17,11 +17,10 @@ MAX_EPISODES = 10_000
 
 
 def unknown_classes(rows: Split) -> dict[str, Array]:
-    """The row numbers of each unknown class, by name. Each unknown set has its own classes."""
+    """The row numbers of each unknown class, by name."""
     labels, sets = rows.values("label"), rows.unknown_sets
     unknown = np.flatnonzero(rows.unknown)
-    pairs = sets.codes[unknown].astype(np.int64) * len(labels.distinct) + labels.codes[unknown]
-    groups = [unknown[group] for group in members(pairs)]
+    groups = [unknown[group] for group in members(rows.unknown_classes[unknown])]
     groups.sort(key=lambda g: (str(sets.at(g[0])), values.value_order(labels.at(g[0]))))
     several = len({sets.at(group[0]) for group in groups}) > 1
     return {

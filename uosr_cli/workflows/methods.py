@@ -6,7 +6,7 @@ from uosr_cli.engine.graph import Planner
 from uosr_cli.scorers.catalogue import catalogue, find_method
 from uosr_cli.scorers.definition import GROUPS, Method
 from uosr_cli.scorers.parameters import show
-from uosr_cli.vocabulary import JUDGED, Need
+from uosr_cli.vocabulary import JUDGED, UNKNOWN_CLASS, Need
 from uosr_cli.workflows.report import Report, signature, unique
 
 _COLUMN_WORDS = {"log_probs": "logits or probs", "passes": "multi-pass logits", "label": "labels"}
@@ -31,7 +31,9 @@ def _in_words(needs: list[Need]) -> list[str]:
     columns: dict[str | None, list[str]] = {JUDGED: []}
     for split, name in needs:
         has_outputs = any((split, other) in needs for other in ("logits", "log_probs"))
-        implied = name in ("classes", "seed") or (name == "prediction" and has_outputs)
+        implied = name in ("classes", "seed", UNKNOWN_CLASS) or (
+            name == "prediction" and has_outputs
+        )
         if not implied and not (name == "log_probs" and (split, "logits") in needs):
             columns.setdefault(split, []).append(str(_COLUMN_WORDS.get(name, name)))
     return [

@@ -3,17 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from uosr_cli.data.piece import NUMBER, NUMBER_OR_GAP
 from uosr_cli.data.run import Run
 from uosr_cli.data.source import Source
 from uosr_cli.data.split import CLASS
-from uosr_cli.engine.graph import Node, column, either, step
-from uosr_cli.numerics.arrays import Array
+from uosr_cli.engine.graph import Node, column, either
 from uosr_cli.scorers.catalogue import ALL, catalogue, parse_spec
 from uosr_cli.scorers.definition import Score, Spec
-from uosr_cli.scorers.terms import LABEL, against
+from uosr_cli.scorers.terms import LABEL, against, side_by_side
 from uosr_cli.vocabulary import JUDGED
 
 # Beside `uncertainty_<method>`, a score file holds these for a method with probabilities.
@@ -31,11 +28,6 @@ class Request(NamedTuple):
         return self.spec.text(fitted) if self.spec else self.label
 
 
-@step
-def _side_by_side(*columns: Array) -> Array:
-    return np.stack(columns, axis=1)
-
-
 def method_request(label: str, named: bool = True, spec: Spec | None = None) -> Request:
     spec = spec or parse_spec(label)
     score = spec.score()
@@ -50,7 +42,7 @@ def _stored_request(source: Source, name: str) -> Request:
     if own := source.columns.find(f"prediction_{name}"):
         score = score._replace(prediction=column(CLASS + own))
     terms = (column(f"{NUMBER_OR_GAP}{term}_{name}") for term in PROBABILITY_COLUMNS)
-    return Request(name, True, score, probability=either(_side_by_side(*terms), None))
+    return Request(name, True, score, probability=either(side_by_side(*terms), None))
 
 
 def _requests(run: Run, methods: Sequence[str], defaults: Sequence[str]) -> Iterator[Request]:
