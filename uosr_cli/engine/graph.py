@@ -123,6 +123,11 @@ def when(condition: Node, then: Node | None, otherwise: Node | None) -> Node:
     return _node(Kind.WHEN, None, (condition, then, otherwise))
 
 
+def whether(condition: Node) -> Node:
+    """True if the data allows `condition`."""
+    return when(condition, step(bool)(True), step(bool)(False))
+
+
 def slot(name: str, default: Node, *details: Hashable) -> Node:
     """Stands for `default`, unless a workflow fills it with something else."""
     return _node(Kind.SLOT, name, (default, *details))

@@ -50,7 +50,10 @@ def group_sums(rows: Array, groups: Array, count: int) -> Array:
     order = np.argsort(groups, kind="stable")
     present, starts = np.unique(groups[order], return_index=True)
     sums = np.zeros((count, rows.shape[1]))
-    if len(rows):
+    if 8 * len(present) < len(rows):  # reduceat is slow down long runs of rows
+        for group, chosen in zip(present, np.split(order, starts[1:])):
+            sums[group] = rows[chosen].sum(axis=0, dtype=np.float64)
+    elif len(rows):
         sums[present] = np.add.reduceat(rows[order], starts, axis=0, dtype=np.float64)
     return sums
 

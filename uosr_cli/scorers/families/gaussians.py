@@ -18,11 +18,9 @@ from uosr_cli.scorers.terms import CLASS_NAMES, FEATURES, UNIT
 
 
 @step
-def tied_gaussians(
-    moments: dict[str, Any], names: Array | None, shrinkage: float
-) -> dict[str, Any]:
+def tied_gaussians(moments: dict[str, Any], names: Array | None) -> dict[str, Any]:
     """`names` are for a note on the classes that have no rows."""
-    axes, empty = covariance.whitener(moments["covariance"], shrinkage), moments["counts"] == 0
+    axes, empty = covariance.whitener(moments["covariance"]), moments["counts"] == 0
     centres = (moments["means"] - moments["mean"]) @ axes
     note = (
         "" if names is None else terms.about_classes(names, empty, "no training rows, so no mean.")
@@ -30,12 +28,12 @@ def tied_gaussians(
     return {"mean": moments["mean"], "axes": axes, "centres": centres, "empty": empty, "note": note}
 
 
-def whitened(rows: Node, fit: Node) -> Node:
+def _whitened(rows: Node, fit: Node) -> Node:
     return (rows - fit["mean"]) @ fit["axes"]
 
 
 @step
-def _to_centres(rows: Array, centres: Array, empty: Array) -> Array:
+def to_centres(rows: Array, centres: Array, empty: Array) -> Array:
     distances = covariance.squared_distances(rows, centres)
     distances[:, empty] = np.inf
     return distances
@@ -43,7 +41,7 @@ def _to_centres(rows: Array, centres: Array, empty: Array) -> Array:
 
 def class_distances(rows: Node, fit: Node) -> Node:
     """[rows, classes] of squared Mahalanobis distances; infinite for a class with no rows."""
-    return _to_centres(whitened(rows, fit), fit["centres"], fit["empty"])
+    return to_centres(_whitened(rows, fit), fit["centres"], fit["empty"])
 
 
 @method("mahalanobis", "features", "Lee et al. 2018; Müller & Hein 2025")
@@ -53,25 +51,25 @@ def mahalanobis(normalize: bool = False) -> Node:
     S has a ridge of 1e-6 times its mean eigenvalue. `normalize` uses unit h (Mahalanobis++).
     """
     rows = UNIT if normalize else FEATURES
-    return terms.row_min(class_distances(rows, tied_gaussians(class_moments(rows), CLASS_NAMES, 0)))
+    return terms.row_min(class_distances(rows, tied_gaussians(class_moments(rows), CLASS_NAMES)))
 
 
 @step
-def single_gaussian(moments: dict[str, Any], shrinkage: float) -> dict[str, Any]:
+def _single_gaussian(moments: dict[str, Any]) -> dict[str, Any]:
     """All the rows as one class: within-class plus between-class covariance."""
     offsets, shares = (
         moments["means"] - moments["mean"],
         moments["counts"] / moments["counts"].sum(),
     )
     whole = moments["covariance"] + (offsets.T * shares) @ offsets
-    return {"mean": moments["mean"], "axes": covariance.whitener(whole, shrinkage)}
+    return {"mean": moments["mean"], "axes": covariance.whitener(whole)}
 
 
 @method("rmd", "features", "Ren et al. 2021")
 def rmd(normalize: bool = False) -> Node:
     """`mahalanobis` less the squared distance to one Gaussian on all training rows"""
     rows = UNIT if normalize else FEATURES
-    background = whitened(rows, single_gaussian(class_moments(rows), 0))
+    background = _whitened(rows, _single_gaussian(class_moments(rows)))
     return mahalanobis(normalize) - terms.dots(background, background)
 
 

@@ -157,7 +157,7 @@ def delta_mds(weight: NonNegative = 0) -> Node:
     """
 
     def distance(among: Node, what: str) -> Node:
-        fit = tied_gaussians(_enough_rows(class_moments(FEATURES, among), what), None, 0)
+        fit = tied_gaussians(_enough_rows(class_moments(FEATURES, among), what), None)
         return terms.row_min(class_distances(FEATURES, fit))
 
     correct = distance(CORRECT, "correctly classified")

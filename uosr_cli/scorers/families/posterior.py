@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from uosr_cli.engine.graph import Node, collect, step, when
+from uosr_cli.engine.graph import Node, collect, step, when, whether
 from uosr_cli.errors import Unavailable
 from uosr_cli.numerics import discriminator
 from uosr_cli.numerics.arrays import Array, content_order
@@ -18,7 +18,7 @@ from uosr_cli.scorers.parameters import Share
 from uosr_cli.scorers.references import REFERENCE_CLASSES, REFERENCES, of_references
 from uosr_cli.scorers.terms import CORRECT
 
-MAX_KERNEL_ROWS = 2000  # of val, and of the references
+MAX_KERNEL_ROWS = 1500  # of val, and of the references
 _LEAST_VAL_ROWS, _FEW_ERRORS = 10, 10
 _WRONG_PENALTY, _UNKNOWN_PENALTY, _INTERCEPT_PENALTY = 3.0, 10.0, 0.1
 _ASSUMED_SHIFT = 1.5  # how many deviations unknown rows lie along the prior direction
@@ -45,7 +45,7 @@ def _log_odds(values: Node, line: Node) -> Node:
 
 
 @step
-def _wrong_model(val: Array, correct: Array, priors: Array, has_geometry: bool | None) -> Any:
+def _wrong_model(val: Array, correct: Array, priors: Array, has_geometry: bool) -> Any:
     if len(val) < _LEAST_VAL_ROWS:
         raise Unavailable(
             f"it needs {_LEAST_VAL_ROWS} labelled val rows, not {len(val)}. Add more."
@@ -72,8 +72,10 @@ def _prior_direction(val: Array, priors: Array) -> Array:
 
 
 @step
-def _generic_model(val: Array, priors: Array) -> dict[str, Any]:
-    return _line(_prior_direction(val, priors), standardiser(val))
+def _generic_model(val: Array, priors: Array, has_references: bool) -> dict[str, Any]:
+    note = "with no usable references, posterior takes far from training to mean unknown."
+    line = _line(_prior_direction(val, priors), standardiser(val))
+    return line if has_references else line | {"note": note}
 
 
 @step
@@ -157,8 +159,8 @@ def posterior(unknown_share: Share = 0.5) -> Node:
     """
     val = collect("val", CUES)
     wrong = _wrong_model(val, collect("val", CORRECT), PRIORS, cues.HAS_CLASS_GEOMETRY)
-    generic = _log_odds(CUES, _generic_model(val, PRIORS))
     plain = _log_odds(CUES, _unknown_model(val, PRIORS, val, REFERENCE_CUES))
+    generic = _log_odds(CUES, _generic_model(val, PRIORS, whether(plain)))
     alike = _with_likeness(val)
     ratio = when(alike, _mixture(alike, generic), when(plain, _mixture(plain, generic), generic))
     return chance_of_either(terms.sigmoid(_log_odds(CUES, wrong)), ratio, unknown_share)
