@@ -11,6 +11,7 @@ Names load on first use, so that the command line starts without NumPy or Arrow.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from uosr_cli.errors import AimNotMet as AimNotMet
 from uosr_cli.errors import InputError as InputError
 from uosr_cli.version import VERSION
 
@@ -20,13 +21,18 @@ if TYPE_CHECKING:
     from uosr_cli.numerics.parallel import working as working
     from uosr_cli.render.formats import as_text as as_text
     from uosr_cli.workflows.adapt import adapt as adapt
+    from uosr_cli.workflows.apply import apply as apply
     from uosr_cli.workflows.calibrate import calibrate as calibrate
+    from uosr_cli.workflows.compare import compare as compare
     from uosr_cli.workflows.evaluate import evaluate as evaluate
     from uosr_cli.workflows.fewshot import fewshot as fewshot
+    from uosr_cli.workflows.fit import fit as fit
     from uosr_cli.workflows.inspect import inspect as inspect
     from uosr_cli.workflows.methods import methods as methods
     from uosr_cli.workflows.openness import openness as openness
     from uosr_cli.workflows.openworld import openworld as openworld
+    from uosr_cli.workflows.rejector import Decisions as Decisions
+    from uosr_cli.workflows.rejector import Rejector as Rejector
     from uosr_cli.workflows.report import Report as Report
     from uosr_cli.workflows.report import Result as Result
     from uosr_cli.workflows.score import Scores as Scores
@@ -35,6 +41,7 @@ if TYPE_CHECKING:
 __version__ = VERSION
 _WORKFLOWS = (
     *("score", "evaluate", "fewshot", "calibrate", "inspect", "methods"),
+    *("compare", "fit", "apply"),
     *("openness", "openworld", "adapt"),
 )
 _HOMES = {
@@ -42,6 +49,8 @@ _HOMES = {
     "Writer": "data.writer",
     "working": "numerics.parallel",
     "as_text": "render.formats",
+    "Rejector": "workflows.rejector",
+    "Decisions": "workflows.rejector",
     "Report": "workflows.report",
     "Result": "workflows.report",
     "Scores": "workflows.score",
@@ -49,7 +58,7 @@ _HOMES = {
 }
 
 if not TYPE_CHECKING:
-    __all__ = ["InputError", *_HOMES]
+    __all__ = ["AimNotMet", "InputError", *_HOMES]
 
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:

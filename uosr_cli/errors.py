@@ -9,6 +9,10 @@ class Unavailable(InputError):
     """A method does not apply to this input. The others still run."""
 
 
+class AimNotMet(ValueError):
+    """No threshold meets the aim. The message says what could be met."""
+
+
 def missing_extra(purpose: str, extra: str) -> InputError:
     return InputError(
         f"{purpose} needs the '{extra}' extra. In a clone of uosr, run: pip install \".[{extra}]\""

@@ -14,6 +14,7 @@ from uosr_cli.version import VERSION
 # Each command, and the module that defines it.
 COMMANDS = {
     **dict.fromkeys(("score", "evaluate", "fewshot", "calibrate"), "measuring"),
+    **dict.fromkeys(("compare", "fit", "apply"), "deciding"),
     **dict.fromkeys(("openness", "openworld", "adapt"), "protocols"),
     **dict.fromkeys(("inspect", "methods"), "looking"),
 }

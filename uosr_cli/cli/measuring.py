@@ -6,7 +6,16 @@ from typing import Annotated
 import typer
 
 import uosr_cli as uosr
-from uosr_cli.cli.options import Methods, Reading, ReadyMade, RunArgument, Seed, Splits, option
+from uosr_cli.cli.options import (
+    Checking,
+    Methods,
+    Reading,
+    ReadyMade,
+    RunArgument,
+    Seed,
+    Splits,
+    option,
+)
 from uosr_cli.cli.presenting import (
     PANEL,
     FormatOption,
@@ -15,7 +24,6 @@ from uosr_cli.cli.presenting import (
     show_rows,
     tell_remarks,
 )
-from uosr_cli.errors import InputError
 
 
 class Scaling(StrEnum):
@@ -71,7 +79,7 @@ def evaluate(
     ] = None,
     *,
     methods: Methods = None,
-    seed: Seed = 0,
+    checking: Checking,
     metrics: MetricOption = None,
     output: Output,
     splits: Splits,
@@ -79,12 +87,9 @@ def evaluate(
     ready_made: ReadyMade,
 ) -> None:
     """Measure how well each method rejects misclassified and unknown rows."""
-    inputs = list(dict.fromkeys(inputs or ["."]))
-    if len(inputs) > 1 and splits.test:
-        raise InputError("--test would replace every input. Give it with one run at most.")
-    runs = [splits.open(source, reading, **ready_made.keywords()) for source in inputs]
+    runs = splits.open_each(list(dict.fromkeys(inputs or ["."])), reading, ready_made)
     output.check([path for run in runs for path in run.paths], metrics)
-    output.show(uosr.evaluate(runs, methods or (), seed=seed), metrics)
+    output.show(uosr.evaluate(runs, methods or (), **checking.keywords()), metrics)
 
 
 def fewshot(
@@ -104,7 +109,7 @@ def fewshot(
     scaling: Annotated[
         Scaling, option(help="minmax is the authors' rescaling, which looks at the test rows.")
     ] = Scaling.none,
-    seed: Seed = 0,
+    checking: Checking,
     metrics: MetricOption = None,
     output: Output,
     splits: Splits,
@@ -120,7 +125,7 @@ def fewshot(
         episodes=episodes,
         shuffle=not no_shuffle,
         scaling="minmax" if scaling is Scaling.minmax else "none",
-        seed=seed,
+        **checking.keywords(),
     )
     output.show(report, metrics)
 
@@ -132,6 +137,7 @@ def calibrate(
         list[float] | None,
         option("--temperature", metavar="T", help="Repeatable. Default: 0.1 to 20."),
     ] = None,
+    checking: Checking,
     metrics: MetricOption = None,
     output: Output,
     splits: Splits,
@@ -140,4 +146,4 @@ def calibrate(
     """Fit a temperature on val, and compare calibration and rejection across temperatures."""
     opened = splits.open(run, reading)
     output.check(opened.paths, metrics)
-    output.show(uosr.calibrate(opened, temperatures or ()), metrics)
+    output.show(uosr.calibrate(opened, temperatures or (), **checking.keywords()), metrics)

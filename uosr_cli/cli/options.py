@@ -47,11 +47,35 @@ Methods: TypeAlias = Annotated[
 Seed: TypeAlias = Annotated[int, option(metavar="N", min=0, help="Seed of every random draw.")]
 
 
-class Reading(NamedTuple):
-    column: Annotated[
+ColumnOption: TypeAlias = Annotated[
+    list[str] | None,
+    _reading("column", "ROLE=NAME", "The column for a role, as in label=truth. Repeatable."),
+]
+
+
+def roles(texts: list[str] | None) -> dict[str, str]:
+    pairs = [text.partition("=") for text in texts or ()]
+    if odd := [role for role, equals, _ in pairs if not equals]:
+        raise InputError(f"--column {odd[0]}: write ROLE=NAME, as in --column label=truth.")
+    return {role.strip().lower(): name for role, _, name in pairs}
+
+
+class Checking(NamedTuple):
+    require: Annotated[
         list[str] | None,
-        _reading("column", "ROLE=NAME", "The column for a role, as in label=truth. Repeatable."),
+        option(metavar="GATE", help='Exit 1 unless, say, "msp.aurc<=0.25" holds. Repeatable.'),
     ] = None
+    bootstrap: Annotated[
+        int | None, option(metavar="N", help="Add 95% intervals from N resampling draws.")
+    ] = None
+    seed: Seed = 0
+
+    def keywords(self) -> dict[str, Any]:
+        return {"require": self.require or (), "bootstrap": self.bootstrap or 0, "seed": self.seed}
+
+
+class Reading(NamedTuple):
+    column: ColumnOption = None
     classes: Annotated[
         str | None, _reading("classes", "FILE", "Class names, one a line, in logit order.")
     ] = None
@@ -60,10 +84,7 @@ class Reading(NamedTuple):
     ] = None
 
     def keywords(self) -> dict[str, Any]:
-        pairs = [text.partition("=") for text in self.column or ()]
-        if odd := [role for role, equals, _ in pairs if not equals]:
-            raise InputError(f"--column {odd[0]}: write ROLE=NAME, as in --column label=truth.")
-        columns = {role.strip().lower(): name for role, _, name in pairs}
+        columns = roles(self.column)
         return {"columns": columns, "classes": self.classes, "first_label": self.first_label}
 
 
@@ -103,6 +124,13 @@ class Splits(NamedTuple):
         paths: dict[str, Any] = self._asdict() | {"ood": self._unknown_sets()}
         excluded = paths.pop("exclude_ood_class") or ()
         return Run(source, exclude_ood_classes=excluded, **paths, **reading.keywords(), **more)
+
+    def open_each(
+        self, sources: list[str], reading: Reading, ready_made: "ReadyMade"
+    ) -> "list[Run]":
+        if len(sources) > 1 and self.test:
+            raise InputError("--test would replace every input. Give it with one run at most.")
+        return [self.open(source, reading, **ready_made.keywords()) for source in sources]
 
 
 class ReadyMade(NamedTuple):

@@ -5,6 +5,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
+import typer
+
+from uosr_cli.cli.command import GATE_FAILED
 from uosr_cli.cli.console import emit, has_colour, standard_output, table_width, tell
 from uosr_cli.cli.options import Format, option
 
@@ -79,6 +82,11 @@ class Output(NamedTuple):
         else:
             with atomic(self.output) as file:
                 file.write(as_text(report, style, metrics or ()).encode(errors="replace"))
+        for verdict in report.gates:
+            status = "passed" if verdict.passed else "failed"
+            tell(status, f"{verdict.gate}: for {verdict.subject}, {verdict.measured}")
+        if not report.passed:
+            raise typer.Exit(GATE_FAILED)
 
 
 def show_rows(tables: "Iterable[pa.Table]", style: Format | None, preview: Sequence[str]) -> None:

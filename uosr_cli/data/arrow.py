@@ -114,6 +114,8 @@ def from_numpy(values: Array, missing: Array | None = None) -> pa.Array:
 
 def as_array(values: Any) -> Array:
     """A NumPy array from anything that converts to one, tensors on any device included."""
+    if type(values) is np.ndarray and values.dtype.kind != "V":
+        return values
     if hasattr(values, "detach"):
         values = values.detach().cpu()
         if "bfloat16" in str(values.dtype):

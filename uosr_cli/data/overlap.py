@@ -45,3 +45,20 @@ def shared_ids(rows: Split, other: Split) -> Array:
     if len(ids):
         mask[mask] = arrow.to_numpy(arrow.compute().is_in(ids, other_ids, skip_nulls=True))
     return mask
+
+
+def matching_order(rows: Split, other: Split) -> Array | None:
+    """For each of `rows`, the same row of `other`; None unless they hold the same rows.
+
+    Without ids, rows go by their place. If that pairs unrelated rows, no harm is done: resampling
+    independent rows together gives the same spread as resampling them apart.
+    """
+    if len(rows) != len(other) or rows.unknown.sum() != other.unknown.sum():
+        return None
+    keys = [split.unknown.astype(np.int64) for split in (rows, other)]
+    if rows.has_ids() and other.has_ids():
+        ids = pa.concat_arrays([split.ids().cast(pa.large_string()) for split in (rows, other)])
+        codes = arrow.to_numpy(ids.dictionary_encode(null_encoding="encode").indices).reshape(2, -1)
+        keys = [2 * code.astype(np.int64) + key for code, key in zip(codes, keys)]
+    ours, theirs = (np.argsort(key, kind="stable") for key in keys)
+    return theirs[np.argsort(ours)] if np.array_equal(keys[0][ours], keys[1][theirs]) else None

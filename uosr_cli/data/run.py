@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from uosr_cli.data.classes import Classes, Evidence, find_classes, marks_unknown
-from uosr_cli.data.columns import ROLE_NAMES, listing
+from uosr_cli.data.columns import listing
 from uosr_cli.data.containers.opening import STANDARD_INPUT, TableLike, existing, is_path
 from uosr_cli.data.containers.part import reading
 from uosr_cli.data.head import load_head
 from uosr_cli.data.layout import SPLIT_HELP, find_layout, set_name, split_name
 from uosr_cli.data.outputs import OUTPUT_COLUMNS
 from uosr_cli.data.piece import Piece
-from uosr_cli.data.source import Source
+from uosr_cli.data.source import Source, checked_roles
 from uosr_cli.data.split import Split
 from uosr_cli.data.values import Value, parse_value
 from uosr_cli.errors import InputError
@@ -57,9 +57,7 @@ class Run:
         self.name = str(shown) if is_path(shown) else "arrays"
         self.scores, self.confidences = list(scores), list(confidences)
         self.notes: list[str] = []
-        self._chosen = dict(columns or {})
-        if odd := [role for role in self._chosen if role not in ROLE_NAMES]:
-            raise InputError(f"'{odd[0]}' is not a role. Choose from: {', '.join(ROLE_NAMES)}.")
+        self._chosen = checked_roles(columns)
         tables = find_layout(source, need_test=test is None)
         given = {"train": train, "val": val, "test": test, "reference": reference}
         given |= {"outliers": outliers, "head": head}
@@ -70,7 +68,7 @@ class Run:
         self.paths = [existing(t) for t in found if is_path(t) and t != STANDARD_INPUT]
         tables = {s: t for s, t in tables.items() if _family(s) not in self._overridden} | given
         self._head = tables.pop("head", None)
-        self._sources = {split: self.open(table, split) for split, table in tables.items()}
+        self._sources = {split: self._open(table, split) for split, table in tables.items()}
         self._declared = None if classes is None else _class_names(classes)
         self._first_label = first_label
         self._excluded = [parse_value(str(label)) for label in exclude_ood_classes]
@@ -84,8 +82,7 @@ class Run:
         }
         self._pieces: dict[str, list[Piece]] = {}
 
-    def open(self, table: TableLike, name: str) -> Source:
-        """Another table, read with this run's column settings."""
+    def _open(self, table: TableLike, name: str) -> Source:
         if isinstance(table, tuple):
             name = f"{table[0]} and its sibling shards"
         elif is_path(table) and table == STANDARD_INPUT:
@@ -177,6 +174,17 @@ class Run:
                 opener = self._known_rows if split in _KNOWN_SPLITS else self.whole
                 self._splits[split] = opener(split)
         return self._splits[split]
+
+    def elsewhere(self, table: TableLike) -> Split:
+        """The judged rows of another file or run, read with this run's columns and classes."""
+        other = Run(table, columns=self._chosen)
+        other._excluded, other.notes = self._excluded, self.notes
+        if any(map(self.has, ("test", "ood", *_KNOWN_SPLITS))):
+            other.classes = self.classes
+        else:
+            other._declared, other._first_label = self._declared, self._first_label
+            self.classes = other.classes
+        return other.rows(JUDGED)
 
     def replacing(self, **splits: Split) -> "Run":
         """The same run with other rows in some splits."""

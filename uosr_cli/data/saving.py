@@ -146,11 +146,16 @@ _WRITERS: dict[str, TableWriter] = {
 }
 
 
+def names_a_table(target: str | os.PathLike[str]) -> bool:
+    is_special = Path(target).exists() and not Path(target).is_file() and not Path(target).is_dir()
+    return is_special or str(target).lower().endswith(tuple(_WRITERS))
+
+
 def table_writer(target: str | os.PathLike[str]) -> TableWriter:
     for suffix, writer in _WRITERS.items():
         if str(target).lower().endswith(suffix):
             return writer
-    if Path(target).exists() and not Path(target).is_file():
+    if names_a_table(target):  # a pipe or device
         return write_csv
     raise InputError(f"cannot tell the format of {target}. End it in {', '.join(_WRITERS)}.")
 

@@ -21,7 +21,7 @@ from uosr_cli.data.columns import (
     listing,
     simplified,
 )
-from uosr_cli.data.containers.opening import TableLike, is_path, open_parts
+from uosr_cli.data.containers.opening import Shard, TableLike, is_path, open_parts
 from uosr_cli.data.containers.part import Batch, Part
 from uosr_cli.data.values import Value, Values
 from uosr_cli.errors import InputError
@@ -30,6 +30,12 @@ from uosr_cli.numerics.arrays import Array
 SCORE_FORMAT = 1
 _SCALAR_BATCH = 1 << 20
 _FLAGS: dict[Value, bool] = {0: False, 1: True, "no": False, "yes": True, "n": False, "y": True}
+
+
+def checked_roles(columns: Mapping[str, str] | None) -> dict[str, str]:
+    if odd := [role for role in columns or () if role not in ROLE_NAMES]:
+        raise InputError(f"'{odd[0]}' is not a role. Choose from: {', '.join(ROLE_NAMES)}.")
+    return dict(columns or {})
 
 
 class Source:
@@ -41,7 +47,8 @@ class Source:
         self._table, self._chosen = table, chosen
         named = (part for name in (*chosen.values(), *extra) for part in name.split(","))
         self._is_column = partial(is_known_column, extra=[simplified(name) for name in named])
-        self.name = str(table) if is_path(table) and table != "-" else name
+        place = table.path if isinstance(table, Shard) else table
+        self.name = str(place) if is_path(place) and place != "-" else name
         self._values: dict[str, Values] = {}
         self._shapes: dict[str, tuple[int, ...]] = {}
 
@@ -91,7 +98,8 @@ class Source:
 
     def locate(self, row: int) -> str:
         index = int(np.searchsorted(self._starts, row, side="right")) - 1
-        return f"{self.parts[index].name}, row {row - self._starts[index]}"
+        part = self.parts[index]
+        return f"{part.name}, row {part.first_row + row - self._starts[index]}"
 
     def refuse(self, role: str, row: int, problem: str) -> NoReturn:
         column = self.columns.describe(role) if self.has(role) else role

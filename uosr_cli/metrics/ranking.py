@@ -48,7 +48,7 @@ def rank(uncertainty: Array, kinds: Array) -> tuple[Ranking, Array]:
     return Ranking(*map(accepted, KINDS)), scores[last_of_group[1:]]
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)
 def _risk_weights(rows: int) -> Array:
     """Entry m is n x AURC of a ranking whose first m rows are its only errors."""
     weights = np.zeros(rows + 1)
@@ -65,7 +65,7 @@ def _sums(ranking: Ranking, rows: int) -> Array:
     sums = np.zeros(6)
     for block in blocks(len(ranking.inc) - 1, _BLOCK):
         span = slice(block.start, block.stop + 1)
-        inc, inw, ood = (counts[span].astype(np.float64) for counts in ranking)
+        inc, inw, ood = (counts[span].astype(np.float64, copy=False) for counts in ranking)
         errors = inw + ood
         accepted = errors + inc
         new_inw, new_ood = inw[1:] - inw[:-1], ood[1:] - ood[:-1]

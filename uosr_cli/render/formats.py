@@ -19,6 +19,7 @@ from uosr_cli.workflows.report import Report, plain, unique
 _LAYOUTS = {
     **dict.fromkeys(("evaluate", "fewshot", "calibrate"), "result_grids.result_grids"),
     **{name: f"protocol_grids.{name}_grids" for name in ("openness", "openworld", "adapt")},
+    **{name: f"decision_grids.{name}_grids" for name in ("compare", "fit")},
     "inspect": "inspection_grids.inspection_grids",
     "methods": "method_grids.method_grids",
 }
@@ -35,6 +36,9 @@ def grids_of(report: Report[Any], metrics: Sequence[str] = ()) -> list[Grid]:
 def _flat(record: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     for name, value in record.items():
         if name == "undefined":
+            continue
+        if name == "interval":
+            yield from zip(("low", "high"), value or (None, None))
             continue
         if not isinstance(value, Mapping):
             yield name, "; ".join(map(str, value)) if isinstance(value, list) else value
@@ -87,7 +91,12 @@ def as_text(
         return json.dumps(report.to_dict(), indent=2, allow_nan=False) + "\n"
     if style == "csv":
         return _csv_text(report)
-    return grids_text(grids_of(report, metrics), style, report.signature, width, colour)
+    grids = grids_of(report, metrics)
+    if report.gates and style == "markdown":  # a CI summary has no standard error to show them on
+        from uosr_cli.render.decision_grids import gate_grid
+
+        grids.append(gate_grid(report))
+    return grids_text(grids, style, report.signature, width, colour)
 
 
 def rows_grid(table: pa.Table, title: str, captions: Sequence[str] = ()) -> Grid:

@@ -9,10 +9,13 @@ from uosr_cli.data.split import DEFAULT_SET
 from uosr_cli.metrics.names import METRICS
 from uosr_cli.render.grid import (
     COUNT_TITLES,
+    DASH,
+    Cell,
     Column,
     Grid,
     metric_column,
     number_column,
+    scaled,
     text_column,
 )
 from uosr_cli.workflows.report import Report, Result, unique
@@ -126,5 +129,21 @@ def _grid(results: Sequence[Result], metrics: Sequence[str]) -> Grid:
     return Grid(group_title(results), columns, captions, keys, ", ".join(shared))
 
 
+def _interval_grid(results: Sequence[Result], metrics: Sequence[str]) -> Grid:
+    names, columns = name_columns(results), []
+    for key in metrics:
+        ends = ((result.intervals or {}).get(key) for result in results)
+        texts = (
+            "-".join(scaled(METRICS[key], end) for end in pair) if pair else DASH for pair in ends
+        )
+        columns.append(Column(METRICS[key].title, [Cell(text) for text in texts], numeric=True))
+    return Grid("95% intervals, as the test rows are resampled", names + columns, keys=len(names))
+
+
 def result_grids(report: Report[Result], metrics: Sequence[str]) -> list[Grid]:
-    return [_grid(group, shown_metrics(report, metrics)) for group in grouped(report.results)]
+    keys, grids = shown_metrics(report, metrics), []
+    for group in grouped(report.results):
+        grids.append(_grid(group, keys))
+        if group[0].intervals:
+            grids.append(_interval_grid(group, keys))
+    return grids

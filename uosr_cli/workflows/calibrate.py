@@ -7,20 +7,29 @@ from uosr_cli.data.containers.opening import TableLike
 from uosr_cli.data.run import Run, as_run
 from uosr_cli.scorers.catalogue import temperature_specs
 from uosr_cli.workflows.evaluate import evaluate_requests
+from uosr_cli.workflows.gates import checked_gates, with_verdicts
 from uosr_cli.workflows.report import Report, Result, signature, unique
 from uosr_cli.workflows.requests import method_request
 
 DEFAULT_TEMPERATURES = (0.1, 0.5, 1, 2, 5, 10, 20)
 
 
-def calibrate(run: Run | TableLike = ".", temperatures: Sequence[float] = ()) -> Report[Result]:
+def calibrate(
+    run: Run | TableLike = ".",
+    temperatures: Sequence[float] = (),
+    *,
+    require: Sequence[str] = (),
+    bootstrap: int = 0,
+    seed: int = 0,
+) -> Report[Result]:
     """The fitted temperature first, then 1 and `temperatures` in rising order."""
     run = as_run(run)
     sweep = sorted({1.0, *map(float, temperatures or DEFAULT_TEMPERATURES)})
     fitted, *fixed = temperature_specs(sweep)
     # Temperatures that were asked for are worth showing even with no val to fit on.
     requests = [method_request(fitted, named=not temperatures), *map(method_request, fixed)]
-    report = evaluate_requests(run, requests)
+    gates = checked_gates(require, requests, bootstrap)
+    report = evaluate_requests(run, requests, bootstrap, seed)
     values = dict(zip(fixed, sweep))
     results = [
         replace(
@@ -34,5 +43,8 @@ def calibrate(run: Run | TableLike = ".", temperatures: Sequence[float] = ()) ->
         for result in results
         if (fit := result.fitted)
     ]
-    signed = signature("calibrate", [run.name], **run.settings)
-    return Report("calibrate", signed, results, report.skipped, unique([*fits, *report.notes]))
+    signed = signature(
+        "calibrate", [run.name], seed=seed, bootstrap=bootstrap or None, **run.settings
+    )
+    notes = unique([*fits, *report.notes])
+    return with_verdicts(Report("calibrate", signed, results, report.skipped, notes), gates)

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from uosr_cli.data.containers.opening import TableLike
 from uosr_cli.data.run import Run, as_run
 from uosr_cli.scorers.catalogue import DEFAULT_METHODS
+from uosr_cli.vocabulary import JUDGED
+from uosr_cli.workflows.gates import checked_gates, with_verdicts
 from uosr_cli.workflows.judging import (
     Entry,
     labelled_rows,
@@ -15,24 +17,32 @@ from uosr_cli.workflows.judging import (
 )
 from uosr_cli.workflows.report import Report, Result, Skipped, signature, unique
 from uosr_cli.workflows.requests import Request, requests_for
-from uosr_cli.workflows.scoring import Scoring
+from uosr_cli.workflows.scoring import Scored, Scoring
 
 
-def evaluate_requests(run: Run, requests: Sequence[Request], seed: int = 0) -> Report[Result]:
-    rows = labelled_rows(run)
-    scoring = Scoring(run, seed=seed)
+def scored_requests(
+    run: Run, requests: Sequence[Request], seed: int
+) -> tuple[dict[str, Scored], list[Skipped], list[str]]:
+    """The scores of the labelled rows, what was skipped, and notes. The fitted state is let go."""
+    rows, scoring = labelled_rows(run), Scoring(run, seed=seed)
     jobs = [scoring.plan(request) for request in requests]
     scoring.compute()
-    done = [(r.label, scored) for r, job in zip(requests, jobs) if (scored := scoring.scored(job))]
-    skipped, notes = scoring.skipped, scoring.notes()
-    predictions = done[0][1].prediction
+    done = {r.label: scored for r, job in zip(requests, jobs) if (scored := scoring.scored(job))}
+    notes = [f"{run.unknown_rule()}.", *scoring.notes()]
+    predictions = next(iter(done.values())).prediction
     if predictions is not None and (warning := shifted_labels(rows, predictions)):
         notes.append(warning)
-    del scoring  # frees the bank
-    entries = [Entry(label, ood, [scored]) for ood in row_sets(rows) for label, scored in done]
-    results = results_of(run, entries)
-    notes = [f"{run.unknown_rule()}.", *notes, *undefined_notes(results)]
-    return Report("evaluate", "", results, skipped, notes)
+    return done, scoring.skipped, notes
+
+
+def evaluate_requests(
+    run: Run, requests: Sequence[Request], bootstrap: int, seed: int
+) -> Report[Result]:
+    done, skipped, notes = scored_requests(run, requests, seed)
+    sets = row_sets(run.rows(JUDGED))
+    entries = [Entry(label, ood, [scored]) for ood in sets for label, scored in done.items()]
+    results = results_of(run, entries, bootstrap, seed)
+    return Report("evaluate", "", results, skipped, [*notes, *undefined_notes(results)])
 
 
 def _merged(
@@ -54,13 +64,19 @@ def evaluate(
     inputs: Run | TableLike | list[Run | TableLike] = ".",
     methods: Sequence[str] = (),
     *,
+    require: Sequence[str] = (),
+    bootstrap: int = 0,
     seed: int = 0,
 ) -> Report[Result]:
-    """Every metric for each method and unknown set. A list of inputs gives one report."""
+    """Every metric for each method and unknown set. A list of inputs gives one report.
+
+    `require` holds gates such as "auroc_uosr>=0.85". `bootstrap` draws add 95% intervals.
+    """
     runs = [as_run(each) for each in (inputs if isinstance(inputs, list) else [inputs])]
-    reports = [
-        evaluate_requests(run, requests_for(run, methods, DEFAULT_METHODS), seed) for run in runs
-    ]
+    requests = [requests_for(run, methods, DEFAULT_METHODS) for run in runs]
+    gates = checked_gates(require, [request for each in requests for request in each], bootstrap)
+    reports = [evaluate_requests(run, each, bootstrap, seed) for run, each in zip(runs, requests)]
     results = [result for report in reports for result in report.results]
-    signed = signature("evaluate", [run.name for run in runs], seed=seed, **runs[0].settings)
-    return Report("evaluate", signed, results, *_merged(runs, reports))
+    settings = {"seed": seed, "bootstrap": bootstrap or None, **runs[0].settings}
+    signed = signature("evaluate", [run.name for run in runs], **settings)
+    return with_verdicts(Report("evaluate", signed, results, *_merged(runs, reports)), gates)

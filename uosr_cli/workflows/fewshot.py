@@ -15,6 +15,7 @@ from uosr_cli.scorers.catalogue import FEW_SHOT_METHODS
 from uosr_cli.scorers.references import Terms, episode_slots
 from uosr_cli.vocabulary import JUDGED
 from uosr_cli.workflows.episodes import MAX_EPISODES, draw_episodes, set_aside_references
+from uosr_cli.workflows.gates import checked_gates, with_verdicts
 from uosr_cli.workflows.judging import Entry, labelled_rows, results_of, row_sets, undefined_notes
 from uosr_cli.workflows.report import Report, Result, signature, unique
 from uosr_cli.workflows.requests import method_request, requests_for
@@ -57,6 +58,8 @@ def fewshot(
     episodes: int | None = None,
     shuffle: bool = True,
     scaling: Literal["none", "minmax"] = "none",
+    require: Sequence[str] = (),
+    bootstrap: int = 0,
     seed: int = 0,
 ) -> Report[Result]:
     """One result for each number of shots, unknown set and method."""
@@ -87,6 +90,7 @@ def fewshot(
         for count in shots:
             drawn = draw_episodes(run.rows("reference"), count, episodes, seed, shuffle)
             draws[count] = [values.node(rows) for rows in drawn]
+    gates = checked_gates(require, requests, bootstrap)
     sets = row_sets(run.rows(JUDGED))
     among = {ood: values.node(mask) if scaling == "minmax" else None for ood, mask in sets.items()}
     scoring = Scoring(run, values, seed)
@@ -102,10 +106,12 @@ def fewshot(
         done = [scored for job in planned if (scored := scoring.scored(job))]
         if len(done) == len(planned):
             entries.append(Entry(requests[index].label, ood, done, count))
-    results = results_of(run, entries)
+    results = results_of(run, entries, bootstrap, seed)
     if scaling == "minmax":
         notes.append("min-max scaling looks at the test rows, so it cannot be deployed.")
     notes = [f"{run.unknown_rule()}.", *notes, *scoring.notes(), *undefined_notes(results)]
     settings = {"shots": shots, "episodes": episodes, "shuffle": shuffle, "scaling": scaling}
-    signed = signature("fewshot", [run.name], seed=seed, **settings, **run.settings)
-    return Report("fewshot", signed, results, scoring.skipped, notes)
+    signed = signature(
+        "fewshot", [run.name], seed=seed, bootstrap=bootstrap or None, **settings, **run.settings
+    )
+    return with_verdicts(Report("fewshot", signed, results, scoring.skipped, notes), gates)

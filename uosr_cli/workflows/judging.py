@@ -1,13 +1,15 @@
 """From scores to results: the known test rows plus each unknown set, and their metrics."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from uosr_cli.data.run import Run
 from uosr_cli.data.split import Split
 from uosr_cli.errors import InputError
+from uosr_cli.metrics.bootstrap import intervals, resample
 from uosr_cli.metrics.calibration import CALIBRATION_METRICS
 from uosr_cli.metrics.judged import Judged
 from uosr_cli.metrics.names import METRICS
@@ -18,6 +20,8 @@ from uosr_cli.vocabulary import JUDGED
 from uosr_cli.workflows.report import Result
 from uosr_cli.workflows.scoring import Scored
 
+_RESAMPLED_AT_ONCE = 1 << 21  # scores
+
 
 class Entry(NamedTuple):
     """What becomes one result: a method's scores in each episode, on one set of rows."""
@@ -26,6 +30,10 @@ class Entry(NamedTuple):
     ood: str | None
     episodes: Sequence[Scored]
     shots: int | None = None
+
+    def distinct(self) -> list[Scored]:
+        """A method that ignores the references has the same array in every episode."""
+        return list({id(scored.uncertainty): scored for scored in self.episodes}.values())
 
 
 def labelled_rows(run: Run) -> Split:
@@ -69,8 +77,7 @@ def judge(rows: Split, scored: Scored, mask: Array) -> Judged:
 
 def _result(run: Run, entry: Entry, mask: Array) -> Result:
     rows, first = run.rows(JUDGED), entry.episodes[0]
-    # A method that ignores the references has the same array in every episode.
-    distinct = {id(scored.uncertainty): scored for scored in entry.episodes}.values()
+    distinct = entry.distinct()
     measured = [judge(rows, scored, mask).metrics() for scored in distinct]
     judged = judge(rows, first, mask)
     series = {key: [m[key] for m in measured] for key in METRICS if all(key in m for m in measured)}
@@ -99,13 +106,33 @@ def _result(run: Run, entry: Entry, mask: Array) -> Result:
     )
 
 
-def results_of(run: Run, entries: list[Entry]) -> list[Result]:
+def _intervals(
+    rows: Split, entries: list[Entry], mask: Array, draws: int, seed: int
+) -> Iterator[Any]:
+    """Of the mean over episodes, as the rows are resampled. All methods get the same draws."""
+    batch: list[list[Judged]] = []
+    for entry in entries:
+        batch.append([judge(rows, scored, mask) for scored in entry.distinct()])
+        if sum(map(len, batch)) * len(mask) > _RESAMPLED_AT_ONCE or entry is entries[-1]:
+            values = resample([judged for each in batch for judged in each], draws, seed)
+            ends = np.cumsum([len(each) for each in batch])[:-1]
+            yield from (intervals(each.mean(axis=1)) for each in np.split(values, ends, axis=1))
+            batch = []
+
+
+def results_of(run: Run, entries: list[Entry], bootstrap: int, seed: int) -> list[Result]:
     masks = row_sets(run.rows(JUDGED))
 
     def measure(entry: Entry) -> Result:
         return _result(run, entry, masks[entry.ood])
 
-    return list(parallel_map(measure, entries, len(entries), "Measuring", uses_blas=False))
+    results = list(parallel_map(measure, entries, len(entries), "Measuring", uses_blas=False))
+    for ood, mask in masks.items() if bootstrap else ():
+        places = [place for place, entry in enumerate(entries) if entry.ood == ood]
+        found = _intervals(run.rows(JUDGED), [entries[i] for i in places], mask, bootstrap, seed)
+        for place, each in zip(places, found):
+            results[place] = replace(results[place], intervals=each)
+    return results
 
 
 def undefined_notes(results: Sequence[Result]) -> list[str]:

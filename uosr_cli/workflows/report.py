@@ -48,6 +48,7 @@ class Result:
     counts: dict[str, int]
     metrics: dict[str, float | None]
     std: dict[str, float | None] | None = optional()
+    intervals: dict[str, list[float] | None] | None = optional()
     fitted: dict[str, Any] | None = optional()
     undefined: dict[str, str] | None = optional()
 
@@ -59,12 +60,28 @@ class Skipped:
 
 
 @dataclass(frozen=True)
+class Verdict:
+    """One gate, on one result."""
+
+    gate: str
+    subject: str
+    value: float | None
+    passed: bool
+    measured: str
+
+
+@dataclass(frozen=True)
 class Report(Generic[Row]):
     command: str
     signature: str
     results: list[Row]
     skipped: list[Skipped] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    gates: list[Verdict] = field(default_factory=list, metadata={"json": "if set"})
+
+    @property
+    def passed(self) -> bool:
+        return all(verdict.passed for verdict in self.gates)
 
     def to_dict(self) -> dict[str, Any]:
         return {"schema": SCHEMA, **plain(self)}

@@ -43,7 +43,8 @@ class Scores:
 
 def class_column(rows: Split, positions: Array) -> pa.Array:
     """Classes by the names that the labels use."""
-    return Values(positions, [*rows.classes.names, None]).to_arrow()
+    names = rows.classes.names
+    return Values(positions, [*names, None]).to_arrow(any(isinstance(name, str) for name in names))
 
 
 def truth_columns(rows: Split) -> dict[str, pa.Array]:

@@ -92,12 +92,15 @@ class Scoring:
         self._jobs.append(job)
         return job
 
+    def also_compute(self, *states: Node) -> None:
+        self._extra_roots += states
+
     def plan_model_prediction(self) -> Node | None:
         """The model's own prediction, if there is one, even if no method is judged on it."""
         if self._lacks((JUDGED, "prediction")):
             return None
-        self._extra_roots.append(collect(JUDGED, PREDICTION))
-        return self._extra_roots[-1]
+        self.also_compute(model := collect(JUDGED, PREDICTION))
+        return model
 
     def compute(self, allow_none: bool = False) -> None:
         self.run.check_widths(self.needs)

@@ -10,7 +10,7 @@ from uosr_cli.data.containers.part import Batch, Location, Part, open_stream, re
 from uosr_cli.numerics.arrays import blocks
 
 
-def parquet_part(name: str, location: Location) -> Part:
+def parquet_part(name: str, location: Location, groups: Sequence[int] | None = None) -> Part:
     with reading(name, "Parquet"), open_stream(location) as stream:
         file = pq.ParquetFile(stream)
         footer, schema, names = file.metadata, file.schema_arrow, file.schema_arrow.names
@@ -25,11 +25,12 @@ def parquet_part(name: str, location: Location) -> Part:
                 buffer_size=max(1 << 14, (1 << 20) // len(columns)),
                 page_checksum_verification=True,
             )
-            for batch in file.iter_batches(size, columns=list(columns), use_threads=False):
+            for batch in file.iter_batches(size, groups, list(columns), use_threads=False):
                 arrays = dict(zip(batch.schema.names, batch.columns))
                 yield {column: arrays[column] for column in columns}
 
-    return Part(name, names, lambda _: int(footer.num_rows), read, schema.metadata or {})
+    rows = sum(footer.row_group(g).num_rows for g in groups) if groups else footer.num_rows
+    return Part(name, names, lambda _: int(rows), read, schema.metadata or {})
 
 
 def arrow_part(name: str, location: Location) -> Part:

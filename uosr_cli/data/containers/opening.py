@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 from urllib.parse import unquote
@@ -20,6 +21,7 @@ from uosr_cli.errors import InputError
 TableLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Any
 STANDARD_INPUT = "-"
 HEAD_FILE = "head.npz"
+INCOMPLETE_MARK = "_UOSR_INCOMPLETE"
 MAX_FOLDER_ENTRIES = 200_000
 
 FORMATS = {
@@ -54,6 +56,16 @@ _REFUSALS = {
     "LFS": "is a Git LFS pointer, not the data. Fetch it with: git lfs pull",
     "other": "is in no format that uosr reads. Save it as Parquet, Arrow, .npz, JSON Lines or CSV.",
 }
+
+
+@dataclass(frozen=True)
+class Shard:
+    """One file under `root`, or some row groups of it."""
+
+    path: Path
+    root: Path
+    groups: tuple[int, ...] = ()
+    first_row: int = 0
 
 
 def format_of(path: Path) -> str | None:
@@ -99,6 +111,8 @@ def data_files(folder: Path) -> list[Path]:
     entries = 0
     for parent, folders, names in os.walk(folder, followlinks=True):
         folders[:] = [name for name in folders if not _is_hidden(name)]
+        if INCOMPLETE_MARK in names:
+            raise InputError(f"{parent} is an unfinished output. Run the same `uosr apply` again.")
         entries += len(folders) + len(names)
         if entries > MAX_FOLDER_ENTRIES:
             raise InputError(
@@ -154,22 +168,24 @@ def _with_partition(part: Part, folders: Sequence[str]) -> Part:
     return part._replace(columns=[*part.columns, *constants], count=count, read=read)
 
 
-def _open_folder(folder: Path, is_column: Callable[[str], bool]) -> list[Part]:
+def part_paths(folder: Path) -> list[Path]:
+    """Each part is a file, or a folder of .npy files."""
     files = data_files(folder)
-    if format_of(files[0]) == "npy":
-        return [
-            _with_partition(
-                named_arrays.npy_part(str(parent), [f for f in files if f.parent == parent]),
-                parent.relative_to(folder).parts,
-            )
-            for parent in dict.fromkeys(file.parent for file in files)
-        ]
-    return [
-        _with_partition(
-            _open_file(str(file), file, is_column), file.parent.relative_to(folder).parts
-        )
-        for file in files
-    ]
+    return list(dict.fromkeys(f.parent for f in files)) if format_of(files[0]) == "npy" else files
+
+
+def _open_shard(shard: Shard, is_column: Callable[[str], bool]) -> Part:
+    path, name = shard.path, str(shard.path)
+    if path.is_dir():
+        files = (file for file in sorted(path.glob("*.npy")) if not _is_hidden(file.name))
+        part = named_arrays.npy_part(name, list(files))
+    elif shard.groups:
+        part = columnar.parquet_part(name, path, shard.groups)._replace(first_row=shard.first_row)
+    else:
+        part = _open_file(name, path, is_column)
+    return _with_partition(
+        part, (path if path.is_dir() else path.parent).relative_to(shard.root).parts
+    )
 
 
 def is_path(table: TableLike) -> bool:
@@ -187,6 +203,8 @@ def open_parts(table: TableLike, name: str, is_column: Callable[[str], bool]) ->
     """A tuple of paths is the shards of one table. `name` is for tables that have no path."""
     if isinstance(table, tuple):
         return [part for shard in table for part in open_parts(shard, name, is_column)]
+    if isinstance(table, Shard):
+        return [_open_shard(table, is_column)]
     if isinstance(table, Mapping):
         return [named_arrays.mapping_part(name, table)]
     if hasattr(table, "__arrow_c_stream__"):
@@ -203,7 +221,7 @@ def open_parts(table: TableLike, name: str, is_column: Callable[[str], bool]) ->
         return [_open_file("standard input", sys.stdin.buffer.read(), is_column)]
     path = existing(table)
     if path.is_dir():
-        return _open_folder(path, is_column)
+        return [_open_shard(Shard(each, path), is_column) for each in part_paths(path)]
     with reading(str(table), "a file"):
         location = path if path.is_file() else path.read_bytes()
     return [_open_file(str(table), location, is_column)]

@@ -21,6 +21,7 @@ class Part(NamedTuple):
     count: Callable[[str], int]  # rows, going by the given column
     read: Callable[[Sequence[str], int], Iterator[Batch]]  # columns, most rows in a batch
     metadata: Mapping[Any, Any] = {}
+    first_row: int = 0  # in its file
 
 
 @contextmanager
