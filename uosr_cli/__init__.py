@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from uosr_cli.data.run import Run as Run
     from uosr_cli.data.writer import Writer as Writer
     from uosr_cli.numerics.parallel import working as working
+    from uosr_cli.render.files import save_plots as save_plots
+    from uosr_cli.render.files import save_report as save_report
     from uosr_cli.render.formats import as_text as as_text
     from uosr_cli.workflows.adapt import adapt as adapt
     from uosr_cli.workflows.apply import apply as apply
@@ -49,6 +51,8 @@ _HOMES = {
     "Writer": "data.writer",
     "working": "numerics.parallel",
     "as_text": "render.formats",
+    "save_plots": "render.files",
+    "save_report": "render.files",
     "Rejector": "workflows.rejector",
     "Decisions": "workflows.rejector",
     "Report": "workflows.report",

@@ -18,7 +18,15 @@ from uosr_cli.cli.options import (
     option,
     roles,
 )
-from uosr_cli.cli.presenting import PANEL, FormatOption, MetricOption, Output, show_rows
+from uosr_cli.cli.presenting import (
+    PANEL,
+    FormatOption,
+    MetricOption,
+    Output,
+    Pictures,
+    Presenter,
+    show_rows,
+)
 from uosr_cli.errors import AimNotMet, InputError
 
 
@@ -43,6 +51,7 @@ def compare(
     seed: Seed = 0,
     metrics: MetricOption = None,
     output: Output,
+    pictures: Pictures,
     splits: Splits,
     reading: Reading,
     ready_made: ReadyMade,
@@ -51,7 +60,7 @@ def compare(
     among_methods = candidate is None or (candidate == baseline and len(methods or ()) > 1)
     sources = [baseline] if among_methods else [baseline, str(candidate)]
     runs = splits.open_each(sources, reading, ready_made)
-    output.check([path for run in runs for path in run.paths], metrics)
+    shown = Presenter(output, [path for run in runs for path in run.paths], pictures, metrics)
     report = uosr.compare(
         runs[0],
         None if among_methods else runs[1],
@@ -61,7 +70,7 @@ def compare(
         bootstrap=bootstrap,
         seed=seed,
     )
-    output.show(report)
+    shown.show(report)
 
 
 def _aim(metavar: str, help: str) -> Any:
@@ -119,7 +128,7 @@ def fit(
         tell("failed", f"{error} Nothing was written.")
         raise typer.Exit(GATE_FAILED) from None
     rejector.save(output)
-    Output(format).show(report)
+    Presenter(Output(format)).show(report)
 
 
 def apply(

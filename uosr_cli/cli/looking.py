@@ -6,7 +6,7 @@ import typer
 
 import uosr_cli as uosr
 from uosr_cli.cli.options import Reading, Splits
-from uosr_cli.cli.presenting import Output
+from uosr_cli.cli.presenting import Output, Presenter
 
 
 def inspect(
@@ -21,8 +21,7 @@ def inspect(
 ) -> None:
     """Show how an input is understood, which methods can run, and what looks wrong with it."""
     opened = splits.open(source, reading)
-    output.check(opened.paths)
-    output.show(uosr.inspect(opened), skipped_in_table=True)
+    Presenter(output, opened.paths).show(uosr.inspect(opened), skipped_in_table=True)
 
 
 def methods(
@@ -33,5 +32,4 @@ def methods(
     output: Output,
 ) -> None:
     """List the methods, with their formulas and what they need."""
-    output.check([])
-    output.show(uosr.methods(name))
+    Presenter(output).show(uosr.methods(name))

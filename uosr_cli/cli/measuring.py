@@ -21,6 +21,8 @@ from uosr_cli.cli.presenting import (
     FormatOption,
     MetricOption,
     Output,
+    Pictures,
+    Presenter,
     show_rows,
     tell_remarks,
 )
@@ -82,14 +84,23 @@ def evaluate(
     checking: Checking,
     metrics: MetricOption = None,
     output: Output,
+    pictures: Pictures,
     splits: Splits,
     reading: Reading,
     ready_made: ReadyMade,
+    detail: Annotated[
+        str | None,
+        option(panel=PANEL, metavar="METHOD", help="Add its histogram and risk at each coverage."),
+    ] = None,
 ) -> None:
     """Measure how well each method rejects misclassified and unknown rows."""
     runs = splits.open_each(list(dict.fromkeys(inputs or ["."])), reading, ready_made)
-    output.check([path for run in runs for path in run.paths], metrics)
-    output.show(uosr.evaluate(runs, methods or (), **checking.keywords()), metrics)
+    shown = Presenter(
+        output, [path for run in runs for path in run.paths], pictures, metrics, detail
+    )
+    shown.show(
+        uosr.evaluate(runs, methods or (), details=shown.wants_details, **checking.keywords())
+    )
 
 
 def fewshot(
@@ -112,12 +123,13 @@ def fewshot(
     checking: Checking,
     metrics: MetricOption = None,
     output: Output,
+    pictures: Pictures,
     splits: Splits,
     reading: Reading,
 ) -> None:
     """Measure methods that see a few examples of each unknown class, over many episodes."""
     opened = splits.open(run, reading)
-    output.check(opened.paths, metrics)
+    shown = Presenter(output, opened.paths, pictures, metrics)
     report = uosr.fewshot(
         opened,
         methods or (),
@@ -125,9 +137,10 @@ def fewshot(
         episodes=episodes,
         shuffle=not no_shuffle,
         scaling="minmax" if scaling is Scaling.minmax else "none",
+        details=shown.wants_details,
         **checking.keywords(),
     )
-    output.show(report, metrics)
+    shown.show(report)
 
 
 def calibrate(
@@ -140,10 +153,15 @@ def calibrate(
     checking: Checking,
     metrics: MetricOption = None,
     output: Output,
+    pictures: Pictures,
     splits: Splits,
     reading: Reading,
 ) -> None:
     """Fit a temperature on val, and compare calibration and rejection across temperatures."""
     opened = splits.open(run, reading)
-    output.check(opened.paths, metrics)
-    output.show(uosr.calibrate(opened, temperatures or (), **checking.keywords()), metrics)
+    shown = Presenter(output, opened.paths, pictures, metrics)
+    shown.show(
+        uosr.calibrate(
+            opened, temperatures or (), details=shown.wants_details, **checking.keywords()
+        )
+    )

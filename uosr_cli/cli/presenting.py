@@ -2,14 +2,18 @@
 
 import sys
 from collections.abc import Iterable, Sequence
+from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
+import uosr_cli as uosr
 from uosr_cli.cli.command import GATE_FAILED
 from uosr_cli.cli.console import emit, has_colour, standard_output, table_width, tell
 from uosr_cli.cli.options import Format, option
+from uosr_cli.errors import InputError
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -48,6 +52,26 @@ def tell_remarks(skipped: "Iterable[Skipped]", notes: Iterable[str]) -> None:
         tell("skipped", f"{', '.join(methods)}: {reason}.")
 
 
+class PlotFormat(StrEnum):
+    png = "png"
+    svg = "svg"
+    pdf = "pdf"
+
+
+class Pictures(NamedTuple):
+    report: Annotated[
+        str | None,
+        option(panel=PANEL, metavar="FILE.html", help="Also write a self-contained page."),
+    ] = None
+    plots: Annotated[
+        str | None, option(panel=PANEL, metavar="DIR", help="Also write the figures here.")
+    ] = None
+    plot_format: Annotated[
+        PlotFormat,
+        option(panel=PANEL, metavar="KIND", case_sensitive=False, help="png, svg or pdf."),
+    ] = PlotFormat.png
+
+
 class Output(NamedTuple):
     format: FormatOption = None
     output: Annotated[
@@ -55,33 +79,58 @@ class Output(NamedTuple):
         option("--output", "-o", panel=PANEL, metavar="FILE", help="Write the results here."),
     ] = None
 
-    def check(self, inputs: Iterable[Path], metrics: Sequence[str] | None = None) -> None:
-        """Find mistakes in these options before the work, not after it."""
+
+class Presenter:
+    """Made before the work, so that a mistake in the output options costs no time."""
+
+    def __init__(
+        self,
+        output: Output,
+        inputs: Sequence[Path] = (),
+        pictures: Pictures | None = None,
+        metrics: Sequence[str] | None = None,
+        detail: str | None = None,
+    ) -> None:
         from uosr_cli.data.saving import check_target
         from uosr_cli.metrics.names import metric_key
 
-        for metric in metrics or ():
-            metric_key(metric)
-        if self.output not in (None, "-"):
-            check_target(str(self.output), inputs)
+        self._file = None if output.output == "-" else output.output
+        self._style = output.format or _SUFFIXES.get(Path(self._file or "").suffix.lower(), "table")
+        self._pictures, self._detail = pictures or Pictures(), detail
+        self._metrics = [metric_key(metric) for metric in metrics or ()]
+        report, plots, _ = self._pictures
+        targets = [check_target(path, inputs) for path in (self._file, report) if path is not None]
+        if len(set(targets)) < len(targets):
+            raise InputError("-o and --report name the same file. Give each its own.")
+        if detail and self._style in ("json", "csv"):
+            raise InputError(f"--detail adds tables, which {self._style} cannot hold. Drop one.")
+        self.wants_details = bool(report or plots or detail)
+        if report or plots:
+            from uosr_cli.render.files import check_folder, require_matplotlib
 
-    def show(
-        self,
-        report: "Report[Any]",
-        metrics: Sequence[str] | None = None,
-        skipped_in_table: bool = False,
-    ) -> None:
+            require_matplotlib()
+            if plots:
+                check_folder(plots)
+
+    def _write(self, report: "Report[Any]") -> None:
         from uosr_cli.data.saving import atomic
         from uosr_cli.render.formats import as_text
 
-        tell_remarks([] if skipped_in_table else report.skipped, report.notes)
-        style = self.format or _SUFFIXES.get(Path(self.output or "").suffix.lower(), "table")
-        if self.output is None or self.output == "-":
-            colour = has_colour(sys.stdout)
-            emit(as_text(report, style, metrics or (), width=table_width(), colour=colour))
+        text = partial(as_text, report, self._style, self._metrics, detail=self._detail)
+        if self._file is None:
+            emit(text(width=table_width(), colour=has_colour(sys.stdout)))
         else:
-            with atomic(self.output) as file:
-                file.write(as_text(report, style, metrics or ()).encode(errors="replace"))
+            with atomic(self._file) as file:
+                file.write(text().encode(errors="replace"))
+
+    def show(self, report: "Report[Any]", skipped_in_table: bool = False) -> None:
+        """Everything is written before a failed gate sets the exit status."""
+        tell_remarks([] if skipped_in_table else report.skipped, report.notes)
+        self._write(report)
+        if self._pictures.report:
+            uosr.save_report(report, self._pictures.report, self._metrics)
+        if self._pictures.plots:
+            uosr.save_plots(report, self._pictures.plots, self._pictures.plot_format.value)
         for verdict in report.gates:
             status = "passed" if verdict.passed else "failed"
             tell(status, f"{verdict.gate}: for {verdict.subject}, {verdict.measured}")

@@ -7,7 +7,7 @@ import typer
 
 import uosr_cli as uosr
 from uosr_cli.cli.options import Methods, Reading, Seed, option
-from uosr_cli.cli.presenting import Output
+from uosr_cli.cli.presenting import Output, Pictures, Presenter
 
 Source: TypeAlias = Annotated[
     str,
@@ -30,10 +30,11 @@ def _count(help: str) -> Any:
     return option(metavar="N", help=help)
 
 
-def _open(source: str, reading: Reading, output: Output) -> "uosr.Run":
+def _open(
+    source: str, reading: Reading, output: Output, pictures: Pictures
+) -> "tuple[uosr.Run, Presenter]":
     run = uosr.Run(source, **reading.keywords())
-    output.check(run.paths)
-    return run
+    return run, Presenter(output, run.paths, pictures)
 
 
 def openness(
@@ -54,14 +55,16 @@ def openness(
     ] = "validated",
     dividing: Dividing,
     output: Output,
+    pictures: Pictures,
     reading: Reading,
 ) -> None:
     """Measure open-set classifiers as more and more unknown classes join the test set."""
     rule: Any = threshold.lower()
     with suppress(ValueError):
         rule = float(threshold)
+    run, shown = _open(source, reading, output, pictures)
     report = uosr.openness(
-        _open(source, reading, output),
+        run,
         methods or (),
         known=known,
         unknown=unknown or (),
@@ -69,7 +72,7 @@ def openness(
         threshold=rule,
         **dividing._asdict(),
     )
-    output.show(report)
+    shown.show(report)
 
 
 def openworld(
@@ -82,11 +85,13 @@ def openworld(
     trials: Trials = 5,
     dividing: Dividing,
     output: Output,
+    pictures: Pictures,
     reading: Reading,
 ) -> None:
     """Add classes a few at a time without refitting, while others stay unknown."""
+    run, shown = _open(source, reading, output, pictures)
     report = uosr.openworld(
-        _open(source, reading, output),
+        run,
         methods or (),
         initial=initial,
         step=step,
@@ -94,7 +99,7 @@ def openworld(
         trials=trials,
         **dividing._asdict(),
     )
-    output.show(report)
+    shown.show(report)
 
 
 def adapt(
@@ -109,15 +114,17 @@ def adapt(
     trials: Trials = 10,
     dividing: Dividing,
     output: Output,
+    pictures: Pictures,
     reading: Reading,
 ) -> None:
     """Detect novel spoof subtypes, add them to training, and compare the EER before and after."""
+    run, shown = _open(source, reading, output, pictures)
     report = uosr.adapt(
-        _open(source, reading, output),
+        run,
         methods or (),
         live=live or "live",
         known=known,
         trials=trials,
         **dividing._asdict(),
     )
-    output.show(report)
+    shown.show(report)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from uosr_cli.data.split import DEFAULT_SET
 from uosr_cli.metrics.names import METRICS
 from uosr_cli.render.grid import COUNT_TITLES, DASH, Cell, Column, Grid, scaled, text_column
 from uosr_cli.render.result_grids import scale_note, short_sources
@@ -11,13 +12,17 @@ from uosr_cli.workflows.fit import Calibrated
 from uosr_cli.workflows.report import Report, unique
 
 
-def comparison_title(result: Comparison) -> str:
+def comparison_title(result: Comparison, brief: bool = False) -> str:
     names = short_sources([result.baseline_source, result.source])
     if result.method != result.baseline_method:
         title = f"{result.method} against {result.baseline_method}"
+    elif brief:
+        title = result.method
     else:
         title = f"{result.method}: {names[result.source]} against {names[result.baseline_source]}"
-    return title + (f", unknown set {result.ood}" if result.ood not in (None, "test") else "")
+    return title + (
+        f", unknown set {result.ood}" if not brief and result.ood not in (None, DEFAULT_SET) else ""
+    )
 
 
 def comparison_groups(report: Report[Comparison]) -> dict[str, list[Comparison]]:

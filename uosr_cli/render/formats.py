@@ -85,13 +85,21 @@ def as_text(
     *,
     width: int = 80,
     colour: bool = False,
+    detail: str | None = None,
 ) -> str:
-    """`metrics` picks the columns of tables; JSON and CSV always hold every metric."""
+    """`metrics` picks the columns of tables; JSON and CSV always hold every metric.
+
+    `detail` names a method whose histogram and risks to add, if the report kept its details.
+    """
     if style == "json":
         return json.dumps(report.to_dict(), indent=2, allow_nan=False) + "\n"
     if style == "csv":
         return _csv_text(report)
     grids = grids_of(report, metrics)
+    if detail:
+        from uosr_cli.render.detail_grids import method_detail_grids
+
+        grids += method_detail_grids(report, detail)
     if report.gates and style == "markdown":  # a CI summary has no standard error to show them on
         from uosr_cli.render.decision_grids import gate_grid
 

@@ -82,6 +82,14 @@ def name_columns(results: Sequence[Result]) -> list[Column]:
     return columns
 
 
+def series_names(results: Sequence[Result]) -> dict[int, str]:
+    """By the id of each result: a name that it shares with its like in other groups."""
+    columns = [c for c in name_columns(results) if c.title != "Unknown set"]
+    prefix = "T = " * (columns[0].title == "Temperature")
+    cells = zip(*(column.cells for column in columns))
+    return {id(r): prefix + ": ".join(cell.text for cell in row) for r, row in zip(results, cells)}
+
+
 def scale_note(metrics: Sequence[str]) -> str:
     parts = []
     for scale, words in ((1000, "x 1000"), (100, "in percent")):

@@ -36,6 +36,7 @@ class Score(NamedTuple):
     prediction: Node | None = None  # its own, in place of the model's
     softmax: Node | None = None  # its class probabilities, for ECE, NLL and Brier
     shown: Mapping[str, Node] = {}  # fitted values to report
+    parts: Mapping[str, Node] = {}  # the u0 and u1 of a fusion that shows its lambda, to plot
     rule: Rule | None = None
 
 

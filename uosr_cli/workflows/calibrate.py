@@ -8,6 +8,7 @@ from uosr_cli.data.run import Run, as_run
 from uosr_cli.scorers.catalogue import temperature_specs
 from uosr_cli.workflows.evaluate import evaluate_requests
 from uosr_cli.workflows.gates import checked_gates, with_verdicts
+from uosr_cli.workflows.judging import Effort
 from uosr_cli.workflows.report import Report, Result, signature, unique
 from uosr_cli.workflows.requests import method_request
 
@@ -20,6 +21,7 @@ def calibrate(
     *,
     require: Sequence[str] = (),
     bootstrap: int = 0,
+    details: bool = False,
     seed: int = 0,
 ) -> Report[Result]:
     """The fitted temperature first, then 1 and `temperatures` in rising order."""
@@ -29,7 +31,7 @@ def calibrate(
     # Temperatures that were asked for are worth showing even with no val to fit on.
     requests = [method_request(fitted, named=not temperatures), *map(method_request, fixed)]
     gates = checked_gates(require, requests, bootstrap)
-    report = evaluate_requests(run, requests, bootstrap, seed)
+    report = evaluate_requests(run, requests, Effort(bootstrap, seed, details))
     values = dict(zip(fixed, sweep))
     results = [
         replace(

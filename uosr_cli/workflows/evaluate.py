@@ -8,6 +8,7 @@ from uosr_cli.scorers.catalogue import DEFAULT_METHODS
 from uosr_cli.vocabulary import JUDGED
 from uosr_cli.workflows.gates import checked_gates, with_verdicts
 from uosr_cli.workflows.judging import (
+    Effort,
     Entry,
     labelled_rows,
     results_of,
@@ -21,11 +22,11 @@ from uosr_cli.workflows.scoring import Scored, Scoring
 
 
 def scored_requests(
-    run: Run, requests: Sequence[Request], seed: int
+    run: Run, requests: Sequence[Request], seed: int, details: bool = False
 ) -> tuple[dict[str, Scored], list[Skipped], list[str]]:
     """The scores of the labelled rows, what was skipped, and notes. The fitted state is let go."""
     rows, scoring = labelled_rows(run), Scoring(run, seed=seed)
-    jobs = [scoring.plan(request) for request in requests]
+    jobs = [scoring.plan(request, with_parts=details) for request in requests]
     scoring.compute()
     done = {r.label: scored for r, job in zip(requests, jobs) if (scored := scoring.scored(job))}
     notes = [f"{run.unknown_rule()}.", *scoring.notes()]
@@ -35,13 +36,11 @@ def scored_requests(
     return done, scoring.skipped, notes
 
 
-def evaluate_requests(
-    run: Run, requests: Sequence[Request], bootstrap: int, seed: int
-) -> Report[Result]:
-    done, skipped, notes = scored_requests(run, requests, seed)
+def evaluate_requests(run: Run, requests: Sequence[Request], effort: Effort) -> Report[Result]:
+    done, skipped, notes = scored_requests(run, requests, effort.seed, effort.details)
     sets = row_sets(run.rows(JUDGED))
     entries = [Entry(label, ood, [scored]) for ood in sets for label, scored in done.items()]
-    results = results_of(run, entries, bootstrap, seed)
+    results = results_of(run, entries, effort)
     return Report("evaluate", "", results, skipped, [*notes, *undefined_notes(results)])
 
 
@@ -66,16 +65,19 @@ def evaluate(
     *,
     require: Sequence[str] = (),
     bootstrap: int = 0,
+    details: bool = False,
     seed: int = 0,
 ) -> Report[Result]:
     """Every metric for each method and unknown set. A list of inputs gives one report.
 
     `require` holds gates such as "auroc_uosr>=0.85". `bootstrap` draws add 95% intervals.
+    `details` keeps the curves, histograms and failures that figures need.
     """
     runs = [as_run(each) for each in (inputs if isinstance(inputs, list) else [inputs])]
     requests = [requests_for(run, methods, DEFAULT_METHODS) for run in runs]
     gates = checked_gates(require, [request for each in requests for request in each], bootstrap)
-    reports = [evaluate_requests(run, each, bootstrap, seed) for run, each in zip(runs, requests)]
+    effort = Effort(bootstrap, seed, details)
+    reports = [evaluate_requests(run, each, effort) for run, each in zip(runs, requests)]
     results = [result for report in reports for result in report.results]
     settings = {"seed": seed, "bootstrap": bootstrap or None, **runs[0].settings}
     signed = signature("evaluate", [run.name for run in runs], **settings)

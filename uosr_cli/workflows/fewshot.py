@@ -16,7 +16,14 @@ from uosr_cli.scorers.references import Terms, episode_slots
 from uosr_cli.vocabulary import JUDGED
 from uosr_cli.workflows.episodes import MAX_EPISODES, draw_episodes, set_aside_references
 from uosr_cli.workflows.gates import checked_gates, with_verdicts
-from uosr_cli.workflows.judging import Entry, labelled_rows, results_of, row_sets, undefined_notes
+from uosr_cli.workflows.judging import (
+    Effort,
+    Entry,
+    labelled_rows,
+    results_of,
+    row_sets,
+    undefined_notes,
+)
 from uosr_cli.workflows.report import Report, Result, signature, unique
 from uosr_cli.workflows.requests import method_request, requests_for
 from uosr_cli.workflows.scoring import Scoring
@@ -60,6 +67,7 @@ def fewshot(
     scaling: Literal["none", "minmax"] = "none",
     require: Sequence[str] = (),
     bootstrap: int = 0,
+    details: bool = False,
     seed: int = 0,
 ) -> Report[Result]:
     """One result for each number of shots, unknown set and method."""
@@ -95,7 +103,12 @@ def fewshot(
     among = {ood: values.node(mask) if scaling == "minmax" else None for ood, mask in sets.items()}
     scoring = Scoring(run, values, seed)
     jobs = {
-        (count, ood, index): [scoring.plan(request, episode_slots(e, among[ood])) for e in drawn]
+        (count, ood, index): [
+            scoring.plan(
+                request, episode_slots(e, among[ood]), with_parts=details and e is drawn[0]
+            )
+            for e in drawn
+        ]
         for count, drawn in draws.items()
         for ood in sets
         for index, request in enumerate(requests)
@@ -106,7 +119,7 @@ def fewshot(
         done = [scored for job in planned if (scored := scoring.scored(job))]
         if len(done) == len(planned):
             entries.append(Entry(requests[index].label, ood, done, count))
-    results = results_of(run, entries, bootstrap, seed)
+    results = results_of(run, entries, Effort(bootstrap, seed, details))
     if scaling == "minmax":
         notes.append("min-max scaling looks at the test rows, so it cannot be deployed.")
     notes = [f"{run.unknown_rule()}.", *notes, *scoring.notes(), *undefined_notes(results)]

@@ -17,10 +17,19 @@ from uosr_cli.metrics.ranking import row_kinds
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.numerics.parallel import parallel_map
 from uosr_cli.vocabulary import JUDGED
+from uosr_cli.workflows.details import Describer
 from uosr_cli.workflows.report import Result
 from uosr_cli.workflows.scoring import Scored
 
 _RESAMPLED_AT_ONCE = 1 << 21  # scores
+
+
+class Effort(NamedTuple):
+    """What to work out beyond the metrics."""
+
+    bootstrap: int
+    seed: int
+    details: bool
 
 
 class Entry(NamedTuple):
@@ -75,11 +84,11 @@ def judge(rows: Split, scored: Scored, mask: Array) -> Judged:
     return judged if mask.all() else judged.take(mask)
 
 
-def _result(run: Run, entry: Entry, mask: Array) -> Result:
+def _result(run: Run, entry: Entry, mask: Array, describer: Describer | None) -> Result:
     rows, first = run.rows(JUDGED), entry.episodes[0]
     distinct = entry.distinct()
-    measured = [judge(rows, scored, mask).metrics() for scored in distinct]
-    judged = judge(rows, first, mask)
+    episodes = [judge(rows, scored, mask) for scored in distinct]
+    measured, judged = [each.metrics() for each in episodes], episodes[0]
     series = {key: [m[key] for m in measured] for key in METRICS if all(key in m for m in measured)}
     fitted = {
         key: value
@@ -102,6 +111,7 @@ def _result(run: Run, entry: Entry, mask: Array) -> Result:
         metrics={k: float(series[k][0] + gaps[k].mean()) if k in gaps else None for k in METRICS},
         std=spreads if few_shot else None,
         fitted=fitted,
+        detail=describer.detail(first, episodes, mask) if describer else None,
         undefined={key: judged.why_undefined(key) for key in METRICS if key not in series},
     )
 
@@ -120,11 +130,13 @@ def _intervals(
             batch = []
 
 
-def results_of(run: Run, entries: list[Entry], bootstrap: int, seed: int) -> list[Result]:
+def results_of(run: Run, entries: list[Entry], effort: Effort) -> list[Result]:
     masks = row_sets(run.rows(JUDGED))
+    bootstrap, seed, details = effort
+    describer = Describer(run.rows(JUDGED)) if details else None
 
     def measure(entry: Entry) -> Result:
-        return _result(run, entry, masks[entry.ood])
+        return _result(run, entry, masks[entry.ood], describer)
 
     results = list(parallel_map(measure, entries, len(entries), "Measuring", uses_blas=False))
     for ood, mask in masks.items() if bootstrap else ():

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from uosr_cli.version import VERSION
+
+if TYPE_CHECKING:
+    from uosr_cli.workflows.details import Detail
 
 SCHEMA = 1
 Row = TypeVar("Row")
@@ -16,7 +19,7 @@ def optional() -> Any:
 
 
 def for_figures() -> Any:
-    """A field of per-row data, which only figures use."""
+    """A field that only figures and the page use."""
     return field(default=None, repr=False, compare=False, metadata={"json": "never"})
 
 
@@ -51,6 +54,7 @@ class Result:
     intervals: dict[str, list[float] | None] | None = optional()
     fitted: dict[str, Any] | None = optional()
     undefined: dict[str, str] | None = optional()
+    detail: "Detail | None" = for_figures()
 
 
 @dataclass(frozen=True)

@@ -26,9 +26,16 @@ class Job(NamedTuple):
     prediction: Node | None
     probability: Node | None
     shown: Mapping[str, Node]
+    parts: Mapping[str, Node]
 
     def roots(self) -> list[Node]:
-        nodes = (self.uncertainty, self.prediction, self.probability, *self.shown.values())
+        nodes = (
+            self.uncertainty,
+            self.prediction,
+            self.probability,
+            *self.shown.values(),
+            *self.parts.values(),
+        )
         return [node for node in nodes if node is not None]
 
 
@@ -38,6 +45,7 @@ class Scored(NamedTuple):
     prediction: Array | None
     probability: Array | None
     fitted: dict[str, Any]
+    parts: dict[str, Array]
 
     def is_right(self, labels: Array) -> Array:
         return np.asarray(self.prediction == labels)
@@ -63,7 +71,12 @@ class Scoring:
         self.skipped = unique([*self.skipped, Skipped(request.label, reason)])
 
     def plan(
-        self, request: Request, slots: Slots | None = None, *, needs_prediction: bool = True
+        self,
+        request: Request,
+        slots: Slots | None = None,
+        *,
+        needs_prediction: bool = True,
+        with_parts: bool = False,
     ) -> Job | None:
         planner = Planner(lambda need: self._lacks(need) is None, slots)
 
@@ -82,6 +95,11 @@ class Scoring:
             whole(score.prediction or model),
             whole(request.probability),
             shown,
+            {
+                name: node
+                for name, part in score.parts.items()
+                if with_parts and (node := whole(part))
+            },
         )
         needs = [need for root in job.roots() for need in planner.needs(root)]
         for need in sorted(needs, key=lambda need: need[0] != JUDGED):
@@ -149,6 +167,7 @@ class Scoring:
             self.value(job.prediction),
             self.value(job.probability),
             fitted,
+            {name: values[node] for name, node in job.parts.items()},
         )
 
     def notes(self) -> list[str]:

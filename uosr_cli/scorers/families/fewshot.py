@@ -43,7 +43,8 @@ def fs_knns(k: Count = K, alpha: Positive = 50, beta: float = 1) -> Score:
     """
     u0, u1, u1_of_references, _ = few_shot_terms(k)
     level = _gate_level(u1_of_references, beta)
-    return Score(u0 + u1 * terms.sigmoid(alpha * (u1 - level)), shown={"lambda": level})
+    fused = u0 + u1 * terms.sigmoid(alpha * (u1 - level))
+    return Score(fused, shown={"lambda": level}, parts={"u0": u0, "u1": u1})
 
 
 @method("fs-knn-sum", "few-shot", PAPER)

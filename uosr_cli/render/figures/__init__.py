@@ -1,0 +1,1 @@
+"""Figures of a report. These modules need matplotlib, the `plot` extra."""

@@ -1,0 +1,217 @@
+"""Figures of one group of results, drawn from their rows."""
+
+from collections.abc import Callable, Iterator, Mapping
+from statistics import NormalDist
+from typing import TypeAlias
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, PercentFormatter
+
+from uosr_cli.metrics.curves import Curve, axis_scale
+from uosr_cli.metrics.names import METRICS
+from uosr_cli.metrics.ranking import KINDS
+from uosr_cli.numerics.arrays import Array
+from uosr_cli.render.figures import style
+from uosr_cli.render.figures.style import GREY, KIND_COLOURS, Palette, Picture, label
+from uosr_cli.render.grid import scaled
+from uosr_cli.workflows.details import Detail
+from uosr_cli.workflows.report import Result
+
+Group: TypeAlias = Mapping[str, tuple[Result, Detail]]  # by name, best first
+_DET_TICKS = (0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99)
+
+
+def _in_percent(axes: Axes) -> None:
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+
+
+def _score_axis(axes: Axes, scale: str, low: float, high: float, size: float) -> None:
+    if scale == "symlog":
+        axes.set_xscale("asinh", linear_width=size)
+        ticks = [0.0] * (low <= 0 <= high) + [
+            sign * 10.0**power
+            for sign, end in ((-1, -low), (1, high))
+            if end > 30 * size
+            for power in np.unique(np.linspace(np.log10(30 * size), np.log10(end), 2).astype(int))
+        ]
+        axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+    elif scale == "log":
+        axes.set_xscale("log")
+        axes.xaxis.set_major_locator(LogLocator(numticks=5))
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(4))
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.set_xlim(low, high)
+
+
+def distributions(group: Group, palette: Palette) -> Iterator[Picture]:
+    names = [name for name in group if name in palette.named] or list(group)[:1]
+    columns = min(len(names), 2)
+    lines = -(-len(names) // columns)
+    figure = style.canvas(0.4 + (1.55 if columns > 1 else 3) * lines)
+    for place, name in enumerate(names):
+        edges, counts, scale, size = group[name][1].histogram
+        axes = figure.add_subplot(lines, columns, place + 1, title=label(name, 26))
+        for kind, colour in zip(counts, KIND_COLOURS):
+            if kind.any():
+                axes.stairs(kind / kind.sum(), edges, fill=True, color=colour, alpha=0.22)
+                axes.stairs(kind / kind.sum(), edges, color=colour, linewidth=1.3)
+        _score_axis(axes, scale, edges[0], edges[-1], size)
+        axes.yaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5]))
+        axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
+        axes.tick_params(labelsize=9)
+        if place + columns >= len(names):
+            axes.set_xlabel("Uncertainty")
+    figure.supylabel("Share of each kind's rows", fontsize="medium")
+    style.kind_legend(figure, [kind.any() for kind in counts])
+    which = f" The best {len(names)} of {len(group)} methods." * (len(names) < len(group))
+    caption = "Scores of each kind of row. A good method puts InC left of both other kinds."
+    yield Picture("distributions", caption + which, figure)
+
+
+def _curves(
+    axes: Axes,
+    group: Group,
+    palette: Palette,
+    metric: str,
+    points: Callable[[Curve], tuple[Array, Array]],
+    stepped: bool = False,
+) -> dict[str, str]:
+    texts = {}
+    for name, (result, detail) in group.items():
+        if (value := result.metrics[metric]) is not None:
+            every_row = len(detail.curve.accepted) == detail.curve.accepted[-1] + 1
+            drawstyle = "steps-pre" if stepped and every_row else "default"
+            axes.plot(*points(detail.curve), label=name, drawstyle=drawstyle, **palette.line(name))
+            texts[name] = f"{label(name, 24)}: {scaled(METRICS[metric], value)}"
+    return texts
+
+
+def risk_coverage(group: Group, palette: Palette) -> Iterator[Picture]:
+    figure, axes = style.panel(
+        "Risk against coverage", "Coverage: rows accepted", "Risk: InW and OoD among them", 4
+    )
+    texts = _curves(
+        axes, group, palette, "aurc", lambda c: (c.accepted / c.accepted[-1], c.risk()), True
+    )
+    counts = max((result.counts for result, _ in group.values()), key=lambda each: each["inc"])
+    correct = counts["inc"] / sum(counts.values())
+    coverage = np.r_[0, np.linspace(max(correct, 1e-9), 1, 100)]
+    best = np.maximum(1 - correct / np.maximum(coverage, 1e-9), 0)
+    area = axes.fill_between(coverage, best, color="#E2E2E2", linewidth=0)
+    curves = (detail.curve for _, detail in group.values())
+    # The risk of the first few rows is noise, and would squash the rest.
+    highest = max(c.risk()[c.accepted >= 0.02 * c.accepted[-1]].max() for c in curves)
+    axes.set(xlim=(0, 1), ylim=(0, 1.08 * highest or 1))
+    _in_percent(axes)
+    palette.legend(figure, texts, (area, "the best possible"))
+    yield Picture(
+        "risk-coverage", "Lower is better. The legend gives each area, the AURC, x 1000.", figure
+    )
+
+
+def _rates(
+    group: Group,
+    palette: Palette,
+    titles: tuple[str, str, str],
+    metric: str,
+    points: Callable[[Curve], tuple[Array, Array]],
+) -> Iterator[Axes]:
+    if any(result.metrics[metric] is not None for result, _ in group.values()):
+        figure, axes = style.panel(*titles, 4)
+        palette.legend(figure, _curves(axes, group, palette, metric, points))
+        axes.set(xlim=(-0.01, 1), ylim=(0, 1.01))
+        _in_percent(axes)
+        yield axes
+
+
+def _probit(rates: Array) -> Array:
+    """Rates of 0 and 1 are infinitely far off, so they leave a gap."""
+    inverse = NormalDist().inv_cdf
+    return np.array([inverse(rate) if 1e-9 < rate < 1 - 1e-9 else np.nan for rate in rates])
+
+
+def operating_curves(group: Group, palette: Palette) -> Iterator[Picture]:
+    def roc(c: Curve) -> tuple[Array, Array]:
+        return (c.inw + c.ood) / (c.inw + c.ood)[-1], c.inc / c.inc[-1]
+
+    def oscr(c: Curve) -> tuple[Array, Array]:
+        return c.ood / c.ood[-1], c.inc / (c.inc + c.inw)[-1]
+
+    def det(c: Curve) -> tuple[Array, Array]:
+        return _probit(c.ood / c.ood[-1]), _probit(1 - (c.inc + c.inw) / (c.inc + c.inw)[-1])
+
+    for axes in _rates(
+        group, palette, ("ROC", "InW and OoD rows accepted", "InC rows accepted"), "auroc_uosr", roc
+    ):
+        axes.plot([0, 1], [0, 1], color=GREY, linestyle=":", linewidth=1)
+        yield style.picture("roc", "Upper left is better. The legend gives the UOSR AUROC.", axes)
+    for axes in _rates(
+        group,
+        palette,
+        ("OSCR", "OoD rows accepted", "Known rows accepted and correct"),
+        "oscr",
+        oscr,
+    ):
+        yield style.picture("oscr", "It ends at the accuracy. The legend gives its area.", axes)
+    for axes in _rates(
+        group, palette, ("DET", "OoD rows accepted", "Known rows rejected"), "eer", det
+    ):
+        places, texts = _probit(np.array(_DET_TICKS)), [f"{100 * tick:g}%" for tick in _DET_TICKS]
+        axes.set_xticks(places, texts)
+        axes.set_yticks(places, texts)
+        axes.set(xlim=(places[0], places[-1]), ylim=(places[0], places[-1]))
+        yield style.picture(
+            "det", "Lower left is better; the axes are probit. The legend gives the EER.", axes
+        )
+
+
+def fusion(group: Group, palette: Palette) -> Iterator[Picture]:
+    found = [(name, detail.fusion) for name, (_, detail) in group.items() if detail.fusion]
+    for name, (u0, u1, kinds, level) in found[:1]:
+        figure, axes = style.panel(
+            f"The two terms of {label(name)}", "u0: softmax uncertainty", "u1: few-shot uncertainty"
+        )
+        for kind, marker in zip(KINDS[::-1], "^xo"):
+            rows = kinds == kind
+            axes.scatter(
+                u0[rows],
+                u1[rows],
+                9,
+                KIND_COLOURS[kind],
+                marker=marker,
+                alpha=0.6,
+                linewidths=0.8 * (marker == "x"),
+            )
+        scale, low, high, _ = axis_scale(u0)
+        if scale == "log":
+            _score_axis(axes, scale, low / 2, high * 2, 1)
+        line = axes.axhline(level, color="black", linestyle="--", linewidth=1.2)
+        style.kind_legend(figure, np.isin(KINDS, kinds).tolist(), (line, f"lambda = {level:.3g}"))
+        caption = (
+            "Above lambda, u1 is added to u0. A sample of the rows, as in the paper's Figure 5."
+        )
+        yield Picture("fusion", caption, figure)
+
+
+def reliability(group: Group, palette: Palette) -> Iterator[Picture]:
+    found = {name: detail.reliability for name, (_, detail) in group.items() if detail.reliability}
+    if not found:
+        return
+    figure, axes = style.panel("Reliability on known rows", "Confidence", "Accuracy", 4)
+    axes.plot([0, 1], [0, 1], color=GREY, linestyle=":", linewidth=1)
+    entries = []
+    for dashes, (name, (counts, confidence, accuracy)) in zip(style.LINES, found.items()):
+        look = palette.line(name)
+        if name not in palette.named:
+            look = {"color": "#555555", "linestyle": dashes, "linewidth": 1.4}
+        (line,) = axes.plot(confidence, accuracy, **look)
+        axes.scatter(confidence, accuracy, 6 + 150 * counts / counts.sum(), look["color"], zorder=3)
+        entries.append((line, f"{label(name, 22)}: ECE {group[name][0].metrics['ece']:.3f}"))
+    axes.set(xlim=(0, 1.03), ylim=(-0.03, 1.04))
+    _in_percent(axes)
+    style.legend(figure, entries)
+    caption = "Below the diagonal is overconfident. A dot's area follows the rows in its bin."
+    yield Picture("reliability", caption, figure)

@@ -1,0 +1,279 @@
+"""Figures drawn from the metrics alone: methods side by side, and metrics against a setting."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Rectangle
+from matplotlib.ticker import MaxNLocator, NullLocator
+
+from uosr_cli.metrics.names import METRICS, Metric
+from uosr_cli.metrics.open_set import PROTOCOL_METRICS
+from uosr_cli.numerics.arrays import Array
+from uosr_cli.render.decision_grids import comparison_title, finding
+from uosr_cli.render.figures import style
+from uosr_cli.render.figures.style import GREY, Palette, Picture, label
+from uosr_cli.render.protocol_grids import SPOOF_GROUPS, by_method
+from uosr_cli.workflows.adapt import AdaptResult
+from uosr_cli.workflows.compare import Comparison
+from uosr_cli.workflows.openness import OpennessResult
+from uosr_cli.workflows.openworld import OpenWorldResult
+from uosr_cli.workflows.report import Report, Result, unique
+
+_LABEL_POINTS = 8.0
+_PLANE = ("auroc_inc_inw", "auroc_inc_ood")
+_CROWD = 20
+
+
+def axis_title(metric: Metric) -> str:
+    unit = {1000: " x 1000", 100: " (%)"}.get(int(metric.scale), "")
+    return f"{metric.title}{unit} {'↑' if metric.higher_is_better else '↓'}"
+
+
+def ranking(group: Mapping[str, Result], palette: Palette) -> Iterator[Picture]:
+    if len(group) < 2:
+        return
+    figure, axes = style.panel(
+        "Methods by AURC", axis_title(METRICS["aurc"]), "Method", 1.2 + 0.19 * len(group)
+    )
+    for place, (name, result) in enumerate(group.items()):
+        axes.plot(1000 * (result.metrics["aurc"] or 0), place, **palette.dot(name))
+        if interval := (result.intervals or {}).get("aurc"):
+            axes.plot(np.multiply(interval, 1000), [place] * 2, color=palette.dot(name)["color"])
+    axes.set_yticks(range(len(group)), [label(name) for name in group], fontsize=9)
+    axes.set_ylim(len(group) - 0.4, -0.6)
+    bars = " Bars are 95% intervals." * bool(result.intervals)
+    yield Picture(
+        "ranking", f"The area under each risk-coverage curve; lower is better.{bars}", figure
+    )
+
+
+def _label_points(axes: Axes, names: Sequence[str], points: Any) -> None:
+    """Each label takes the nearest place that is free of labels and dots; far ones get a line."""
+    figure = axes.get_figure(root=True)
+    assert figure is not None
+    figure.draw_without_rendering()
+    to_points = 72 / figure.dpi
+    places, frame = (
+        axes.transData.transform(points) * to_points,
+        np.multiply(axes.bbox.extents, to_points),
+    )
+    taken = np.hstack([places - 3, places + 3])
+    angles = np.radians([0, 180, 90, 270, *range(15, 360, 30)])
+    directions = np.tile(np.column_stack([np.cos(angles), np.sin(angles)]), (24, 1))
+    reaches = np.repeat(np.arange(4, 4 + 24 * 7, 7), len(angles))[:, None]
+    for name, point, place in zip(names, points, places):
+        half = np.array([0.29 * _LABEL_POINTS * len(name) + 1, 0.55 * _LABEL_POINTS])
+        offsets = directions * reaches + np.sign(directions.round(3)) * half
+        boxes = np.hstack([place + offsets - half, place + offsets + half])
+        clashes = (
+            ((boxes[:, None, :2] < taken[:, 2:]) & (boxes[:, None, 2:] > taken[:, :2]))
+            .all(2)
+            .sum(1)
+        )
+        outside = ((boxes[:, :2] < frame[:2]) | (boxes[:, 2:] > frame[2:])).any(axis=1)
+        best = np.argmin(clashes + 99 * outside)
+        taken = np.vstack([taken, boxes[best]])
+        leader = {"arrowstyle": "-", "color": GREY, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 2}
+        axes.annotate(
+            name,
+            point,
+            offsets[best],
+            textcoords="offset points",
+            ha="center",
+            va="center",
+            fontsize=_LABEL_POINTS,
+            arrowprops=leader if reaches[best] > 5 else None,
+        ).set_in_layout(False)
+
+
+def _auroc_plane(
+    points: Mapping[str, Array], unlabelled: Collection[str], palette: Palette, title: str
+) -> Axes:
+    x_title, y_title = (axis_title(METRICS[key]) for key in _PLANE)
+    _, axes = style.panel(title, x_title, y_title, 4.6 if len(points) < _CROWD else 6.5)
+    for name, point in points.items():
+        axes.plot(*point, **palette.dot(name))
+    axes.margins(0.14, 0.08)
+    axes.set(xlim=(None, min(axes.get_xlim()[1], 104)), ylim=(None, min(axes.get_ylim()[1], 102)))
+    if labelled := [name for name in points if name not in unlabelled]:
+        places = np.array([points[name] for name in labelled])
+        _label_points(axes, [label(name, 24) for name in labelled], places)
+    return axes
+
+
+def two_aurocs(group: Mapping[str, Result], palette: Palette) -> Iterator[Picture]:
+    pairs = {name: [result.metrics[key] for key in _PLANE] for name, result in group.items()}
+    points = {name: 100 * np.array(pair) for name, pair in pairs.items() if None not in pair}
+    if len(points) < 2:
+        return
+    # Many methods bunch up in one corner, which then gets a figure of its own.
+    corner = np.percentile(list(points.values()), 22, axis=0)
+    bunch = {n: p for n, p in points.items() if len(points) >= _CROWD and (p >= corner).all()}
+    axes = _auroc_plane(points, bunch, palette, "Rejecting InW against rejecting OoD")
+    caption = "Upper right is better: UOSR needs both. This is the paper's Figure 4."
+    if bunch:
+        low, high = np.min(list(bunch.values()), axis=0), np.max(list(bunch.values()), axis=0)
+        axes.add_patch(Rectangle(low - 0.5, *high - low + 1, fill=False, edgecolor=GREY))
+    yield style.picture(
+        "inw-against-ood", caption + " The box is enlarged next." * bool(bunch), axes
+    )
+    if bunch:
+        axes = _auroc_plane(bunch, (), palette, f"The {len(bunch)} methods in the box")
+        yield style.picture("inw-against-ood-detail", "Upper right is better.", axes)
+
+
+def _against(
+    series: Mapping[str, Sequence[Any]],
+    x_title: str,
+    x_of: Callable[[Any], float],
+    metrics: Mapping[str, Metric],
+    palette: Palette,
+) -> list[Axes]:
+    """A panel for each metric, with bars for the spread over episodes or trials."""
+    figure, panels = style.canvas(0.5 + 1.9 * len(metrics)), list[Axes]()
+    for key, metric in metrics.items():
+        axes = figure.add_subplot(
+            len(metrics),
+            1,
+            len(panels) + 1,
+            ylabel=axis_title(metric),
+            sharex=panels[0] if panels else None,
+        )
+        axes.grid()
+        for name, results in series.items():
+            results = sorted((r for r in results if r.metrics[key] is not None), key=x_of)
+            values = [metric.scale * result.metrics[key] for result in results]
+            spreads = (getattr(r, "stderr", None) or getattr(r, "std", None) or {} for r in results)
+            errors = [metric.scale * (spread.get(key) or 0) for spread in spreads]
+            look = palette.line(name) | (palette.dot(name) if name in palette.named else {})
+            axes.errorbar(list(map(x_of, results)), values, errors, elinewidth=0.8, **look)
+        panels.append(axes)
+    panels[-1].set_xlabel(x_title)
+    figure.align_ylabels()
+    return panels
+
+
+def against_shots(series: Mapping[str, Sequence[Result]], palette: Palette) -> Iterator[Picture]:
+    shots = sorted({result.shots or 0 for results in series.values() for result in results})
+    if len(shots) > 1:
+        metrics = {key: METRICS[key] for key in ("aurc", "auroc_uosr")}
+        axes = _against(series, "Shots", lambda r: r.shots, metrics, palette)[-1]
+        axes.set_xticks(shots)
+        picture = style.picture("shots", "Bars are the standard deviation over episodes.", axes)
+        palette.legend(picture.figure, {name: label(name) for name in series}, dots=True)
+        yield picture
+
+
+def against_temperature(results: Sequence[Result]) -> Iterator[Picture]:
+    metrics = {key: METRICS[key] for key in ("ece", "aurc", "auroc_uosr")}
+    panels = _against({"": results}, "Temperature", lambda r: r.temperature, metrics, Palette([""]))
+    ticks = unique(r.temperature or 1 for r in results if not r.fitted)
+    panels[-1].set_xscale("log")
+    panels[-1].set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+    panels[-1].xaxis.set_minor_locator(NullLocator())
+    picture = style.picture(
+        "temperature", "The best-calibrated temperature need not reject best.", panels[0]
+    )
+    if results[0].fitted and (fitted := results[0].temperature):
+        lines = [
+            axes.axvline(fitted, color="#777777", linestyle="--", linewidth=1) for axes in panels
+        ]
+        style.legend(picture.figure, [(lines[0], f"fitted on val: {fitted:.3g}")])
+    yield picture
+
+
+def comparisons(report: Report[Comparison]) -> Iterator[Picture]:
+    shown = [result for result in report.results if result.interval]
+    keys = unique(result.metric for result in shown if result.stderr) or unique(
+        r.metric for r in shown
+    )
+    for key in keys:
+        results, metric = [result for result in shown if result.metric == key], METRICS[key]
+        x_title = f"Change in {axis_title(metric)}"
+        figure, axes = style.panel(
+            f"{metric.title}: candidate less baseline",
+            x_title,
+            "Comparison",
+            1.5 + 0.3 * len(results),
+        )
+        axes.axvline(0, color="#777777", linewidth=1)
+        for place, result in enumerate(results):
+            axes.plot(np.multiply(result.interval or 0, metric.scale), [place] * 2, color="black")
+            fill = "black" if finding(result) else "white"
+            axes.plot(
+                metric.scale * (result.difference or 0),
+                place,
+                "o",
+                color="black",
+                markerfacecolor=fill,
+            )
+        names = (
+            comparison_title(result, brief=len({r.ood for r in shown}) == 1) for result in results
+        )
+        axes.set_yticks(range(len(results)), [label(name, 32) for name in names], fontsize=9)
+        axes.set_ylim(len(results) - 0.4, -0.6)
+        axes.xaxis.set_major_locator(MaxNLocator(5))
+        yield Picture(
+            f"change-{key}", "Corrected 95% intervals. A filled dot is significant.", figure
+        )
+
+
+def against_openness(report: Report[OpennessResult]) -> Iterator[Picture]:
+    series = by_method(report.results)
+    palette = Palette(list(series))
+    metrics = {key: PROTOCOL_METRICS[key] for key in ("f_measure", "open_set_accuracy", "auroc")}
+    axes = _against(series, "Openness (%)", lambda r: 100 * r.openness, metrics, palette)[0]
+    picture = style.picture("openness", "Bars are standard errors over the trials.", axes)
+    texts = {
+        name: label(name) + " (oracle)" * (each[0].threshold_rule == "oracle")
+        for name, each in series.items()
+    }
+    palette.legend(picture.figure, texts, dots=True)
+    yield picture
+
+
+def open_world(report: Report[OpenWorldResult]) -> Iterator[Picture]:
+    for method, results in by_method(report.results).items():
+        known, unknown = (
+            unique(r.known_classes for r in results),
+            unique(r.unknown_classes for r in results),
+        )
+        grid = 100 * np.array([r.metrics["open_set_accuracy"] for r in results], float).reshape(
+            len(known), -1
+        )
+        figure = style.canvas(min(1.6 + 0.5 * len(known), 9))
+        axes = figure.add_subplot(
+            title=label(method), xlabel="Unknown classes", ylabel="Known classes"
+        )
+        mesh = axes.pcolormesh(grid, cmap="cividis", vmin=0, vmax=100)
+        figure.colorbar(mesh, label=axis_title(PROTOCOL_METRICS["open_set_accuracy"]))
+        every = -(-len(known) // 30)
+        axes.set_xticks(np.arange(len(unknown)) + 0.5, map(str, unknown))
+        axes.set_yticks(np.arange(len(known))[::every] + 0.5, map(str, known[::every]))
+        axes.invert_yaxis()
+        for (row, column), value in np.ndenumerate(grid) if every == 1 else ():
+            colour = "black" if value > 50 else "white"
+            axes.text(
+                column + 0.5, row + 0.5, f"{value:.1f}", ha="center", va="center", color=colour
+            )
+        yield Picture(f"open-world-{method}", "Open-set accuracy as classes are learned.", figure)
+
+
+def adaptation(report: Report[AdaptResult]) -> Iterator[Picture]:
+    for result in report.results:
+        figure, axes = style.panel(label(result.method), "Spoofs", axis_title(METRICS["eer"]), 3.4)
+        entries = []
+        for offset, moment, colour in ((-0.19, "before", GREY), (0.19, "after", "#444444")):
+            keys = [f"eer{group}_{moment}" for group in SPOOF_GROUPS]
+            values, errors = (
+                [100 * (part[key] or 0) for key in keys] for part in (result.metrics, result.stderr)
+            )
+            bars = axes.bar(np.arange(len(keys)) + offset, values, 0.36, yerr=errors, color=colour)
+            entries.append((bars, f"{moment} adapting"))
+        axes.set_xticks(range(len(SPOOF_GROUPS)), SPOOF_GROUPS.values())
+        style.legend(figure, entries)
+        yield Picture(
+            f"adapt-{result.method}", "On the untouched half. Bars are standard errors.", figure
+        )

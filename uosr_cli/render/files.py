@@ -1,0 +1,60 @@
+"""Saving a report's figures and page. matplotlib is imported only when one is asked for."""
+
+import os
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from uosr_cli.data.saving import atomic
+from uosr_cli.errors import InputError, missing_extra
+from uosr_cli.workflows.report import Report
+
+PLOT_FORMATS = ("png", "svg", "pdf")
+
+
+def require_matplotlib() -> None:
+    if find_spec("matplotlib") is None:
+        raise missing_extra("drawing figures", "plot")
+
+
+def check_folder(folder: str | os.PathLike[str]) -> Path:
+    path = Path(folder).expanduser().absolute()
+    nearest = next(each for each in (path, *path.parents) if os.path.lexists(each))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        raise InputError(f"cannot write figures to {folder}: {nearest} is not a writable folder.")
+    return path
+
+
+def save_plots(
+    report: Report[Any], folder: str | os.PathLike[str], kind: str = "png"
+) -> list[Path]:
+    """Figures of the rows need a report that was made with `details=True`."""
+    require_matplotlib()
+    if kind not in PLOT_FORMATS:
+        raise InputError(f"there is no figure format '{kind}'. Use {', '.join(PLOT_FORMATS)}.")
+    from uosr_cli.render.figures.gallery import images
+
+    place = check_folder(folder)
+    drawn = {place / f"{image.name}.{kind}": image.data for image in images(report, kind)}
+    try:
+        place.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make {folder}: {error.strerror}. Choose another path.") from None
+    for path, data in drawn.items():
+        with atomic(path) as file:
+            file.write(data)
+    return list(drawn)
+
+
+def save_report(
+    report: Report[Any], path: str | os.PathLike[str], metrics: Sequence[str] = ()
+) -> None:
+    """One self-contained HTML file. Figures of the rows need `details=True`, as for plots."""
+    require_matplotlib()
+    from uosr_cli.render.figures.gallery import images
+    from uosr_cli.render.page import page
+
+    text = page(report, images(report, "svg", live_text=True), metrics)
+    with atomic(path) as file:
+        file.write(text.encode(errors="replace"))
