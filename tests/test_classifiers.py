@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.spatial.distance import cdist
 from sklearn.covariance import oas
 from sklearn.metrics import f1_score
-from sklearn.svm import SVC, OneClassSVM
+from sklearn.svm import SVC, LinearSVC, OneClassSVM
 
 import uosr_cli as uosr
 from uosr_cli import InputError
@@ -202,3 +202,13 @@ def test_one_class_is_enough_only_for_pi_osvm(plain):
     assert np.isfinite(scores(plain, "pi-osvm")).all()
     with pytest.raises(InputError, match="two classes or more"):
         scores(plain, "pi-svm")
+
+
+def test_the_linear_machines_are_linear_svc(plain):
+    x, labels = (
+        plain["train"]["features"].astype(float) * np.logspace(-1, 2, 12),
+        plain["train"]["label"],
+    )
+    found = svm.linear_against_rest(x, [np.flatnonzero(labels == k) for k in range(4)], 2)
+    truth = LinearSVC(C=2, dual=False, tol=1e-12, max_iter=10**5).fit(x, labels).coef_
+    assert x @ found == pytest.approx(x @ truth.T, abs=0.01)

@@ -10,8 +10,9 @@ import tempfile
 import time
 from pathlib import Path
 
-# These would hold a current BLAS to a slower kernel. Import this module before NumPy.
-for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+# The first two would hold a current BLAS to a slower kernel, so import this module before NumPy.
+# The last would have a checkout compile its source at every start, which no installation does.
+for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE"):
     os.environ.pop(variable, None)
 
 HERE = Path(__file__).parent

@@ -1,5 +1,6 @@
 """The `uosr` program."""
 
+import gc
 import os
 import sys
 from contextlib import suppress
@@ -58,6 +59,7 @@ def build_app(arguments: list[str]) -> typer.Typer:
 
 def main() -> None:
     status = 0
+    gc.set_threshold(200_000)  # imports make many objects and no garbage
     try:
         build_app(sys.argv[1:])(prog_name="uosr")
     except SystemExit as stop:

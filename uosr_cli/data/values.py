@@ -13,6 +13,7 @@ from uosr_cli.numerics.arrays import Array
 
 Value: TypeAlias = int | str | None
 _NUMBER = re.compile(r"[+-]?\d{1,18}(\.\d*)?([eE][+-]?\d{1,2})?", re.ASCII)
+_FEW_ROWS = 50_000
 _TRUTH = {"true": 1, "false": 0}
 
 
@@ -100,6 +101,16 @@ def from_one_hot(rows: Array) -> Values:
     return _from_numbers(hot.argmax(axis=1), ~hot.any(axis=1))
 
 
+def _encoded(array: pa.Array) -> tuple[Array, list[str | None]]:
+    """Python beats importing pyarrow.compute until there are many rows."""
+    if len(array) <= _FEW_ROWS and "string" in str(array.type):
+        places: dict[str | None, int] = {}
+        codes = [places.setdefault(text, len(places)) for text in array.to_pylist()]
+        return np.array(codes, np.int32), list(places)
+    encoded = array.cast(pa.large_string()).dictionary_encode(null_encoding="encode")
+    return arrow.to_numpy(encoded.indices), encoded.dictionary.to_pylist()
+
+
 def decode(array: pa.Array) -> Values:
     array = arrow.unwrapped(array)
     if arrow.is_number(array.type):
@@ -109,12 +120,11 @@ def decode(array: pa.Array) -> Values:
     if not arrow.is_text(array.type):
         raise CellError(0, f"it holds {str(array.type)[:60]}. Give whole numbers or names.")
     try:
-        encoded = array.cast(pa.large_string()).dictionary_encode(null_encoding="encode")
-        texts = encoded.dictionary.to_pylist()
+        codes, texts = _encoded(array)
     except (pa.ArrowInvalid, UnicodeDecodeError):
         raise CellError(0, "it holds bytes that are not UTF-8. Save it as UTF-8 text.") from None
     if all(re.fullmatch(r"(tensor\(|\[)[-+\d\s.,e\[\]]+\)?", text or "") for text in texts):
         rows = vectors.decode(array)
         one_each = rows.shape[1:] == (1,)
         return _from_numbers(rows[:, 0], arrow.nulls(array)) if one_each else from_one_hot(rows)
-    return Values(arrow.to_numpy(encoded.indices), [parse_value(text or "") for text in texts])
+    return Values(codes, [parse_value(text or "") for text in texts])

@@ -32,7 +32,7 @@ class _Reweighted:
         return [found.get(key, np.nan) for key in METRICS]
 
 
-def _weights(groups: Sequence[Array], rows: int, random: np.random.Generator) -> Array:
+def _weights(groups: Sequence[Array], rows: int, random: "np.random.Generator") -> Array:
     drawn = [
         group.take(random.integers(len(group), size=len(group))) for group in groups if len(group)
     ]

@@ -35,10 +35,14 @@ def logistic_regression(
     return coefficients
 
 
-def minimise(loss_and_gradient: Callable[[Array], tuple[float, Array]], start: Array) -> Array:
+def minimise(
+    loss_and_gradient: Callable[[Array], tuple[float, Array]],
+    start: Array,
+    tolerance: float = 1e-12,
+) -> Array:
     from scipy.optimize import minimize
 
-    options = {"maxiter": 500, "ftol": 1e-12, "gtol": 1e-6}
+    options = {"maxiter": 500, "ftol": tolerance, "gtol": 1e-6}
     found: Array = minimize(
         loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options
     ).x

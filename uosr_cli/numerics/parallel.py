@@ -3,12 +3,14 @@
 Each thread holds BLAS to one core, so that the work between products is parallel too.
 """
 
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
-from typing import TypeAlias, TypeVar
+from functools import lru_cache
+from typing import Any, TypeAlias, TypeVar
 
 from uosr_cli.errors import require_within
 from uosr_cli.numerics.resources import usable_cores
@@ -38,10 +40,16 @@ def thread_count() -> int:
     return _threads.get() or usable_cores()
 
 
-def _limit_blas(stack: ExitStack, threads: int) -> None:
-    from threadpoolctl import threadpool_limits
+@lru_cache(maxsize=1)
+def _blas_libraries(modules_loaded: int) -> Any:
+    """Finding them takes milliseconds, and only an import can bring another."""
+    from threadpoolctl import ThreadpoolController
 
-    stack.enter_context(threadpool_limits(threads, user_api="blas"))
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _limit_blas(stack: ExitStack, threads: int) -> None:
+    stack.enter_context(_blas_libraries(len(sys.modules)).limit(limits=threads))
 
 
 def parallel_map(

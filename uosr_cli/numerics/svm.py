@@ -1,4 +1,4 @@
-"""One RBF machine per class: trained by scikit-learn on a shared kernel, scored as plain arrays."""
+"""One machine per class, scored as plain arrays. scikit-learn trains the RBF ones."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from uosr_cli.numerics.arrays import Array, blocks, row_dots
+from uosr_cli.numerics.covariance import inverse_root, scatter
+from uosr_cli.numerics.logistic import minimise
 from uosr_cli.numerics.parallel import parallel_map
 from uosr_cli.numerics.resources import require_memory
 
@@ -38,7 +40,7 @@ def rbf_kernel(rows: Array, gamma: float, spare: int = 0) -> Array:
         block = kernel[span, :count]
         np.exp(np.matmul(left[span], right.T, out=block), out=block)
 
-    spans = list(blocks(count, max(64, 4 * rows.shape[1])))
+    spans = list(blocks(count, min(max(64, 4 * rows.shape[1]), 1024)))
     list(parallel_map(fill, spans, len(spans)))
     return kernel
 
@@ -81,7 +83,7 @@ def _solve(model: Any, kernel: Array, *arguments: Any) -> Machine:
     return Machine(model.support_, model.dual_coef_[0], float(model.intercept_[0]))
 
 
-def each_class(train: Callable[[Array], Any], groups: list[Array], task: str) -> list[Any]:
+def _each_class(train: Callable[[Array], Any], groups: list[Array], task: str) -> list[Any]:
     return list(parallel_map(train, groups, len(groups), task))
 
 
@@ -102,7 +104,7 @@ def one_against_rest(
     def train(group: Array) -> Machine:
         return _solve(SVC(C=cost, kernel="precomputed"), kernel, _signs(group, len(rows)))
 
-    machines = each_class(train, groups, "Training one SVM per class")
+    machines = _each_class(train, groups, "Training one SVM per class")
     return machines, kernel @ _dense_weights(machines, len(rows)) + [m.bias for m in machines]
 
 
@@ -130,9 +132,30 @@ def with_negative_bias(
         real = machine.support < len(rows)
         return Machine(machine.support[real], machine.weights[real], machine.bias)
 
-    retrained = each_class(train, [groups[i] for i in unbounded], "Bounding the SVMs")
+    retrained = _each_class(train, [groups[i] for i in unbounded], "Bounding the SVMs")
     changes = dict(zip(unbounded, retrained))
     return [changes.get(index, machine) for index, machine in enumerate(machines)]
+
+
+def linear_against_rest(rows: Array, groups: list[Array], cost: float) -> Array:
+    """[features, classes] weights of the squared-hinge machines that `LinearSVC` fits one by one.
+
+    Solved together, each step is one dense product, and whitening keeps the steps few.
+    """
+    design = np.column_stack([rows, np.ones(len(rows))])
+    signs = np.column_stack([_signs(group, len(rows)) for group in groups])
+    # About a tenth of the rows end up inside the margin, where the loss has curvature.
+    change = inverse_root(np.eye(design.shape[1]) + cost / 5 * scatter(design))
+
+    def objective(flat: Array) -> tuple[float, Array]:
+        weights = change @ flat.reshape(-1, len(groups))
+        slack = np.maximum(1 - signs * (design @ weights), 0)
+        gradient = weights - 2 * cost * ((signs * slack).T @ design).T
+        loss = np.vdot(weights, weights) / 2 + cost * np.vdot(slack, slack)
+        return float(loss), (change.T @ gradient).ravel()
+
+    found = minimise(objective, np.zeros(design.shape[1] * len(groups)), tolerance=1e-9)
+    return np.asarray(change @ found.reshape(-1, len(groups)))[:-1]
 
 
 def one_class(
@@ -146,5 +169,5 @@ def one_class(
         support, weights, bias = _solve(OneClassSVM(nu=nu, kernel="precomputed"), kernel)
         return Machine(group[support], weights, bias), weights @ kernel[support] + bias
 
-    trained = each_class(train, groups, "Training one-class SVMs")
+    trained = _each_class(train, groups, "Training one-class SVMs")
     return [machine for machine, _ in trained], [values for _, values in trained]

@@ -30,7 +30,6 @@ log = step(np.log)
 unit = step(arrays.unit_rows)
 norms = step(arrays.row_norms)
 dots = step(arrays.row_dots)
-pick = step(arrays.pick)
 sigmoid = step(arrays.sigmoid)
 _log_sum_exp = step(Softmax.log_sum_exp)
 

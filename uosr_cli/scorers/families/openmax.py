@@ -5,8 +5,7 @@ from typing import Any, Literal
 import numpy as np
 
 from uosr_cli.engine.graph import collect, step
-from uosr_cli.numerics.arrays import TINY, Array, pick, row_norms, sigmoid
-from uosr_cli.numerics.covariance import squared_distances
+from uosr_cli.numerics.arrays import TINY, Array, pick, row_dots, row_norms, sigmoid
 from uosr_cli.numerics.softmax import softmax
 from uosr_cli.numerics.weibull import fit_tail, hazard
 from uosr_cli.scorers import terms
@@ -31,15 +30,13 @@ def _mean_logits(of_correct: dict[str, Any], of_all: dict[str, Any], names: Arra
     return {"means": means, "note": " ".join(filter(None, notes))}
 
 
-@step
-def _distances(logits: Array, means: Array, distance: str) -> Any:
-    logits = logits.astype(np.float64)
-    centre = means.mean(axis=0)
-    euclidean = np.sqrt(squared_distances(logits - centre, means - centre))
+def _distance_to_mean(logits: Array, classes: Array, means: Array, distance: str) -> Any:
+    centres = means[classes]
+    euclidean = row_norms(logits - centres)
     if distance == "euclidean":
         return euclidean
-    lengths = np.maximum(np.outer(row_norms(logits), row_norms(means)), TINY)
-    return (euclidean / 200 if distance == "eucos" else 0) + 1 - logits @ means.T / lengths
+    cosine = row_dots(logits, centres) / np.maximum(row_norms(logits) * row_norms(centres), TINY)
+    return (euclidean / 200 if distance == "eucos" else 0) + 1 - cosine
 
 
 @step
@@ -55,19 +52,17 @@ def _tails(
 
 
 @step
-def _revised(logits: Array, distances: Array, tails: Array, alpha: int) -> Array:
+def _revised(logits: Array, means: Array, distance: str, tails: Array, alpha: int) -> Array:
     """The known classes' revised logits, and last that of the unknown class."""
-    alpha = min(alpha, logits.shape[1])
-    top = np.argsort(-logits, axis=1, kind="stable")[:, :alpha]
-    outlying = -np.expm1(-hazard(np.take_along_axis(distances, top, 1).ravel(), tails[top.ravel()]))
-    moved = (
-        np.take_along_axis(logits, top, 1)
-        * outlying.reshape(top.shape)
-        * np.arange(alpha, 0, -1)
-        / alpha
-    )
-    revised = np.column_stack([logits, moved.sum(axis=1)])
-    revised[np.arange(len(top))[:, None], top] -= moved
+    alpha, rows, logits = min(alpha, len(means)), np.arange(len(logits)), logits.astype(np.float64)
+    revised, unranked = np.column_stack([logits, np.zeros(len(rows))]), logits.copy()
+    for rank in range(alpha):
+        top = unranked.argmax(axis=1)
+        outlying = -np.expm1(-hazard(_distance_to_mean(logits, top, means, distance), tails[top]))
+        moved = logits[rows, top] * outlying * (alpha - rank) / alpha
+        revised[rows, top] -= moved
+        revised[:, -1] += moved
+        unranked[rows, top] = -np.inf
     return revised
 
 
@@ -95,8 +90,10 @@ def openmax(
     `eucos` is Euclidean / 200 + cosine distance. `score=known` gives 1 - the top known mass.
     """
     means = _mean_logits(class_means(TRUE_LOGITS, _CORRECT), class_means(TRUE_LOGITS), CLASS_NAMES)
-    distances = _distances(TRUE_LOGITS, means["means"], distance)
-    own, correct = collect("train", terms.pick(distances, LABEL)), collect("train", _CORRECT)
+    own = collect("train", step(_distance_to_mean)(TRUE_LOGITS, LABEL, means["means"], distance))
+    correct = collect("train", _CORRECT)
     tails = _tails(own, TRAIN_LABELS, correct, CLASS_NAMES, tail, translation)["tails"]
-    verdict = _verdict(_revised(TRUE_LOGITS, distances, tails, alpha), score == "unknown")
+    verdict = _verdict(
+        _revised(TRUE_LOGITS, means["means"], distance, tails, alpha), score == "unknown"
+    )
     return Score(verdict["uncertainty"], verdict["class"])

@@ -8,6 +8,7 @@ from uosr_cli.engine.graph import Node, step
 from uosr_cli.errors import Unavailable
 from uosr_cli.numerics import svm
 from uosr_cli.numerics.arrays import Array, members
+from uosr_cli.numerics.parallel import parallel_map
 from uosr_cli.numerics.weibull import fit_tail, hazard, shifted
 from uosr_cli.scorers import terms
 from uosr_cli.scorers.classifying import SLOW, tail_state, training_set, unsaturated
@@ -235,19 +236,18 @@ def best_slab(positives: Array, negatives: Array) -> tuple[float, float]:
 
 @step
 def _slabs(train: dict[str, Any], cost: float, near: float, far: float) -> dict[str, Any]:
-    from sklearn.svm import LinearSVC
+    groups = members(train["labels"])
+    weights = svm.linear_against_rest(train["rows"], groups, cost)
+    values = weights.T @ train["rows"].T
 
-    rows = train["rows"]
+    def fit(column: int) -> tuple[float, float]:
+        positives = values[column, groups[column]]
+        low, high = best_slab(positives, np.delete(values[column], groups[column]))
+        extent = max(np.ptp(positives), _LEAST_WIDTH)
+        return low - near * extent / 2, high + far * extent / 2
 
-    def fit(group: Array) -> Array:
-        positive = np.isin(np.arange(len(rows)), group)
-        model = LinearSVC(C=cost, dual=False, random_state=0).fit(rows, positive)
-        values = rows @ model.coef_[0]
-        low, high = best_slab(values[positive], values[~positive])
-        extent = max(np.ptp(values[positive]), _LEAST_WIDTH)
-        return np.asarray(np.r_[low - near * extent / 2, high + far * extent / 2, model.coef_[0]])
-
-    slabs = np.array(svm.each_class(fit, members(train["labels"]), "Training one slab per class"))
+    columns = list(range(len(groups)))
+    slabs = np.array(list(parallel_map(fit, columns, len(columns), "Fitting one slab per class")))
     if (slabs[:, 0] >= slabs[:, 1]).any():
         raise Unavailable(
             "the pressures close a class's slab. Raise near_pressure or far_pressure."
@@ -256,7 +256,7 @@ def _slabs(train: dict[str, Any], cost: float, near: float, far: float) -> dict[
         "mean": train["mean"],
         "low": slabs[:, 0],
         "high": slabs[:, 1],
-        "weights": slabs[:, 2:].T,
+        "weights": weights,
     }
 
 
