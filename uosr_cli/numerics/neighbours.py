@@ -10,7 +10,7 @@ import numpy as np
 from uosr_cli.numerics.arrays import Array, blocks
 from uosr_cli.numerics.parallel import parallel_map
 
-TILE_VALUES = 1 << 21  # 8 MiB of similarities, so a tile is read from cache
+TILE_VALUES = 1 << 22  # 16 MiB of similarities: smaller tiles cost more in the product
 QUERY_BLOCK = 1024
 _GROUP = 16
 _scratch = threading.local()
@@ -40,6 +40,7 @@ class Largest:
     def __init__(self, k: int, weights: Array | None = None, among: Array | None = None) -> None:
         self.k, self.weights, self.among = int(k), weights, among
         self._best: Neighbours | None = None
+        self._pending: list[tuple[Array, Array, Array]] = []
 
     def read(self, similarities: Array, tile: slice) -> None:
         rows = np.arange(tile.start, tile.stop, tile.step)
@@ -52,14 +53,18 @@ class Largest:
             shape = (similarities.shape[1], self.k)
             self._best = Neighbours(np.full(shape, -np.inf, np.float32), np.zeros(shape, int))
         if len(rows):
-            self._merge(self._best, *self._candidates(self._best, similarities), rows)
+            query, row, values = self._candidates(self._best, similarities)
+            self._pending.append((query, rows.take(row), values))
+        # Merging costs k per query, so it waits until there are about as many candidates.
+        if sum(len(query) for query, _, _ in self._pending) > 0.7 * self._best.values.size:
+            self._merge(self._best)
 
     def _candidates(self, best: Neighbours, similarities: Array) -> tuple[Array, Array, Array]:
         """The query, tile row and value of every product that may be among the k largest."""
         count, queries = similarities.shape
         size = max(1, min(_GROUP, int(np.sqrt(count / (2 * self.k)))))
         groups = count // size
-        # Group g holds rows g, g + groups, ...; the few rows left over are groups of their own.
+        # Group g holds rows g, g + groups, ...; the few rows left over are looked at one by one.
         maxima = similarities[: groups * size].reshape(size, groups, queries).max(axis=0)
         floor = best.values[:, -1]
         if groups >= self.k and floor[0] == -np.inf:
@@ -69,13 +74,15 @@ class Largest:
         opened = np.flatnonzero(maxima > floor)
         places = opened + (np.arange(size) * (groups * queries))[:, None]
         flat = similarities.reshape(-1)
-        places = places[flat.take(places) > floor[opened % queries]]
+        places = places.take(np.flatnonzero(flat.take(places) > floor.take(opened % queries)))
         spare = np.flatnonzero(similarities[groups * size :] > floor) + groups * size * queries
         places = np.concatenate([places, spare])
         row, query = np.divmod(places, queries)
         return query, row, flat.take(places)
 
-    def _merge(self, best: Neighbours, query: Array, row: Array, found: Array, rows: Array) -> None:
+    def _merge(self, best: Neighbours) -> None:
+        query, row, found = map(np.concatenate, zip(*self._pending))
+        self._pending = []
         if not len(query):
             return
         order = np.argsort(query.astype(np.min_scalar_type(len(best.values))), kind="stable")
@@ -87,13 +94,15 @@ class Largest:
         values = np.full((len(changed), self.k + counts.max()), -np.inf, np.float32)
         numbers = np.zeros(values.shape, int)
         values[:, : self.k], numbers[:, : self.k] = best.values[changed], best.rows[changed]
-        values[line, place], numbers[line, place] = found[order], rows[row[order]]
-        keep = np.argsort(-values, axis=1, kind="stable")[:, : self.k]
+        values[line, place], numbers[line, place] = found[order], row[order]
+        keep = np.argsort(-values, axis=1)[:, : self.k]
         keep += np.arange(0, values.size, values.shape[1])[:, None]
         best.values[changed], best.rows[changed] = values.take(keep), numbers.take(keep)
 
     def result(self) -> Neighbours:
         assert self._best is not None
+        if self._pending:
+            self._merge(self._best)
         return self._best
 
     def combined(self, results: Iterable[Neighbours]) -> Neighbours:
