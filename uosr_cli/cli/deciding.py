@@ -35,7 +35,7 @@ def compare(
     candidate: Annotated[
         str | None,
         typer.Argument(
-            metavar="[CANDIDATE]", help="Leave it out to compare methods with the first."
+            metavar="CANDIDATE", help="Leave it out to compare methods with the first."
         ),
     ] = None,
     *,

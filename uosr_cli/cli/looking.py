@@ -12,7 +12,7 @@ from uosr_cli.cli.presenting import Output, Presenter
 def inspect(
     source: Annotated[
         str,
-        typer.Argument(metavar="[INPUT]", help="A run folder, a file, or - for standard input."),
+        typer.Argument(metavar="INPUT", help="A run folder, a file, or - for standard input."),
     ] = ".",
     *,
     output: Output,
@@ -26,7 +26,7 @@ def inspect(
 
 def methods(
     name: Annotated[
-        str | None, typer.Argument(metavar="[NAME]", help="Show this method in full.")
+        str | None, typer.Argument(metavar="NAME", help="Show this method in full.")
     ] = None,
     *,
     output: Output,

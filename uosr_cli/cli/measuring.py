@@ -75,7 +75,7 @@ def evaluate(
     inputs: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[INPUT]...",
+            metavar="INPUT",
             help="Run folders, files or score files; - is standard input. Default: this folder.",
         ),
     ] = None,

@@ -33,7 +33,7 @@ def _reading(name: str, metavar: str, help: str, **more: Any) -> Any:
 
 
 RunArgument: TypeAlias = Annotated[
-    str, typer.Argument(metavar="[RUN]", help="A run folder, a file, or - for standard input.")
+    str, typer.Argument(metavar="RUN", help="A run folder, a file, or - for standard input.")
 ]
 Methods: TypeAlias = Annotated[
     list[str] | None,

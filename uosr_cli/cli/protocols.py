@@ -12,7 +12,7 @@ from uosr_cli.cli.presenting import Output, Pictures, Presenter
 Source: TypeAlias = Annotated[
     str,
     typer.Argument(
-        metavar="[INPUT]", help="A file of features and labels, or a run with train and test."
+        metavar="INPUT", help="A file of features and labels, or a run with train and test."
     ),
 ]
 Trials: TypeAlias = Annotated[int, option(metavar="N", min=1, help="Seeded draws of the classes.")]
