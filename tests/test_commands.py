@@ -180,6 +180,7 @@ def test_users_text_stays_text(tmp_path):
         (["-m", "msp:temperature=nan"], "temperature must be"),
         (["-m", "sirc:first=x"], "msp or entropy or doctor"),
         (["--metric", "auc"], "no metric 'auc'"),
+        (["-o", "table.parquet"], "written as text"),
         (["--train", "nowhere"], "nowhere does not exist"),
         (["-o", "no/such/folder.json"], "folder does not exist"),
     ],

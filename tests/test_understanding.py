@@ -244,3 +244,8 @@ def test_a_request_beyond_a_memory_cap_is_refused(tmp_path):
     done = subprocess.run(["bash", "-c", line], capture_output=True, text=True)
     assert done.returncode == 2
     assert "400,000 train rows needs 6.1 GiB of memory" in done.stderr
+
+
+def test_features_too_large_to_square():
+    with pytest.raises(InputError, match="row 1, column 'features': a value is beyond"):
+        scores({"features": [[1.0, 2], [1e200, 0]]}, "l1-norm")

@@ -34,9 +34,7 @@ def compare(
     baseline: Annotated[str, typer.Argument(metavar="BASELINE", help="A run, file or score file.")],
     candidate: Annotated[
         str | None,
-        typer.Argument(
-            metavar="CANDIDATE", help="Leave it out to compare methods with the first."
-        ),
+        typer.Argument(metavar="CANDIDATE", help="Leave it out to compare methods with the first."),
     ] = None,
     *,
     methods: Methods = None,

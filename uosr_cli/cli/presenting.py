@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 PANEL = "Output"
 PREVIEW_ROWS = 10
 _SUFFIXES = {".json": "json", ".csv": "csv", ".md": "markdown", ".tex": "latex"}
+_OTHER_SUFFIXES = (".parquet", ".arrow", ".feather", ".npz", ".jsonl", ".tsv", ".html", ".xlsx")
 
 FormatOption = Annotated[
     Format | None,
@@ -102,6 +103,11 @@ class Presenter:
         targets = [check_target(path, inputs) for path in (self._file, report) if path is not None]
         if len(set(targets)) < len(targets):
             raise InputError("-o and --report name the same file. Give each its own.")
+        if self._file and Path(self._file).suffix.lower() in _OTHER_SUFFIXES:
+            raise InputError(
+                f"{self._file}: results are written as text. End it in {', '.join(_SUFFIXES)} or "
+                ".txt; `uosr score` writes rows, and --report a page."
+            )
         if detail and self._style in ("json", "csv"):
             raise InputError(f"--detail adds tables, which {self._style} cannot hold. Drop one.")
         self.wants_details = bool(report or plots or detail)

@@ -1,7 +1,7 @@
 """Which file, folder or value holds each split of a run."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ SPLIT_NAMES = {
     **dict.fromkeys(("reference", "references"), "reference"),
     **dict.fromkeys(("outliers", "outlier"), "outliers"),
 }
+SPLIT_HELP = "train, val, test, ood, ood_<name>, reference or outliers"
 _SHARD_NUMBER = re.compile(r"-\d+-of-\d+(-\w+)?$")
 _PART_NUMBER = re.compile(r"[-_.](part[-_]?)?\d+$")
 
@@ -77,17 +78,22 @@ def _named_entries(folder: Path) -> dict[str, Any]:
     return tables
 
 
+def _folders_within(folder: Path) -> Iterator[Path]:
+    """Its own first, so that a run just below it is found before anything else is refused."""
+    yield from sorted(p for p in folder.iterdir() if p.is_dir() and not p.name.startswith("."))
+    yield from dict.fromkeys(path.parent for path in data_files(folder))
+
+
 def _folder_layout(folder: Path, need_test: bool) -> dict[str, Any]:
     tables = _named_entries(folder)
     if not tables and (folder / "data").is_dir():  # as on the Hugging Face Hub
         tables = _named_entries(folder / "data")
     if not tables and need_test:
-        for path in data_files(folder):
-            inner = path.relative_to(folder).parts
-            for depth in range(2, len(inner) + 1):
-                if _split_of(folder.joinpath(*inner[:depth])):
-                    run = folder.joinpath(*inner[: depth - 1])
-                    raise InputError(f"{folder} is not a run, but {run} is. Name that folder.")
+        # As one table, a folder above a run would have its training rows judged.
+        with reading(str(folder), "a folder"):
+            for inner in _folders_within(folder):
+                if inner != folder and any(map(_split_of, inner.iterdir())):
+                    raise InputError(f"{folder} is not a run, but {inner} is. Name that folder.")
         tables = {"test": folder}
     if (folder / HEAD_FILE).is_file():
         tables["head"] = folder / HEAD_FILE
@@ -106,6 +112,3 @@ def find_layout(run: TableLike, need_test: bool = True) -> dict[str, Any]:
     elif is_path(run) and run != STANDARD_INPUT and existing(run).is_dir():
         return _folder_layout(existing(run), need_test)
     return {"test": run}
-
-
-SPLIT_HELP = "train, val, test, ood, ood_<name>, reference or outliers"

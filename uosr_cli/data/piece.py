@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from uosr_cli.data.arrow import refuse_first
 from uosr_cli.data.outputs import OUTPUT_COLUMNS, Outputs
 from uosr_cli.data.source import Source
 from uosr_cli.data.values import Values, repeated
@@ -13,6 +14,9 @@ from uosr_cli.numerics.arrays import Array
 
 # Columns named by a prefix: any one numeric column, and one that may have gaps.
 NUMBER, NUMBER_OR_GAP = "number:", "number or gap:"
+
+_LARGEST_FEATURE = float(np.finfo(np.float32).max)  # so that squares and their sums stay finite
+_TOO_LARGE = "a value is beyond the range of float32. Rescale the features."
 
 
 class Piece:
@@ -92,6 +96,9 @@ class Piece:
         outputs = [column for column in columns if column in OUTPUT_COLUMNS]
         for rows, raw in self.source.vectors(dict.fromkeys(keys.values()), size, self.rows, gaps):
             batch = self.outputs.columns(rows, raw[keys[outputs[0]]], outputs) if outputs else {}
+            if "features" in raw and raw["features"].dtype == np.float64:
+                with self.source.pointing_at("features", rows):
+                    refuse_first(np.abs(raw["features"]).max(axis=1) > _LARGEST_FEATURE, _TOO_LARGE)
             for column, key in keys.items():
                 if column not in outputs:
                     batch[column] = raw[key] if key == "features" else raw[key][:, 0]

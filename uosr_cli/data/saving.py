@@ -23,10 +23,6 @@ def spreadsheet_safe(text: str) -> str:
     return re.sub(_FORMULA, r"'\1", text, flags=re.DOTALL)
 
 
-def without_safety_quotes(texts: pa.Array) -> pa.Array:
-    return arrow.compute().replace_substring_regex(texts, f"(?s)^'{_FORMULA[1:]}", r"\1")
-
-
 def check_target(
     target: str | os.PathLike[str], inputs: Iterable[Path], folder: bool = False
 ) -> Path:

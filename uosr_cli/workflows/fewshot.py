@@ -11,9 +11,11 @@ from uosr_cli.data.piece import NUMBER
 from uosr_cli.data.run import Run, as_run
 from uosr_cli.engine.graph import Node, column, given, step
 from uosr_cli.errors import InputError, require_within
+from uosr_cli.numerics.arrays import Array
+from uosr_cli.numerics.resources import require_memory
 from uosr_cli.scorers.catalogue import FEW_SHOT_METHODS
 from uosr_cli.scorers.references import Terms, episode_slots
-from uosr_cli.vocabulary import JUDGED
+from uosr_cli.vocabulary import JUDGED, UNKNOWN_CLASS
 from uosr_cli.workflows.episodes import MAX_EPISODES, draw_episodes, set_aside_references
 from uosr_cli.workflows.gates import checked_gates, with_verdicts
 from uosr_cli.workflows.judging import (
@@ -57,6 +59,14 @@ def _published_episodes(run: Run, shots: Sequence[int], values: _Given) -> list[
     ]
 
 
+def _require_room(run: Run, drawn: Sequence[Array], methods: int) -> None:
+    """Each episode holds a score per row and method, and a few copies of its references."""
+    references = run.rows("reference")
+    width = 0 if references.lacks("features") else references.width("features")
+    each = 8 * methods * len(run.rows(JUDGED)) + 16 * width * len(drawn[0])
+    require_memory(len(drawn) * each, f"running {len(drawn):,} episodes", "Lower --episodes.")
+
+
 def fewshot(
     run: Run | TableLike = ".",
     methods: Sequence[str] = (),
@@ -93,10 +103,11 @@ def fewshot(
         if not run.has("reference"):
             run, note = set_aside_references(run, seed)
             notes.append(note)
-        if reason := run.lacks(("reference", "features")):
+        if reason := run.lacks(("reference", UNKNOWN_CLASS)):
             raise InputError(f"{reason}.")
         for count in shots:
             drawn = draw_episodes(run.rows("reference"), count, episodes, seed, shuffle)
+            _require_room(run, drawn, len(requests))
             draws[count] = [values.node(rows) for rows in drawn]
     gates = checked_gates(require, requests, bootstrap)
     sets = row_sets(run.rows(JUDGED))

@@ -134,7 +134,13 @@ class Scoring:
             if failure := self._failure(job):
                 self._give_up(job.request, failure)
         if not allow_none and not any(self._failure(job) is None for job in self._jobs):
-            raise InputError(f"no method can run: {self.skipped[0].reason}.")
+            hint = " To judge a column of scores as it is, pass --score or --confidence."
+            has_outputs = not self._lacks((JUDGED, "log_probs")) or not self._lacks(
+                (JUDGED, "features")
+            )
+            raise InputError(
+                f"no method can run: {self.skipped[0].reason}." + hint * (not has_outputs)
+            )
         if compares and (differing := int(np.count_nonzero(values[model] != values[argmax]))):
             self._notes.append(
                 f"the prediction column disagrees with the argmax of the logits on {differing:,} "
