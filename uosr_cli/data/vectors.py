@@ -17,6 +17,7 @@ _MISSING = "the value is missing (null or empty). Fill it in or drop the row."
 # What Python, NumPy and PyTorch print around the numbers of a vector.
 _DRESSING = r"np\.\w+\(|tensor\(|array\(|dtype=[\w.]+|device='[\w:]+'|grad_fn=<\w+>|[\[\](){},]"
 _VECTOR_TEXT = re.compile(r"^(?:[\[({]|tensor\(|array\()|\d[\s;]+[-+.\d]|,.*,")
+_SPARK_FIELDS = {"type", "size", "indices", "values"}
 _INNER_BOUNDARY = r"\][\s,]*\["
 
 
@@ -160,7 +161,7 @@ def _decode(array: pa.Array, shape: tuple[int, ...], allow_missing: bool) -> Arr
             return _from_text(array, shape, allow_missing)
         except pa.ArrowInvalid:
             raise CellError(0, "it holds raw bytes. Export each vector as a list.") from None
-    if pa.types.is_struct(array.type) and array.type.names == ["type", "size", "indices", "values"]:
+    if pa.types.is_struct(array.type) and set(array.type.names) == _SPARK_FIELDS:
         return _from_spark(array, shape)
     raise CellError(0, f"it holds {str(array.type)[:60]}, not numbers. Export numbers or lists.")
 
