@@ -1,5 +1,6 @@
 """Writing files: atomically, never over an input, and with text that stays text."""
 
+import io
 import json
 import os
 import re
@@ -126,7 +127,9 @@ def _write_npz(tables: Iterable[pa.Table], file: BinaryIO) -> None:
             arrays[name] = np.where(arrow.nulls(column), np.nan, arrow.to_numpy(column))
         else:
             arrays[name] = arrow.to_numpy(column)
-    np.savez(file, **arrays)  # type: ignore[arg-type]
+    packed = io.BytesIO()  # a failed write would leave older NumPy's archive open
+    np.savez(packed, **arrays)  # type: ignore[arg-type]
+    file.write(packed.getbuffer())
 
 
 TableWriter = Callable[[Iterable[pa.Table], BinaryIO], None]
