@@ -105,7 +105,8 @@ def one_against_rest(
         return _solve(SVC(C=cost, kernel="precomputed"), kernel, _signs(group, len(rows)))
 
     machines = _each_class(train, groups, "Training one SVM per class")
-    return machines, kernel @ _dense_weights(machines, len(rows)) + [m.bias for m in machines]
+    values = _dense_weights(machines, len(rows)).T @ kernel
+    return machines, values.T + [machine.bias for machine in machines]
 
 
 def with_negative_bias(

@@ -55,7 +55,7 @@ def _train(design: dict[str, Any], loss: Loss, decay: float) -> Array:
         total = losses.sum() + penalty @ weights**2 / 2
         return total / len(rows), (slopes @ rows + penalty * weights) / len(rows)
 
-    return minimise(objective, np.zeros(rows.shape[1]))
+    return minimise(objective, np.zeros(rows.shape[1]), tolerance=1e-10)
 
 
 def _head(design: dict[str, Any], weights: Array) -> dict[str, Any]:
