@@ -19,12 +19,12 @@ from uosr_cli.cli.options import (
     roles,
 )
 from uosr_cli.cli.presenting import (
-    PANEL,
     FormatOption,
     MetricOption,
     Output,
     Pictures,
     Presenter,
+    output_option,
     show_rows,
 )
 from uosr_cli.errors import AimNotMet, InputError
@@ -79,9 +79,7 @@ def fit(
     run: RunArgument = ".",
     *,
     methods: Annotated[list[str], option("--method", "-m", metavar="METHOD", help="The scorer.")],
-    output: Annotated[
-        str, option("--output", "-o", panel=PANEL, metavar="FILE", help="The rejector's file.")
-    ],
+    output: Annotated[str, output_option("The rejector's file.")],
     max_risk: Annotated[
         float | None, _aim("R", "Guarantee that at most this share of accepted rows is wrong.")
     ] = None,
@@ -137,12 +135,8 @@ def apply(
     *,
     output: Annotated[
         str | None,
-        option(
-            "--output",
-            "-o",
-            panel=PANEL,
-            metavar="PATH",
-            help="A file such as out.parquet, or a folder of parts that a rerun completes.",
+        output_option(
+            "A file such as out.parquet, or a folder of parts that a rerun completes.", "PATH"
         ),
     ] = None,
     format: FormatOption = None,

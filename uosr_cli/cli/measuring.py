@@ -23,6 +23,7 @@ from uosr_cli.cli.presenting import (
     Output,
     Pictures,
     Presenter,
+    output_option,
     show_rows,
     tell_remarks,
 )
@@ -38,14 +39,7 @@ def score(
     *,
     methods: Methods = None,
     output: Annotated[
-        str | None,
-        option(
-            "--output",
-            "-o",
-            panel=PANEL,
-            metavar="FILE",
-            help="A .parquet, .csv, .tsv, .jsonl, .arrow or .npz score file.",
-        ),
+        str | None, output_option("A .parquet, .csv, .tsv, .jsonl, .arrow or .npz score file.")
     ] = None,
     format: FormatOption = None,
     seed: Seed = 0,

@@ -25,6 +25,11 @@ PREVIEW_ROWS = 10
 _SUFFIXES = {".json": "json", ".csv": "csv", ".md": "markdown", ".tex": "latex"}
 _OTHER_SUFFIXES = (".parquet", ".arrow", ".feather", ".npz", ".jsonl", ".tsv", ".html", ".xlsx")
 
+
+def output_option(help: str, metavar: str = "FILE") -> Any:
+    return option("--output", "-o", panel=PANEL, metavar=metavar, help=help)
+
+
 FormatOption = Annotated[
     Format | None,
     option(
@@ -75,10 +80,7 @@ class Pictures(NamedTuple):
 
 class Output(NamedTuple):
     format: FormatOption = None
-    output: Annotated[
-        str | None,
-        option("--output", "-o", panel=PANEL, metavar="FILE", help="Write the results here."),
-    ] = None
+    output: Annotated[str | None, output_option("Write the results here.")] = None
 
 
 class Presenter:

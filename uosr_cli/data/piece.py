@@ -69,7 +69,7 @@ class Piece:
             return self.outputs.lacks(column)
         _, is_named, name = column.partition(":")
         if is_named and self.source.columns.find(name) is None:
-            return self.source.missing(name).partition(";")[0]
+            return self.source.absent(name)
         return None if is_named or self.source.has(column) else self.source.missing(column)
 
     def shape(self, column: str) -> tuple[int, ...]:

@@ -90,11 +90,13 @@ class Source:
     def has(self, role: str) -> bool:
         return role in self.columns.roles
 
-    def missing(self, role: str) -> str:
-        return (
-            f"{self.name} has no '{role}' column (it has {listing(self.columns.names)}); "
-            f"add one, or name it with --column {role}=NAME"
-        )
+    def absent(self, *names: str) -> str:
+        wanted = " or ".join(f"'{name}'" for name in names)
+        return f"{self.name} has no {wanted} column (it has {listing(self.columns.names)})"
+
+    def missing(self, *roles: str) -> str:
+        """Says that it has none of these roles, and how to supply the last."""
+        return f"{self.absent(*roles)}; add one, or name it with --column {roles[-1]}=NAME"
 
     def locate(self, row: int) -> str:
         index = int(np.searchsorted(self._starts, row, side="right")) - 1

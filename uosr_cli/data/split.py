@@ -125,7 +125,7 @@ class Split:
             if column == "prediction" and not (piece.source.has(column) or piece.outputs.role):
                 if piece.flagged().all():  # an unknown row is wrong whatever was predicted
                     continue
-                return piece.source.missing("prediction").replace("no ", "no 'logits' or ", 1)
+                return piece.source.missing("logits", "prediction")
             if reason := piece.lacks(self._stored(piece, column) or column):
                 return reason
         return None
@@ -160,10 +160,11 @@ class Split:
         return positions
 
     def _categories(self, piece: Piece, column: str) -> Array:
-        if column == UNKNOWN_CLASS:
-            start = self._starts[self.pieces.index(piece)]
-            return self.unknown_classes[start : start + len(piece)]
-        return self._piece_labels(piece) if column == "label" else self._predictions(piece, column)
+        if column not in ("label", UNKNOWN_CLASS):
+            return self._predictions(piece, column)
+        start = self._starts[self.pieces.index(piece)]
+        whole = self.labels if column == "label" else self.unknown_classes
+        return whole[start : start + len(piece)]
 
     def _piece_batches(
         self, piece: Piece, columns: Collection[str], stored: list[str], size: int

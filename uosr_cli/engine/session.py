@@ -49,7 +49,8 @@ class Session:
             # Others depend on `train`, and nothing on the judged rows: this order merges passes.
             split = min({node.head for node in ready}, key=lambda s: (s != "train", s == JUDGED, s))
             passes = [node for node in ready if node.head == split]
-            later = [n for n in pending if n.is_pass and n.head == split and n not in set(passes)]
+            running = set(passes)
+            later = [n for n in pending if n.is_pass and n.head == split and n not in running]
             self._run_pass(split, passes + self._worth_keeping(split, passes, later), required)
 
     def notes(self, roots: Sequence[Node]) -> list[str]:

@@ -5,14 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from uosr_cli.metrics.calibration import CALIBRATION_METRICS, Calibration
+from uosr_cli.metrics.names import COUNT_TITLES
 from uosr_cli.metrics.ranking import INC, KINDS, OOD, rank, ranking_metrics
 from uosr_cli.numerics.arrays import Array
 
 
 def count_kinds(kinds: Array) -> dict[str, int]:
-    return {
-        name: int(np.count_nonzero(kinds == k)) for name, k in zip(("inc", "inw", "ood"), KINDS)
-    }
+    return {name: int(np.count_nonzero(kinds == k)) for name, k in zip(COUNT_TITLES, KINDS)}
 
 
 class Judged(NamedTuple):
@@ -46,8 +45,9 @@ class Judged(NamedTuple):
             return "some labels have no known position among the logits (see --classes)"
         if not counts["inc"] + counts["inw"]:
             return "there are no known rows"
-        names = {"inc": "InC", "inw": "InW", "ood": "OoD"}
-        involved = [key for key in names if key in metric.split("_")] or (
-            list(names) if "uosr" in metric else ["ood"]
+        involved = [key for key in COUNT_TITLES if key in metric.split("_")] or (
+            list(COUNT_TITLES) if "uosr" in metric else ["ood"]
         )
-        return f"there are no {' or '.join(names[k] for k in involved if not counts[k])} rows"
+        return (
+            f"there are no {' or '.join(COUNT_TITLES[k] for k in involved if not counts[k])} rows"
+        )

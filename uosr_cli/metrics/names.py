@@ -13,6 +13,7 @@ class Metric(NamedTuple):
     digits: int = 2
 
 
+COUNT_TITLES = {"inc": "InC", "inw": "InW", "ood": "OoD"}
 METRICS = {
     "accuracy": Metric("Acc.", True),
     "auroc_uosr": Metric("AUROC UOSR", True),

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from uosr_cli.data.split import DEFAULT_SET
-from uosr_cli.metrics.names import METRICS
-from uosr_cli.render.grid import COUNT_TITLES, DASH, Cell, Column, Grid, scaled, text_column
+from uosr_cli.metrics.names import COUNT_TITLES, METRICS
+from uosr_cli.render.grid import DASH, Cell, Column, Grid, scaled, text_column
 from uosr_cli.render.result_grids import scale_note, short_sources
 from uosr_cli.workflows.compare import LEVEL, Comparison
 from uosr_cli.workflows.fit import Calibrated

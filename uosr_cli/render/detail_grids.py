@@ -4,8 +4,9 @@ import numpy as np
 
 from uosr_cli.data.columns import listing
 from uosr_cli.errors import InputError
+from uosr_cli.metrics.names import COUNT_TITLES
 from uosr_cli.metrics.ranking import INW, OOD
-from uosr_cli.render.grid import COUNT_TITLES, Grid, number_column, text_column
+from uosr_cli.render.grid import Grid, number_column, text_column
 from uosr_cli.render.result_grids import group_title
 from uosr_cli.workflows.details import KEPT_SHARE, Detail
 from uosr_cli.workflows.report import Report, Result, unique

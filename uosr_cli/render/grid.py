@@ -6,7 +6,6 @@ from typing import NamedTuple
 from uosr_cli.metrics.names import Metric
 
 DASH = "-"
-COUNT_TITLES = {"inc": "InC", "inw": "InW", "ood": "OoD"}
 
 
 class Cell(NamedTuple):

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from uosr_cli.data.columns import listing
-from uosr_cli.render.grid import COUNT_TITLES, Grid, number_column, text_column
+from uosr_cli.metrics.names import COUNT_TITLES
+from uosr_cli.render.grid import Grid, number_column, text_column
 from uosr_cli.workflows.inspect import Inspection, SplitInfo
 from uosr_cli.workflows.report import unique
 

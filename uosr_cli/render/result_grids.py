@@ -6,9 +6,8 @@ from itertools import takewhile
 from typing import Any
 
 from uosr_cli.data.split import DEFAULT_SET
-from uosr_cli.metrics.names import METRICS
+from uosr_cli.metrics.names import COUNT_TITLES, METRICS
 from uosr_cli.render.grid import (
-    COUNT_TITLES,
     DASH,
     Cell,
     Column,

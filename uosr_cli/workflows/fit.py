@@ -1,7 +1,6 @@
 """Fit a scorer, and choose its threshold on rows that it has not seen."""
 
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -178,9 +177,7 @@ def fit(
     scoring = Scoring(run, seed=seed)
     job = scoring.plan(request)
     asked: dict[Need, bool] = {}
-    nodes = serving_nodes(
-        request.score, cache(lambda need: asked.setdefault(need, not run.lacks(need)))
-    )
+    nodes = serving_nodes(request.score, lambda need: asked.setdefault(need, not run.lacks(need)))
     asked |= dict.fromkeys(scoring.needs, True)
     states = named_states(nodes)
     stated = request.score.prediction is None and not rows.lacks("argmax")

@@ -1,6 +1,6 @@
 """From `-m` and ready-made score columns to the list of scores to compute."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from uosr_cli.data.piece import NUMBER, NUMBER_OR_GAP
@@ -28,8 +28,8 @@ class Request(NamedTuple):
         return self.spec.text(fitted) if self.spec else self.label
 
 
-def method_request(label: str, named: bool = True, spec: Spec | None = None) -> Request:
-    spec = spec or parse_spec(label)
+def method_request(label: str, named: bool = True) -> Request:
+    spec = parse_spec(label)
     score = spec.score()
     probability = score.softmax and either(against(score.softmax, LABEL), None)
     return Request(label, named, score, spec, probability)
@@ -51,16 +51,19 @@ def _requests(run: Run, methods: Sequence[str], defaults: Sequence[str]) -> Iter
     has_outputs = any(map(source.has, ("logits", "probs", "features")))
     yield from (Request(name, True, Score(column(NUMBER + name))) for name in run.scores)
     yield from (Request(name, True, Score(-column(NUMBER + name))) for name in run.confidences)
-    wanted: list[tuple[str, bool]] = []
-    for text in methods or ([] if run.scores or run.confidences else [""]):
-        if text.strip().lower() not in (ALL, "" if not methods else ALL):
-            wanted.append((text, True))
-            continue
-        everything = [name for name, method in catalogue().items() if not method.named_only]
-        computed = (everything if methods else defaults) if has_outputs or not stored else ()
-        wanted += [(name, False) for name in (*computed, *source.columns.scores)]
-    named = {text for text, is_named in wanted if is_named}
-    for text in dict.fromkeys(text for text, _ in wanted):
+
+    def with_stored(names: Iterable[str]) -> list[str]:
+        return [*(names if has_outputs or not stored else ()), *source.columns.scores]
+
+    named = {text for text in methods if text.strip().lower() != ALL}
+    wanted = [] if methods or run.scores or run.confidences else with_stored(defaults)
+    for text in methods:
+        wanted += (
+            [text]
+            if text in named
+            else with_stored(name for name, method in catalogue().items() if not method.named_only)
+        )
+    for text in dict.fromkeys(wanted):
         name = text if text in source.columns.scores else stored.get(text.strip().lower())
         yield _stored_request(source, name) if name else method_request(text, text in named)
 
