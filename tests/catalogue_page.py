@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import uosr_cli as uosr
-from uosr_cli.render.method_grids import facts
+from uosr_cli.render.views.methods import facts
 
 PAGE = Path(__file__).parents[1] / "docs" / "methods.md"
 MARK = "<!-- Generated from the definitions by tests/catalogue_page.py -->\n"

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ROOT, SAMPLE, cli, judged, result, scores
+from helpers import ROOT, SAMPLE, cli, judged, result
 from sklearn.datasets import load_digits
 from sklearn.naive_bayes import GaussianNB
 
 import uosr_cli
 from uosr_cli.cli.main import COMMANDS
-from uosr_cli.scorers import catalogue, definition, moments, parameters, terms
+from uosr_cli.scorers import catalogue, definition
 
 PAGES = {path.name: path for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
 
@@ -41,6 +41,9 @@ def shell(script):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh")])
 def test_shell_examples(page, clone):
+    for block in blocks(page, "py"):
+        if named := re.match(r"# (\w+\.py)\n", block):
+            (clone / named[1]).write_text(block)
     assert shell("".join(blocks(page, "sh")))
 
 
@@ -70,14 +73,12 @@ def test_the_scikit_learn_recipe(clone):
 
 
 def test_the_contributor_example(run, monkeypatch):
-    names = vars(terms) | vars(parameters) | vars(moments) | {"method": definition.method}
     catalogue.catalogue()
-    with monkeypatch.context() as patch:
-        patch.setattr(definition, "REGISTRY", added := {})
-        exec(*blocks("contributing.md", "python"), names)
-    monkeypatch.setitem(catalogue.catalogue(), "mean-gap", added["mean-gap"])
+    monkeypatch.setitem(definition.REGISTRY, "mean-gap", None)  # so that it goes afterwards
+    del definition.REGISTRY["mean-gap"]
+    exec(*blocks("contributing.md", "python"), {"__name__": "example"})
     truth = np.abs(judged(run, "features") - run["train"]["features"].mean(axis=0)).mean(axis=1)
-    assert scores(run, "mean-gap:power=1") == pytest.approx(truth, rel=1e-5)
+    assert uosr_cli.Scorer("mean-gap:power=1").fit(run).score(run) == pytest.approx(truth, rel=1e-5)
 
 
 def test_the_readme_table_is_real():

@@ -1,14 +1,27 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 
 from helpers import ROOT
 
+import uosr_cli as uosr
+from uosr_cli.cli.main import COMMANDS
 from uosr_cli.scorers.catalogue import catalogue
 
 PACKAGE = ROOT / "uosr_cli"
-LEVELS = {"cli": 6, "render": 5, "workflows": 4, "scorers": 3, "data": 2, "metrics": 2, "engine": 2}
-LEVELS |= {"numerics": 1, "errors": 0, "version": 0, "vocabulary": 0}
+LAYERS = (
+    "errors version vocabulary",
+    "numerics",
+    "io metrics engine",
+    "data",
+    "scorers",
+    "reports",
+    "evaluation deploy protocols",
+    "render",
+    "cli",
+)
+LEVELS = {name: level for level, names in enumerate(LAYERS) for name in names.split()}
 
 
 def modules():
@@ -22,6 +35,22 @@ def test_each_layer_imports_only_from_below():
             if isinstance(node, ast.ImportFrom) and node.module.startswith("uosr_cli."):
                 other = node.module.split(".")[1]
                 assert other == layer or LEVELS[other] < LEVELS[layer], (path, node.module)
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    graph = {}
+    for path, _, tree in modules():
+        name = ".".join(path.relative_to(ROOT).with_suffix("").parts)
+        imports = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
+        graph[name] = {node.module for node in imports}
+        graph[name] |= {f"{node.module}.{each.name}" for node in imports for each in node.names}
+        assert ".blocks." not in name or not any(".families" in each for each in graph[name]), name
+    assert len(list(TopologicalSorter(graph).static_order())) > len(graph)
+
+
+def test_every_public_name_loads():
+    assert all(getattr(uosr, name).__name__ == name for name in uosr.__all__)
+    assert set(COMMANDS) <= set(uosr.__all__)
 
 
 def test_only_scorers_know_method_names():

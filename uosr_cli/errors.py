@@ -1,7 +1,36 @@
 """The errors that uosr raises on purpose. Any other exception is a fault in uosr."""
 
+import re
+from dataclasses import dataclass
 
-class InputError(ValueError):
+_FLAG = re.compile(r"(?<![\w/'=-])--([a-z]+(?:-[a-z]+)*)(?![\w/=-])")
+_COLUMN_FLAG = re.compile(r"--column (\w+)=((?:[\w,]*\w)?)")
+# The flags whose keyword is not just the same words.
+_KEYWORDS = {
+    "exclude-ood-class": "exclude_ood_classes=",
+    "ignore-label": "ignore_labels=",
+    "no-shuffle": "shuffle=False",
+    "no-references": "references=False",
+    "score": "scores=",
+    "confidence": "confidences=",
+}
+
+
+class _Explained(ValueError):
+    """Messages are written with the command line's flags. In Python they show the keywords."""
+
+    @property
+    def message(self) -> str:
+        return super().__str__()
+
+    def __str__(self) -> str:
+        text = _COLUMN_FLAG.sub(r"columns={'\1': '\2'}", self.message)
+        text = _FLAG.sub(lambda m: _KEYWORDS.get(m[1], f"{m[1].replace('-', '_')}="), text)
+        text = re.sub(r"(?<=[a-z]=) (?=\d|[A-Z]+\b)", "", text)  # a flag's value joins it
+        return re.sub(r"(?<= )-m (?=\S)", "method ", text)
+
+
+class InputError(_Explained):
     """Bad input or usage. The message names the cause and the remedy."""
 
 
@@ -9,7 +38,7 @@ class Unavailable(InputError):
     """A method does not apply to this input. The others still run."""
 
 
-class AimNotMet(ValueError):
+class AimNotMet(_Explained):
     """No threshold meets the aim. The message says what could be met."""
 
 
@@ -23,3 +52,11 @@ def require_within(name: str, value: float | None, low: float, high: float | Non
     if value is not None and not (low <= value and (high is None or value <= high)):
         bounds = f"at least {low:,}" if high is None else f"from {low:,} to {high:,}"
         raise InputError(f"{name} must be {bounds}, not {value}.")
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """A method that was left out of a default set or of `all`, and why."""
+
+    method: str
+    reason: str

@@ -1,7 +1,13 @@
-"""The few names that the engine and the data layer must agree on."""
+"""The few names that every layer uses."""
 
-from typing import Any, TypeAlias
+from collections.abc import Iterable
+from typing import Any, TypeAlias, TypeVar
 
-JUDGED = "judged"  # the split of rows being scored: the test rows and every unknown set
+EVALUATED = "evaluated"  # the split of rows being scored: the test rows and every unknown set
 UNKNOWN_CLASS = "unknown class"  # a column that numbers the labels of unknown rows
 Need: TypeAlias = tuple[str | None, Any]  # (split, column), or (None, name) for a given value
+Item = TypeVar("Item")
+
+
+def unique(items: Iterable[Item]) -> list[Item]:
+    return list(dict.fromkeys(items))

@@ -45,7 +45,7 @@ def _run(function: Callable[..., None], threads: int | None, arguments: dict[str
     except BrokenPipeError:
         return
     except InputError as error:
-        tell("error", str(error))
+        tell("error", error.message)
         raise typer.Exit(BAD_INPUT) from None
     except Exception as error:
         if isinstance(error, MemoryError) or "can't start new thread" in str(error):

@@ -26,7 +26,7 @@ def table_width() -> int:
 def tell(kind: str, message: str) -> None:
     from typer import style
 
-    from uosr_cli.render.grid import printable
+    from uosr_cli.render.tables.grid import printable
 
     label = style(f"{kind}:", fg=_COLOURS[kind]) if has_colour(sys.stderr) else f"{kind}:"
     with suppress(OSError):

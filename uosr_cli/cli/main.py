@@ -12,13 +12,14 @@ import typer
 from uosr_cli.cli.command import as_command
 from uosr_cli.version import VERSION
 
-# Each command, and the module that defines it.
-COMMANDS = {
-    **dict.fromkeys(("score", "evaluate", "fewshot", "calibrate"), "measuring"),
-    **dict.fromkeys(("compare", "fit", "apply"), "deciding"),
-    **dict.fromkeys(("openness", "openworld", "adapt"), "protocols"),
-    **dict.fromkeys(("inspect", "methods"), "looking"),
+# The groups of --help. Each command is the function of that name in `commands/<name>.py`.
+GROUPS = {
+    "Measure": ("evaluate", "score", "fewshot", "calibrate", "compare"),
+    "Deploy": ("fit", "apply"),
+    "Class-splitting protocols": ("openness", "openworld", "adapt"),
+    "Look up": ("inspect", "methods"),
 }
+COMMANDS = {name: group for group, names in GROUPS.items() for name in names}
 
 
 def _show_version(wanted: bool) -> None:
@@ -52,8 +53,8 @@ def build_app(arguments: list[str]) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
-        module = import_module(f"uosr_cli.cli.{COMMANDS[name]}")
-        app.command(name)(as_command(getattr(module, name)))
+        module = import_module(f"uosr_cli.cli.commands.{name}")
+        app.command(name, rich_help_panel=COMMANDS[name])(as_command(getattr(module, name)))
     return app
 
 

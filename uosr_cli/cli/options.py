@@ -41,7 +41,7 @@ Methods: TypeAlias = Annotated[
         "--method",
         "-m",
         metavar="METHOD",
-        help="NAME, NAME:KEY=VALUE,... or all. Repeatable. See `uosr methods`.",
+        help="NAME, NAME:KEY=VALUE,..., FILE.py:NAME or all. Repeatable. See `uosr methods`.",
     ),
 ]
 Seed: TypeAlias = Annotated[int, option(metavar="N", min=0, help="Seed of every random draw.")]
@@ -60,7 +60,7 @@ def roles(texts: list[str] | None) -> dict[str, str]:
     return {role.strip().lower(): name for role, _, name in pairs}
 
 
-class Checking(NamedTuple):
+class CheckOptions(NamedTuple):
     require: Annotated[
         list[str] | None,
         option(metavar="GATE", help='Exit 1 unless, say, "msp.aurc<=0.25" holds. Repeatable.'),
@@ -74,7 +74,7 @@ class Checking(NamedTuple):
         return {"require": self.require or (), "bootstrap": self.bootstrap or 0, "seed": self.seed}
 
 
-class Reading(NamedTuple):
+class ReadOptions(NamedTuple):
     column: ColumnOption = None
     classes: Annotated[
         str | None, _reading("classes", "FILE", "Class names, one a line, in logit order.")
@@ -88,7 +88,7 @@ class Reading(NamedTuple):
         return {"columns": columns, "classes": self.classes, "first_label": self.first_label}
 
 
-class Splits(NamedTuple):
+class SplitOptions(NamedTuple):
     train: Annotated[str | None, _split("train", "What the model was trained on.")] = None
     val: Annotated[str | None, _split("val", "Labelled rows it was not trained on.")] = None
     test: Annotated[str | None, _split("test", "The rows to judge.")] = None
@@ -118,7 +118,7 @@ class Splits(NamedTuple):
             sets[name] = path
         return sets
 
-    def open(self, source: str, reading: Reading, **more: Any) -> "Run":
+    def open(self, source: str, reading: ReadOptions, **more: Any) -> "Run":
         from uosr_cli.data.run import Run
 
         paths: dict[str, Any] = self._asdict() | {"ood": self._unknown_sets()}
@@ -126,14 +126,14 @@ class Splits(NamedTuple):
         return Run(source, exclude_ood_classes=excluded, **paths, **reading.keywords(), **more)
 
     def open_each(
-        self, sources: list[str], reading: Reading, ready_made: "ReadyMade"
+        self, sources: list[str], reading: ReadOptions, ready_made: "ScoreColumnOptions"
     ) -> "list[Run]":
         if len(sources) > 1 and self.test:
             raise InputError("--test would replace every input. Give it with one run at most.")
         return [self.open(source, reading, **ready_made.keywords()) for source in sources]
 
 
-class ReadyMade(NamedTuple):
+class ScoreColumnOptions(NamedTuple):
     score: Annotated[
         list[str] | None, _reading("score", "COLUMN", "Judge this column; higher means reject.")
     ] = None
@@ -144,3 +144,31 @@ class ReadyMade(NamedTuple):
 
     def keywords(self) -> dict[str, Any]:
         return {"scores": self.score or (), "confidences": self.confidence or ()}
+
+
+LabelledInput: TypeAlias = Annotated[
+    str,
+    typer.Argument(
+        metavar="INPUT", help="A file of features and labels, or a run with train and test."
+    ),
+]
+
+Trials: TypeAlias = Annotated[int, option(metavar="N", min=1, help="Seeded draws of the classes.")]
+
+
+class ClassSplitOptions(NamedTuple):
+    train_rows: Annotated[
+        int | None,
+        option(metavar="N", help="Train on a file's first N rows. Default: 80% of each class."),
+    ] = None
+    seed: Seed = 0
+
+
+def count_option(help: str) -> Any:
+    return option(metavar="N", help=help)
+
+
+OwnCode: TypeAlias = Annotated[
+    str | None,
+    option("--method", "-m", metavar="FILE.py:NAME", help="The code, if the scorer is your own."),
+]

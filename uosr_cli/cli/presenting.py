@@ -18,7 +18,8 @@ from uosr_cli.errors import InputError
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from uosr_cli.workflows.report import Report, Skipped
+    from uosr_cli.errors import Skipped
+    from uosr_cli.reports.report import Report
 
 PANEL = "Output"
 PREVIEW_ROWS = 10
@@ -64,7 +65,7 @@ class PlotFormat(StrEnum):
     pdf = "pdf"
 
 
-class Pictures(NamedTuple):
+class PictureOptions(NamedTuple):
     report: Annotated[
         str | None,
         option(panel=PANEL, metavar="FILE.html", help="Also write a self-contained page."),
@@ -78,7 +79,7 @@ class Pictures(NamedTuple):
     ] = PlotFormat.png
 
 
-class Output(NamedTuple):
+class OutputOptions(NamedTuple):
     format: FormatOption = None
     output: Annotated[str | None, output_option("Write the results here.")] = None
 
@@ -88,18 +89,18 @@ class Presenter:
 
     def __init__(
         self,
-        output: Output,
+        output: OutputOptions,
         inputs: Sequence[Path] = (),
-        pictures: Pictures | None = None,
+        pictures: PictureOptions | None = None,
         metrics: Sequence[str] | None = None,
         detail: str | None = None,
     ) -> None:
-        from uosr_cli.data.saving import check_target
+        from uosr_cli.io.saving import check_target
         from uosr_cli.metrics.names import metric_key
 
         self._file = None if output.output == "-" else output.output
         self._style = output.format or _SUFFIXES.get(Path(self._file or "").suffix.lower(), "table")
-        self._pictures, self._detail = pictures or Pictures(), detail
+        self._pictures, self._detail = pictures or PictureOptions(), detail
         self._metrics = [metric_key(metric) for metric in metrics or ()]
         report, plots, _ = self._pictures
         targets = [check_target(path, inputs) for path in (self._file, report) if path is not None]
@@ -121,7 +122,7 @@ class Presenter:
                 check_folder(plots)
 
     def _write(self, report: "Report[Any]") -> None:
-        from uosr_cli.data.saving import atomic
+        from uosr_cli.io.saving import atomic
         from uosr_cli.render.formats import as_text
 
         text = partial(as_text, report, self._style, self._metrics, detail=self._detail)
@@ -152,7 +153,7 @@ def show_rows(tables: "Iterable[pa.Table]", style: Format | None, preview: Seque
 
     import pyarrow as pa
 
-    from uosr_cli.data.saving import write_csv
+    from uosr_cli.io.saving import write_csv
     from uosr_cli.render.formats import grids_text, rows_grid
 
     if style == Format.csv or (style is None and not sys.stdout.isatty()):

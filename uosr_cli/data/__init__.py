@@ -1,1 +1,1 @@
-"""From files or arrays to validated splits of rows."""
+"""What the rows mean: runs, splits, columns, classes and overlaps."""

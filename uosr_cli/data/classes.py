@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from uosr_cli.data.columns import listing
-from uosr_cli.data.piece import Piece
-from uosr_cli.data.values import Value, value_order
+from uosr_cli.data.table import Key
+from uosr_cli.data.table_slice import TableSlice
 from uosr_cli.errors import InputError
+from uosr_cli.io.values import Value, value_order
 from uosr_cli.numerics.arrays import Array
 
 OUTSIDE = -1
@@ -38,9 +39,9 @@ class Classes(NamedTuple):
     synonyms: Mapping[Value, int] = {}
     aligned: bool = True  # whether every name's position among the logits is known
 
-    def positions(self, piece: Piece, key: str) -> Array:
+    def positions(self, part: TableSlice, key: Key) -> Array:
         """Each row's class, or OUTSIDE. Letter case is forgiven where that is safe."""
-        found = piece.values(key)
+        found = part.values(key)
         exact = {**self.synonyms, **{name: i for i, name in enumerate(self.names)}}
         folded = {_fold(name): i for i, name in enumerate(self.names)}
         present = set(found.present())
@@ -54,27 +55,27 @@ class Classes(NamedTuple):
         if any(map(is_unclear, present)):
             why = "{} differs from a class only in letter case. Spell each class one way, and "
             why += "mark unknown rows in an is_ood column."
-            piece.source.check(key, piece.rows, is_unclear, why)
+            part.table.check(key, part.rows, is_unclear, why)
         return found.map(lambda v: exact.get(v, folded.get(_fold(v), OUTSIDE)), np.int32)
 
 
 class Evidence:
-    """The pieces of a run, opened one by one and only while the classes are still in doubt."""
+    """The slices of a run, opened one by one and only while the classes are still in doubt."""
 
-    def __init__(self, pieces: Callable[[str], list[Piece]]) -> None:
-        self._pieces = pieces
+    def __init__(self, slices: Callable[[str], list[TableSlice]]) -> None:
+        self._slices = slices
 
-    def pieces(self, *splits: str) -> Iterator[Piece]:
-        return (piece for split in splits for piece in self._pieces(split))
+    def slices(self, *splits: str) -> Iterator[TableSlice]:
+        return (part for split in splits for part in self._slices(split))
 
     def labels(self, *splits: str) -> Iterator[set[Value]]:
-        for piece in self.pieces(*splits or ("test", "val", "train")):
-            if piece.source.has("label"):
-                yield set(piece.values("label").take(~piece.flagged()).present())
+        for part in self.slices(*splits or ("test", "val", "train")):
+            if part.table.has("label"):
+                yield set(part.values("label").take(~part.flagged()).present())
 
-    def predicting(self) -> Iterator[Piece]:
-        pieces = self.pieces("test", "ood", "val", "train", "reference")
-        return (piece for piece in pieces if piece.source.has("prediction"))
+    def predicting(self) -> Iterator[TableSlice]:
+        slices = self.slices("test", "ood", "val", "train", "reference")
+        return (part for part in slices if part.table.has("prediction"))
 
     def zero_occurs(self) -> bool:
         return any(0 in labels for labels in self.labels())
@@ -101,40 +102,40 @@ def _declared(names: Sequence[Value], width: int | None, first: int, origin: str
     return Classes(names, origin, synonyms)
 
 
-def _without_logits(evidence: Evidence, first: Piece) -> Classes:
+def _without_logits(evidence: Evidence, first: TableSlice) -> Classes:
     if trained := _new_names(_union(evidence.labels("train")), ()):
         return Classes(trained, "the labels of train")
     predicted = _union(set(p.values("prediction").present()) for p in evidence.predicting())
     labels = _union(evidence.labels())
-    if first.source.is_score_file:  # its flags already say which rows are known
+    if first.table.is_score_file:  # its flags already say which rows are known
         return Classes(sorted((labels | predicted) - {None}, key=value_order), None)
     names = [name for name in predicted if not marks_unknown(name)]
     others = _new_names(labels, names)
     none_predicted = names and others and len(others) == sum(map(_names_a_class, labels))
     if none_predicted and isinstance(names[0], str) != isinstance(others[0], str):
         raise InputError(
-            f"{first.source.name}: of the columns 'label' and 'prediction', one holds class "
+            f"{first.table.name}: of the columns 'label' and 'prediction', one holds class "
             f"names and the other numbers. {_CLASSES_REMEDY}"
         )
     return Classes(sorted([*names, *others], key=value_order), None)
 
 
-def _argmax_counts(piece: Piece, width: int) -> Counter[tuple[Value, int]]:
+def _argmax_counts(part: TableSlice, width: int) -> Counter[tuple[Value, int]]:
     """How often each prediction goes with each argmax."""
-    tops = np.concatenate([batch["argmax"] for batch in piece.read(["argmax"], 1024)])
-    predictions = piece.values("prediction")
+    tops = np.concatenate([batch["argmax"] for batch in part.read(["argmax"], 1024)])
+    predictions = part.values("prediction")
     pairs, counts = np.unique(predictions.codes.astype(int) * width + tops, return_counts=True)
     keys = ((predictions.distinct[pair // width], int(pair % width)) for pair in pairs)
     return Counter(dict(zip(keys, counts.tolist())))
 
 
-def _learned_order(evidence: Evidence, first: Piece, width: int) -> Classes:
+def _learned_order(evidence: Evidence, first: TableSlice, width: int) -> Classes:
     """Predictions that are not positions tell, through the argmax, where each name stands."""
     counts: Counter[tuple[Value, int]] = Counter()
     places: dict[Value, int] = {}
-    for piece in evidence.predicting():
-        if piece.outputs.role and piece.outputs.classes == width:
-            counts += _argmax_counts(piece, width)
+    for part in evidence.predicting():
+        if part.outputs.role and part.outputs.classes == width:
+            counts += _argmax_counts(part, width)
             places = {name: top for (name, top), _ in reversed(counts.most_common())}
             if len(places) >= width:
                 break
@@ -142,18 +143,18 @@ def _learned_order(evidence: Evidence, first: Piece, width: int) -> Classes:
         why = f"{{}} is not one of the model's {width} classes, and the predictions do not follow "
         why += f"the argmax well enough to tell the classes' order. {_CLASSES_REMEDY}"
         numbered = sum(name in range(width) for name in places) > len(places) / 2
-        first.source.check(
+        first.table.check(
             "prediction", first.rows, lambda v: not numbered or v not in range(width), why
         )
         raise InputError(
-            f"{first.source.name}: the predictions do not follow the argmax. {_CLASSES_REMEDY}"
+            f"{first.table.name}: the predictions do not follow the argmax. {_CLASSES_REMEDY}"
         )
     spare: list[Value] = []
     if free := width - len(places):
         spare = _new_names(_union(evidence.labels("train")) or _union(evidence.labels()), places)
     if len(spare) > free:
         raise InputError(
-            f"{first.source.name}: column 'label' has more class names than the model's {width} "
+            f"{first.table.name}: column 'label' has more class names than the model's {width} "
             f"outputs, and it is unclear which are unknown ({listing(spare)}). {_CLASSES_REMEDY}"
         )
     aligned = not spare or free == 1
@@ -165,10 +166,10 @@ def _learned_order(evidence: Evidence, first: Piece, width: int) -> Classes:
     return Classes(names, f"the {width} outputs of the model", aligned=aligned)
 
 
-def _from_outputs(evidence: Evidence, first: Piece, width: int) -> Classes:
+def _from_outputs(evidence: Evidence, first: TableSlice, width: int) -> Classes:
     origin = f"the {width} outputs of the model"
-    where = f"{first.source.name}: column 'label'"
-    predicted = first.values("prediction").present() if first.source.has("prediction") else []
+    where = f"{first.table.name}: column 'label'"
+    predicted = first.values("prediction").present() if first.table.has("prediction") else []
     if predicted and 0 not in predicted and all(isinstance(p, int) for p in predicted):
         counts = _argmax_counts(first, width)
         if 2 * sum(n for (name, top), n in counts.items() if name == top + 1) > len(first):
@@ -199,7 +200,7 @@ def _from_outputs(evidence: Evidence, first: Piece, width: int) -> Classes:
 def find_classes(
     evidence: Evidence, declared: Sequence[Value] | None, first_label: int | None
 ) -> Classes:
-    first = next(evidence.pieces("test", "val", "train", "ood"))
+    first = next(evidence.slices("test", "val", "train", "ood"))
     width = first.outputs.classes if first.outputs.role else None
     if declared is not None:
         if first_label is None and all(isinstance(name, str) for name in declared):
@@ -209,16 +210,27 @@ def find_classes(
     if first_label is not None and width is not None:
         origin = f"the {width} outputs of the model, numbered from {first_label}"
         return Classes(range(first_label, first_label + width), origin)
-    if (stored := first.source.stored_class_names) and any(
+    if (stored := first.table.stored_class_names) and any(
         isinstance(name, str) for name in first.values("prediction").present()
     ):
         return _declared(stored[:width], width, 0, "the class names stored in the file")
     return _from_outputs(evidence, first, width) if width else _without_logits(evidence, first)
 
 
-def _from_numbers_if_any(evidence: Evidence, first: Piece, width: int | None) -> Classes | None:
+def _from_numbers_if_any(
+    evidence: Evidence, first: TableSlice, width: int | None
+) -> Classes | None:
     """Names for numbered classes do not settle whether the numbers start at 0 or 1."""
     values = [*first.values("label").present(), *first.values("prediction").present()]
     if width is None or any(isinstance(value, str) and _names_a_class(value) for value in values):
         return None
     return _from_outputs(evidence, first, width)
+
+
+def with_those_seen(classes: Classes, parts: Iterable[TableSlice]) -> Classes:
+    """Classes that are merely the values seen, with those that new rows bring."""
+    names = list(classes.names)
+    for part in parts:
+        names += _new_names(set(part.values("prediction").present()), names)
+        names += _new_names(set(part.values("label").take(~part.flagged()).present()), names)
+    return classes._replace(names=names)

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from uosr_cli.data import vectors
-from uosr_cli.data.arrow import CellError
-from uosr_cli.data.containers.opening import TableLike, is_path, open_parts
 from uosr_cli.data.split import Split
 from uosr_cli.errors import InputError
+from uosr_cli.io import vectors
+from uosr_cli.io.arrow import CellError
+from uosr_cli.io.opening import TableLike, is_path, open_readers
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.numerics.linear import LINEAR_TOLERANCE, misfit
 
 
 def _arrays(table: TableLike, name: str) -> Mapping[str, Array]:
-    part = open_parts(table, name, lambda _: False)[0]
+    part = open_readers(table, name, lambda _: False)[0]
     arrays = {}
     for key in ("weight", "bias"):
         matches = [column for column in part.columns if column.lower().split(".")[-1] == key]
@@ -40,7 +40,7 @@ def load_head(table: TableLike, rows: Split) -> dict[str, Any]:
     classes = len(rows.classes.names)
     if len(weight) == len(bias) == 1 and classes == 2:  # split as a single logit is
         weight, bias = np.concatenate([-weight, weight]) / 2, np.concatenate([-bias, bias]) / 2
-    width = weight.shape[-1] if rows.lacks("features") else rows.width("features")
+    width = weight.shape[-1] if rows.why_unavailable("features") else rows.width("features")
     if rows.classes.origin is None:
         classes = len(weight)
     if weight.shape != (classes, width) or bias.shape != (classes,):
@@ -50,7 +50,7 @@ def load_head(table: TableLike, rows: Split) -> dict[str, Any]:
             "Save the last layer of the model that made this run, transposed if need be."
         )
     head: dict[str, Any] = {"weight": weight, "bias": bias}
-    if not rows.lacks("features") and not rows.lacks("logits"):
+    if not rows.why_unavailable("features") and not rows.why_unavailable("logits"):
         sample = next(rows.batches(["features", "logits"], 256))
         logits = sample["logits"].astype(np.float64)
         errors = sample["features"] @ weight.T + bias - logits

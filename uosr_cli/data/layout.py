@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from uosr_cli.data.containers.opening import (
+from uosr_cli.errors import InputError
+from uosr_cli.io.opening import (
     HEAD_FILE,
     STANDARD_INPUT,
     TableLike,
@@ -15,8 +16,7 @@ from uosr_cli.data.containers.opening import (
     is_path,
     natural_order,
 )
-from uosr_cli.data.containers.part import reading
-from uosr_cli.errors import InputError
+from uosr_cli.io.reader import reading
 
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from uosr_cli.data.arrow import refuse_first
-from uosr_cli.data.source import Source
+from uosr_cli.data.table import Table
 from uosr_cli.errors import InputError
+from uosr_cli.io.arrow import refuse_first
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.numerics.softmax import log_mean_softmax
 
@@ -16,13 +17,14 @@ OUTPUT_COLUMNS = ("logits", "log_probs", "passes", "argmax")
 _SMALLEST = np.finfo(np.float64).smallest_subnormal
 
 
-def _is_distribution(rows: Array) -> bool:
-    sums_to_one = rows.shape[-1] == 1 or np.abs(rows.sum(axis=-1) - 1).max() < 0.01
-    return bool(rows.min() >= 0 and rows.max() <= 1 and sums_to_one)
+def is_distribution(rows: Array, tolerance: float = 0.01) -> bool:
+    if rows.min() < 0 or rows.max() > 1:
+        return False
+    return bool(rows.shape[-1] == 1 or np.abs(rows.sum(axis=-1) - 1).max() < tolerance)
 
 
-def _is_log_distribution(rows: Array) -> bool:
-    return bool(rows.shape[-1] > 1 and rows.max() <= 0 and _is_distribution(np.exp(rows)))
+def is_log_distribution(rows: Array, tolerance: float = 0.01) -> bool:
+    return bool(rows.shape[-1] > 1 and rows.max() <= 0 and is_distribution(np.exp(rows), tolerance))
 
 
 def log_of_probs(probs: Array) -> Array:
@@ -43,7 +45,7 @@ def log_of_probs(probs: Array) -> Array:
     return logs
 
 
-def output_columns(outputs: Array, wanted: Collection[str]) -> dict[str, Array]:
+def output_columns(outputs: Array, wanted: Collection[Any]) -> dict[str, Array]:
     """The wanted OUTPUT_COLUMNS, from logits or log-probabilities of one pass or several."""
     if outputs.shape[1:] == (1,):  # symmetric, so that neither class is favoured by energy
         outputs = outputs * np.array([-0.5, 0.5], outputs.dtype)
@@ -56,18 +58,16 @@ def output_columns(outputs: Array, wanted: Collection[str]) -> dict[str, Array]:
 
 
 class Outputs:
-    """The logits or probabilities of some rows of a source."""
+    """The logits or probabilities of some rows of a table."""
 
-    def __init__(self, source: Source, rows: Array | None) -> None:
-        self._source, self._rows = source, rows
-        self.role = next((role for role in ("logits", "probs") if source.has(role)), None)
+    def __init__(self, table: Table, rows: Array | None) -> None:
+        self._table, self._rows = table, rows
+        self.role = next((role for role in ("logits", "probs") if table.has(role)), None)
 
     def _all(self) -> Iterator[Array]:
         assert self.role
         size = max(1, (1 << 16) // int(np.prod(self.shape)))
-        return (
-            batch[self.role] for _, batch in self._source.vectors([self.role], size, self._rows)
-        )
+        return (batch[self.role] for _, batch in self._table.vectors([self.role], size, self._rows))
 
     def _every_row(self, holds: Callable[[Array], bool]) -> bool:
         """Real logits fail at their first batch, so only a suspect column is read through."""
@@ -76,38 +76,47 @@ class Outputs:
     @cached_property
     def shape(self) -> tuple[int, ...]:
         assert self.role
-        shape = self._source.shape(self.role, self._rows)
+        shape = self._table.shape(self.role, self._rows)
         if len(shape) > 2:
             problem = f"each row has shape {shape}. Give one vector, or passes x classes."
-            self._source.refuse(self.role, 0, problem)
+            self._table.refuse(self.role, 0, problem)
         return shape
 
     @property
     def classes(self) -> int:
         return max(self.shape[-1], 2)
 
+    @property
+    def trusted(self) -> bool:
+        """Whether these look like probabilities, but the user said that they are logits."""
+        return (
+            self.role == "logits"
+            and "logits" in self._table.columns.chosen
+            and self._every_row(is_distribution)
+        )
+
     @cached_property
     def kind(self) -> str:
         if self.role == "probs":
             return "probabilities"
-        source = self._source
-        could_be_chance = self.shape == (1,) and len(source) < 10
-        settled = could_be_chance or "logits" in source.columns.chosen
-        if not settled and self._every_row(_is_distribution):
-            name = source.columns.roles["logits"][0][0]
-            stem = name if len(source.columns.roles["logits"][0]) == 1 else name.rstrip("_01")
+        table = self._table
+        could_be_chance = self.shape == (1,) and len(table) < 10
+        settled = could_be_chance or "logits" in table.columns.chosen
+        if not settled and self._every_row(is_distribution):
+            name = table.columns.roles["logits"][0][0]
+            stem = name if len(table.columns.roles["logits"][0]) == 1 else name.rstrip("_01")
             raise InputError(
-                f"{source.name}: every row of column '{source.columns.describe('logits')}' is a "
+                f"{table.name}: every row of column '{table.columns.describe('logits')}' is a "
                 f"distribution, so these look like probabilities, not logits. Rename it to "
                 f"'probs' or pass --column probs={stem}; if they are logits, "
                 f"--column logits={stem}."
             )
-        return "log-probabilities" if self._every_row(_is_log_distribution) else "logits"
+        return "log-probabilities" if self._every_row(is_log_distribution) else "logits"
 
-    def lacks(self, column: str) -> str | None:
-        name = self._source.name
+    def why_unavailable(self, column: str) -> str | None:
+        name = self._table.name
         if self.role is None:
-            return self._source.missing("logits")
+            return self._table.missing("logits")
         kind, several = self.kind, len(self.shape) == 2
         if column == "passes" and not several:
             return f"{name} has one pass per row; the method needs logits of passes x classes"
@@ -119,6 +128,6 @@ class Outputs:
 
     def columns(self, rows: Array, raw: Array, wanted: Collection[str]) -> dict[str, Array]:
         if self.role == "probs":
-            with self._source.pointing_at("probs", rows):
+            with self._table.pointing_at("probs", rows):
                 raw = log_of_probs(raw)
         return output_columns(raw, wanted)

@@ -3,8 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from uosr_cli.data import arrow
 from uosr_cli.data.split import Split
+from uosr_cli.io import arrow
 from uosr_cli.numerics.arrays import Array
 
 
@@ -31,8 +31,8 @@ def _is_row_counter(ids: pa.Array) -> bool:
 def _telling_ids(rows: Split) -> tuple[Array, pa.Array]:
     """Which rows have an id that is more than a row number within its file, and those ids."""
     telling = [
-        np.full(len(p), p.source.has("id") and not _is_row_counter(p.source.ids(p.rows)))
-        for p in rows.pieces
+        np.full(len(p), p.table.has("id") and not _is_row_counter(p.table.ids(p.rows)))
+        for p in rows.slices
     ]
     mask = np.concatenate(telling)
     ids = rows.where(mask).ids() if mask.any() else arrow.from_strings([])

@@ -12,17 +12,17 @@ import numpy as np
 
 from uosr_cli.data.classes import Classes, Evidence, find_classes, marks_unknown
 from uosr_cli.data.columns import listing
-from uosr_cli.data.containers.opening import STANDARD_INPUT, TableLike, existing, is_path
-from uosr_cli.data.containers.part import reading
 from uosr_cli.data.head import load_head
 from uosr_cli.data.layout import SPLIT_HELP, find_layout, set_name, split_name
 from uosr_cli.data.outputs import OUTPUT_COLUMNS
-from uosr_cli.data.piece import Piece
-from uosr_cli.data.source import Source, checked_roles
 from uosr_cli.data.split import Split
-from uosr_cli.data.values import Value, parse_value
+from uosr_cli.data.table import Table, checked_roles
+from uosr_cli.data.table_slice import TableSlice
 from uosr_cli.errors import InputError
-from uosr_cli.vocabulary import JUDGED, Need
+from uosr_cli.io.opening import STANDARD_INPUT, TableLike, existing, is_path
+from uosr_cli.io.reader import reading
+from uosr_cli.io.values import Value, parse_value
+from uosr_cli.vocabulary import EVALUATED, Need
 
 _KNOWN_SPLITS = ("train", "val")
 
@@ -80,17 +80,17 @@ class Run:
             "first_label": first_label,
             "exclude_ood_class": self._excluded,
         }
-        self._pieces: dict[str, list[Piece]] = {}
+        self._slices: dict[str, list[TableSlice]] = {}
 
-    def _open(self, table: TableLike, name: str) -> Source:
+    def _open(self, table: TableLike, name: str) -> Table:
         if isinstance(table, tuple):
             name = f"{table[0]} and its sibling shards"
         elif is_path(table) and table == STANDARD_INPUT:
             name = "standard input"
-        return Source(table, name, self._chosen, [*self.scores, *self.confidences])
+        return Table(table, name, self._chosen, [*self.scores, *self.confidences])
 
     @cached_property
-    def _within_test(self) -> dict[str, Piece]:
+    def _within_test(self) -> dict[str, TableSlice]:
         """The `test` table, divided by its `split` column."""
         if (source := self._sources.get("test")) is None:
             return {}
@@ -106,17 +106,17 @@ class Run:
             why = f"{{}} is not a split. Use {SPLIT_HELP}, or ignore it with --column split="
             source.check("split", None, lambda name: not split_name(str(name)), why)
             return {s: p for s, p in parts.items() if _family(s) not in self._overridden - {"test"}}
-        return parts if _family(next(iter(parts))) == "ood" else {"test": Piece(source)}
+        return parts if _family(next(iter(parts))) == "ood" else {"test": TableSlice(source)}
 
-    def pieces(self, family: str) -> list[Piece]:
+    def slices(self, family: str) -> list[TableSlice]:
         """The rows of a split before any are dropped; `ood` gives those of every unknown set."""
-        if family not in self._pieces:
-            found = {s: piece for s, piece in self._within_test.items() if _family(s) == family}
+        if family not in self._slices:
+            found = {s: part for s, part in self._within_test.items() if _family(s) == family}
             for split, source in self._sources.items():
                 if _family(split) == family != "test":
                     found[split] = _own_rows(source, split)
-            self._pieces[family] = list(found.values())
-        return self._pieces[family]
+            self._slices[family] = list(found.values())
+        return self._slices[family]
 
     def has(self, split: str) -> bool:
         return split in self._splits or any(
@@ -128,14 +128,14 @@ class Run:
     def classes(self) -> Classes:
         if not any(map(self.has, ("test", "ood", *_KNOWN_SPLITS))):
             raise self._nothing_to_judge()
-        return find_classes(Evidence(self.pieces), self._declared, self._first_label)
+        return find_classes(Evidence(self.slices), self._declared, self._first_label)
 
     def _nothing_to_judge(self) -> InputError:
         return InputError(f"{self.name} has no test rows. Add test.parquet, or pass --test PATH.")
 
-    def whole(self, *splits: str) -> Split:
+    def all_rows(self, *splits: str) -> Split:
         """Known and unknown rows alike, less the excluded classes."""
-        rows = Split([piece for split in splits for piece in self.pieces(split)], self.classes)
+        rows = Split([part for split in splits for part in self.slices(split)], self.classes)
         if not self._excluded or not len(rows):
             return rows
         labels = rows.values("label")
@@ -149,15 +149,15 @@ class Run:
         return rows.where(~dropped)
 
     def _known_rows(self, split: str) -> Split:
-        rows = self.whole(split)
-        for piece in rows.pieces if split == "train" else ():
-            if piece.source.has("label") and not (unflagged := piece.flagged()).all():
-                part = Split([piece.where(~unflagged)], self.classes)
+        rows = self.all_rows(split)
+        for part in rows.slices if split == "train" else ():
+            if part.table.has("label") and not (unflagged := part.flagged()).all():
+                listed = Split([part.where(~unflagged)], self.classes)
                 why = f"{{}} is not a class of the model, going by {self.classes.origin}. Check "
                 why += "that train is this model's; --classes and --first-label set the classes."
-                strays = part.pieces[0].row_numbers()[part.unknown]
-                piece.source.check("label", strays, lambda label: not marks_unknown(label), why)
-        if not rows.lacks("label"):
+                strays = listed.slices[0].row_numbers()[listed.unknown]
+                part.table.check("label", strays, lambda label: not marks_unknown(label), why)
+        if not rows.why_unavailable("label"):
             rows.require_labels()
         if dropped := int(rows.unknown.sum()):
             self.notes.append(f"{dropped:,} unknown rows of {split} take no part in fitting.")
@@ -166,25 +166,25 @@ class Run:
     def rows(self, split: str) -> Split:
         """A split as methods see it: `train` and `val` without their unknown rows."""
         if split not in self._splits:
-            if split == JUDGED:
-                self._splits[split] = self.whole("test", "ood")
+            if split == EVALUATED:
+                self._splits[split] = self.all_rows("test", "ood")
                 if not len(self._splits[split]):
                     raise self._nothing_to_judge()
             else:
-                opener = self._known_rows if split in _KNOWN_SPLITS else self.whole
+                opener = self._known_rows if split in _KNOWN_SPLITS else self.all_rows
                 self._splits[split] = opener(split)
         return self._splits[split]
 
-    def elsewhere(self, table: TableLike) -> Split:
+    def rows_of(self, table: TableLike) -> Split:
         """The judged rows of another file or run, read with this run's columns and classes."""
-        other = Run(table, columns=self._chosen)
+        other = Run(table, columns=self._chosen, scores=self.scores, confidences=self.confidences)
         other._excluded, other.notes = self._excluded, self.notes
         if any(map(self.has, ("test", "ood", *_KNOWN_SPLITS))):
             other.classes = self.classes
         else:
             other._declared, other._first_label = self._declared, self._first_label
             self.classes = other.classes
-        return other.rows(JUDGED)
+        return other.rows(EVALUATED)
 
     def replacing(self, **splits: Split) -> "Run":
         """The same run with other rows in some splits."""
@@ -192,57 +192,60 @@ class Run:
         other._splits = self._splits | splits
         return other
 
-    def lacks(self, need: Need) -> str | None:
+    def why_unavailable(self, need: Need) -> str | None:
         """Why a column of a split, or a given value, cannot be had, if it cannot."""
         split, name = need
         if split is None:
             absent = name == "head" and self._head is None
             return "it needs the last layer; add head.npz or pass --head" if absent else None
-        if split != JUDGED and not self.has(split):
+        if split != EVALUATED and not self.has(split):
             return f"it needs the {split} split; add {split}.parquet or pass --{split}"
         rows = self.rows(split)
         if not len(rows):
             return f"{split} has no usable rows"
-        if name == "label" and split != JUDGED and not self.classes.aligned:
+        if name == "label" and split != EVALUATED and not self.classes.aligned:
             return "some class names have no known position among the logits; pass --classes"
-        return rows.lacks(name)
+        return rows.why_unavailable(name)
+
+    def states_predictions(self) -> bool:
+        return any(part.table.has("prediction") for part in self.rows(EVALUATED).slices)
 
     def given(self, name: Any) -> Any:
         return (
-            load_head(self._head, self.rows(JUDGED))
+            load_head(self._head, self.rows(EVALUATED))
             if name == "head"
             else np.array([str(n) for n in self.classes.names])
         )
 
     def check_widths(self, needs: Iterable[Need]) -> None:
         """Refuse vectors whose width differs between the splits that the request reads."""
-        first: dict[str, tuple[Piece, tuple[int, ...]]] = {}
-        for split, column in sorted(needs, key=lambda need: need[0] != JUDGED):
-            for piece in self.rows(split).pieces if split else ():
+        first: dict[str, tuple[TableSlice, tuple[int, ...]]] = {}
+        for split, column in sorted(needs, key=lambda need: need[0] != EVALUATED):
+            for part in self.rows(split).slices if split else ():
                 is_output = column in OUTPUT_COLUMNS or column == "prediction"
-                if is_output and piece.outputs.role:
-                    role, shape = "logits", piece.shape(column if column == "passes" else "argmax")
+                if is_output and part.outputs.role:
+                    role, shape = "logits", part.shape(column if column == "passes" else "argmax")
                 elif column == "features":
-                    role, shape = column, piece.shape(column)
+                    role, shape = column, part.shape(column)
                 else:
                     continue
-                other, expected = first.setdefault(f"{role} {len(shape)}", (piece, shape))
+                other, expected = first.setdefault(f"{role} {len(shape)}", (part, shape))
                 if shape != expected:
                     sizes = [" x ".join(map(str, sizes)) for sizes in (shape, expected)]
                     raise InputError(
-                        f"{piece.source.name}: column '{role}' has width {sizes[0]}, but in "
-                        f"{other.source.name} it has {sizes[1]}. Export every split from the same "
+                        f"{part.table.name}: column '{role}' has width {sizes[0]}, but in "
+                        f"{other.table.name} it has {sizes[1]}. Export every split from the same "
                         "model and layer."
                     )
 
     def unknown_rule(self) -> str:
         """In words, what marked the judged rows as unknown."""
         rules = []
-        for piece in self.rows(JUDGED).pieces:
-            if piece.unknown_set is not None:
+        for part in self.rows(EVALUATED).slices:
+            if part.unknown_set is not None:
                 rules.append("it is in an ood split")
-            elif piece.source.has("is_ood"):
-                rules.append(f"'{piece.source.columns.describe('is_ood')}' is true")
+            elif part.table.has("is_ood"):
+                rules.append(f"'{part.table.columns.describe('is_ood')}' is true")
             elif origin := self.classes.origin:
                 rules.append(f"its label is missing, negative, 'unknown' or outside {origin}")
             else:
@@ -251,7 +254,13 @@ class Run:
 
 
 def as_run(source: "Run | TableLike") -> Run:
-    return source if isinstance(source, Run) else Run(source)
+    """The run for one call: it shares the opened tables, but has its own notes and paths."""
+    if not isinstance(source, Run):
+        return Run(source)
+    run = copy.copy(source)
+    run.notes, run.paths, run._splits = [], list(source.paths), {}
+    run.scores, run.confidences = list(source.scores), list(source.confidences)
+    return run
 
 
 def _each(table: Any) -> tuple[Any, ...]:
@@ -263,27 +272,27 @@ def _family(split: str) -> str:
     return "ood" if split.startswith("ood") else split
 
 
-def _piece(source: Source, split: str, rows: Any = None) -> Piece:
+def _slice(source: Table, split: str, rows: Any = None) -> TableSlice:
     is_unknown = _family(split) in ("ood", "reference", "outliers")
-    return Piece(source, rows, set_name(split) if is_unknown else None)
+    return TableSlice(source, rows, set_name(split) if is_unknown else None)
 
 
-def _divided(source: Source) -> dict[str, Piece]:
+def _divided(source: Table) -> dict[str, TableSlice]:
     if not source.has("split"):
-        return {"test": Piece(source)}
+        return {"test": TableSlice(source)}
     names = source.values("split")
     spellings: dict[str, list[Value]] = {}
     for name in names.present():
         spellings.setdefault(split_name(str(name)) or str(name), []).append(name)
     return {
-        s: _piece(source, s, np.flatnonzero(names.among(each))) for s, each in spellings.items()
+        s: _slice(source, s, np.flatnonzero(names.among(each))) for s, each in spellings.items()
     }
 
 
-def _own_rows(source: Source, split: str) -> Piece:
+def _own_rows(source: Table, split: str) -> TableSlice:
     """A table given for one split may hold others too, as in `--train everything.parquet`."""
     parts = _divided(source)
-    return parts[split] if len(parts) > 1 and split in parts else _piece(source, split)
+    return parts[split] if len(parts) > 1 and split in parts else _slice(source, split)
 
 
 def _class_names(classes: str | os.PathLike[str] | Sequence[int | str]) -> list[Value]:

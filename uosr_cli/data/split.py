@@ -3,78 +3,77 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, repeat
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from uosr_cli.data import arrow, values
 from uosr_cli.data.classes import OUTSIDE, Classes
-from uosr_cli.data.piece import Piece
-from uosr_cli.data.values import Values
+from uosr_cli.data.table_slice import ColumnName, Content, Stored, TableSlice, holds
+from uosr_cli.io import arrow, values
+from uosr_cli.io.values import Values
 from uosr_cli.numerics.arrays import Array, blocks
 from uosr_cli.vocabulary import UNKNOWN_CLASS
 
-# A column named by this prefix holds classes, like `prediction`.
-CLASS = "class:"
 DEFAULT_SET = "test"
 
 
 class Split:
-    def __init__(self, pieces: Iterable[Piece], classes: Classes) -> None:
-        self.pieces: Sequence[Piece] = [piece for piece in pieces if len(piece)]
+    def __init__(self, slices: Iterable[TableSlice], classes: Classes) -> None:
+        self.slices: Sequence[TableSlice] = [part for part in slices if len(part)]
         self.classes = classes
-        self._starts = np.cumsum([0, *map(len, self.pieces)])
+        self._starts = np.cumsum([0, *map(len, self.slices)])
 
     def __len__(self) -> int:
         return int(self._starts[-1])
 
     def __add__(self, other: "Split") -> "Split":
-        return Split([*self.pieces, *other.pieces], self.classes)
+        return Split([*self.slices, *other.slices], self.classes)
 
     def where(self, keep: Array) -> "Split":
         if keep.all():
             return self
         masks = np.split(keep, self._starts[1:-1])
-        return Split(map(Piece.where, self.pieces, masks), self.classes)
+        return Split(map(TableSlice.where, self.slices, masks), self.classes)
 
     def locate(self, row: int) -> str:
         index = int(np.searchsorted(self._starts, row, side="right")) - 1
-        piece = self.pieces[index]
-        return piece.source.locate(int(piece.row_numbers()[row - self._starts[index]]))
+        part = self.slices[index]
+        return part.table.locate(int(part.row_numbers()[row - self._starts[index]]))
 
-    def _piece_labels(self, piece: Piece) -> Array:
-        labels = np.full(len(piece), OUTSIDE, np.int32)
-        maybe_known = ~piece.flagged()
-        if piece.source.has("label") and maybe_known.any():
-            labels[maybe_known] = self.classes.positions(piece.where(maybe_known), "label")
+    def _slice_labels(self, part: TableSlice) -> Array:
+        labels = np.full(len(part), OUTSIDE, np.int32)
+        maybe_known = ~part.flagged()
+        if part.table.has("label") and maybe_known.any():
+            labels[maybe_known] = self.classes.positions(part.where(maybe_known), "label")
         return labels
 
     @cached_property
     def labels(self) -> Array:
         """Each row's class, or OUTSIDE where it is unknown or has no label."""
-        return np.concatenate([np.zeros(0, np.int32), *map(self._piece_labels, self.pieces)])
+        return np.concatenate([np.zeros(0, np.int32), *map(self._slice_labels, self.slices)])
 
     @cached_property
     def unknown(self) -> Array:
         """A flag decides where there is one, and otherwise the label."""
         unknown: Array = self.labels == OUTSIDE
-        for piece, rows in zip(self.pieces, np.split(unknown, self._starts[1:-1])):
-            if piece.source.has("is_ood") or not piece.source.has("label"):
-                rows[:] = piece.flagged()
+        for part, rows in zip(self.slices, np.split(unknown, self._starts[1:-1])):
+            if part.table.has("is_ood") or not part.table.has("label"):
+                rows[:] = part.flagged()
         return unknown
 
     def require_labels(self) -> None:
         """Refuse rows that are said to be known but have no class."""
         unlabelled = (self.labels == OUTSIDE) & ~self.unknown
-        for piece, rows in zip(self.pieces, np.split(unlabelled, self._starts[1:-1])):
+        for part, rows in zip(self.slices, np.split(unlabelled, self._starts[1:-1])):
             if rows.any():
                 why = "{} is not one of the model's classes, yet is_ood says that the row is "
                 why += "known. Give it a label, or flag it as unknown."
-                piece.source.check("label", piece.row_numbers()[rows], lambda _: True, why)
+                part.table.check("label", part.row_numbers()[rows], lambda _: True, why)
 
     def values(self, role: str) -> Values:
         """A column of categories as it was written."""
-        return values.joined(piece.values(role) for piece in self.pieces)
+        return values.joined(part.values(role) for part in self.slices)
 
     @cached_property
     def unknown_sets(self) -> Values:
@@ -82,13 +81,13 @@ class Split:
 
         spellings: dict[str, str] = {}
 
-        def names(piece: Piece) -> Values:
-            codes, distinct = piece.values("ood_set")
-            default = piece.unknown_set or DEFAULT_SET
+        def names(part: TableSlice) -> Values:
+            codes, distinct = part.values("ood_set")
+            default = part.unknown_set or DEFAULT_SET
             texts = (default if name is None else str(name) for name in distinct)
             return Values(codes, [spellings.setdefault(text.casefold(), text) for text in texts])
 
-        codes, distinct = values.joined(map(names, self.pieces))
+        codes, distinct = values.joined(map(names, self.slices))
         return Values(np.where(self.unknown, codes, np.int32(len(distinct))), [*distinct, None])
 
     @cached_property
@@ -98,100 +97,104 @@ class Split:
         return self.unknown_sets.codes.astype(np.int64) * len(labels.distinct) + labels.codes
 
     def has_ids(self) -> bool:
-        return any(piece.source.has("id") for piece in self.pieces)
+        return any(part.table.has("id") for part in self.slices)
 
     def ids(self) -> pa.Array:
         """Rows without an id are numbered by their place in the split."""
         chunks = [
-            piece.source.ids(piece.rows)
-            if piece.source.has("id")
-            else arrow.from_numpy(np.arange(start, start + len(piece)))
-            for piece, start in zip(self.pieces, self._starts)
+            part.table.ids(part.rows)
+            if part.table.has("id")
+            else arrow.from_numpy(np.arange(start, start + len(part)))
+            for part, start in zip(self.slices, self._starts)
         ]
         return arrow.joined_ids(chunks)
 
-    def _stored(self, piece: Piece, column: str) -> str | None:
+    def _stored(self, part: TableSlice, column: ColumnName) -> ColumnName | None:
         """The column of numbers behind a column, or None if it is one of classes."""
-        if column == "prediction" and not piece.source.has("prediction"):
+        if column == "prediction" and not part.table.has("prediction"):
             return "argmax"
-        of_classes = column in ("label", "prediction", UNKNOWN_CLASS) or column.startswith(CLASS)
+        of_classes = column in ("label", "prediction", UNKNOWN_CLASS) or holds(
+            column, Content.CLASS
+        )
         return None if of_classes else column
 
-    def lacks(self, column: str) -> str | None:
+    def why_unavailable(self, column: ColumnName) -> str | None:
         """Why the column cannot be had, if it cannot."""
-        for piece in self.pieces if column != UNKNOWN_CLASS else ():
-            if column == "label" and not piece.source.has("label") and piece.flagged().all():
+        for part in self.slices if column != UNKNOWN_CLASS else ():
+            if column == "label" and not part.table.has("label") and part.flagged().all():
                 continue
-            if column == "prediction" and not (piece.source.has(column) or piece.outputs.role):
-                if piece.flagged().all():  # an unknown row is wrong whatever was predicted
+            if column == "prediction" and not (part.table.has("prediction") or part.outputs.role):
+                if part.flagged().all():  # an unknown row is wrong whatever was predicted
                     continue
-                return piece.source.missing("logits", "prediction")
-            if reason := piece.lacks(self._stored(piece, column) or column):
+                return part.table.missing("logits", "prediction")
+            if reason := part.why_unavailable(self._stored(part, column) or column):
                 return reason
         return None
 
-    def _numeric(self, columns: Collection[str]) -> Iterator[tuple[Piece, list[str]]]:
-        for piece in self.pieces:
-            stored = dict.fromkeys(self._stored(piece, column) for column in columns)
-            yield piece, [c for c in stored if c and (c != "argmax" or piece.outputs.role)]
+    def _numeric(
+        self, columns: Collection[ColumnName]
+    ) -> Iterator[tuple[TableSlice, list[ColumnName]]]:
+        for part in self.slices:
+            stored = dict.fromkeys(self._stored(part, column) for column in columns)
+            yield part, [c for c in stored if c and (c != "argmax" or part.outputs.role)]
 
-    def width(self, column: str) -> int:
+    def width(self, column: ColumnName) -> int:
         widths = (p.stored_width(c) for p, stored in self._numeric([column]) for c in stored)
         return max(widths, default=1)
 
-    def batch_size(self, columns: Collection[str]) -> int:
+    def batch_size(self, columns: Collection[ColumnName]) -> int:
         """Features go in batches big enough for a fast product; the rest, to stay in cache."""
         width = max(map(self.width, columns), default=1)
         wanted = 1024 if "features" in columns else min(max(256, (1 << 17) // width), 1 << 16)
         count = -(-len(self) // max(1, min(wanted, (1 << 22) // width)))
         return -(-len(self) // (count + (count > 1 and count % 2)))  # no thread left with a tail
 
-    def _predictions(self, piece: Piece, column: str) -> Array:
-        if column.startswith(CLASS):
-            return self.classes.positions(piece, f"={column.removeprefix(CLASS)}")
-        positions = self.classes.positions(piece, "prediction")
+    def _predictions(self, part: TableSlice, column: ColumnName) -> Array:
+        if isinstance(column, Stored):
+            return self.classes.positions(part, part.table.key_of(column.name))
+        positions = self.classes.positions(part, "prediction")
         stray = positions == OUTSIDE
-        if not piece.outputs.role:  # nothing is looked up by position, so only gaps are faults
-            stray &= piece.values("prediction").map(lambda value: value is None) & ~piece.flagged()
+        if not part.outputs.role:  # nothing is looked up by position, so only gaps are faults
+            stray &= part.values("prediction").map(lambda value: value is None) & ~part.flagged()
         if stray.any():
             why = f"{{}} is not a class of the model, going by {self.classes.origin or 'its rows'}"
             why += ". Give a class for every row, or ignore the column with --column prediction="
-            piece.source.check("prediction", piece.row_numbers()[stray], lambda _: True, why)
+            part.table.check("prediction", part.row_numbers()[stray], lambda _: True, why)
         return positions
 
-    def _categories(self, piece: Piece, column: str) -> Array:
+    def _categories(self, part: TableSlice, column: ColumnName) -> Array:
         if column not in ("label", UNKNOWN_CLASS):
-            return self._predictions(piece, column)
-        start = self._starts[self.pieces.index(piece)]
+            return self._predictions(part, column)
+        start = self._starts[self.slices.index(part)]
         whole = self.labels if column == "label" else self.unknown_classes
-        return whole[start : start + len(piece)]
+        return whole[start : start + len(part)]
 
-    def _piece_batches(
-        self, piece: Piece, columns: Collection[str], stored: list[str], size: int
-    ) -> Iterator[tuple[int, dict[str, Array]]]:
+    def _slice_batches(
+        self, part: TableSlice, columns: Collection[ColumnName], stored: list[ColumnName], size: int
+    ) -> Iterator[tuple[int, dict[Any, Array]]]:
         whole = {
-            column: self._categories(piece, column)
+            column: self._categories(part, column)
             for column in columns
-            if self._stored(piece, column) not in stored
+            if self._stored(part, column) not in stored
         }
         start = 0
-        for batch in piece.read(stored, size) if stored else [{}]:
-            count = len(batch[stored[0]]) if stored else len(piece)
+        for batch in part.read(stored, size) if stored else [{}]:
+            count = len(batch[stored[0]]) if stored else len(part)
             if "prediction" in columns and "prediction" not in whole:
                 batch["prediction"] = batch["argmax"].astype(np.int32)
             yield count, batch | {name: rows[start : start + count] for name, rows in whole.items()}
             start += count
 
-    def batches(self, columns: Collection[str], size: int) -> Iterator[dict[str, Array]]:
+    def batches(self, columns: Collection[ColumnName], size: int) -> Iterator[dict[Any, Array]]:
         """Exactly `size` rows each, but for the last, however the files are divided."""
         if not columns:
             yield from repeat({}, -(-len(self) // size))
             return
-        held: list[dict[str, Array]] = []
+        held: list[dict[Any, Array]] = []
         filled = 0
         for count, batch in chain.from_iterable(
-            self._piece_batches(piece, columns, stored, size)
-            for piece, stored in self._numeric(columns)
+            self._slice_batches(part, columns, stored, size)
+            for part, stored in self._numeric(columns)
         ):
             first = min(count, size - filled)
             rest = (slice(first + s.start, first + s.stop) for s in blocks(count - first, size))
@@ -205,7 +208,7 @@ class Split:
             yield _stacked(held)
 
 
-def _stacked(batches: list[dict[str, Array]]) -> dict[str, Array]:
+def _stacked(batches: list[dict[Any, Array]]) -> dict[Any, Array]:
     if len(batches) == 1:
         return batches[0]
     return {column: np.concatenate([batch[column] for batch in batches]) for column in batches[0]}

@@ -14,7 +14,7 @@ from functools import wraps
 from typing import Any
 from weakref import WeakValueDictionary
 
-from uosr_cli.vocabulary import JUDGED, Need
+from uosr_cli.vocabulary import EVALUATED, Need
 
 
 class Kind(Enum):
@@ -27,6 +27,8 @@ class Kind(Enum):
     EITHER = auto()
     WHEN = auto()
     SLOT = auto()
+    NAMED = auto()
+    PROVIDED = auto()
 
 
 def _operator(function: Callable[[Any, Any], Any], flipped: bool = False) -> Callable[..., Node]:
@@ -76,7 +78,7 @@ def _node(kind: Kind, head: Any, args: tuple[Any, ...]) -> Node:
     return _interned.get(key) or _interned.setdefault(key, Node(kind, head, args))
 
 
-def column(name: str) -> Node:
+def column(name: Hashable) -> Node:
     return _node(Kind.COLUMN, name, ())
 
 
@@ -133,6 +135,23 @@ def slot(name: str, default: Node, *details: Hashable) -> Node:
     return _node(Kind.SLOT, name, (default, *details))
 
 
+def named(name: str, state: Node) -> Node:
+    """The same state, under the name that a saved file keeps it by. Never change a name.
+
+    The entries of a named dictionary are `name.key`.
+    """
+    return _node(Kind.NAMED, name, (state,))
+
+
+def provided(check: Node, node: Node) -> Node:
+    """`node`, once the state `check` has been fitted without raising `Unavailable`."""
+    return _node(Kind.PROVIDED, None, (check, node))
+
+
+def _after(_: Any, value: Any) -> Any:
+    return value
+
+
 def walk(roots: Iterable[Node], enter: Callable[[Node], bool] = lambda _: True) -> Iterator[Node]:
     """Each node once, inputs first, going below only the nodes that `enter` allows."""
     seen: set[Node] = set()
@@ -163,18 +182,23 @@ def states_under(rows: Iterable[Node]) -> list[Node]:
 
 
 class Planner:
-    """Settles the slots and choices of graphs for one input, and says what they then need."""
+    """Settles the slots and choices of graphs for one input, and says what they then need.
+
+    With `fitted`, the graph is for new rows, so its preconditions have already been met.
+    """
 
     def __init__(
         self,
         has: Callable[[Need], bool],
         slots: Mapping[str, Callable[..., Node]] | None = None,
+        fitted: bool = False,
     ) -> None:
-        self._has, self._slots = has, slots or {}
+        self._has, self._slots, self._fitted = has, slots or {}, fitted
+        self.names: dict[Node, str] = {}
         self._settled: dict[tuple[Node, str], Node | None] = {}
         self._needs: dict[tuple[Node, str], tuple[Need, ...]] = {}
 
-    def settle(self, node: Node | None, split: str = JUDGED) -> Node | None:
+    def settle(self, node: Node | None, split: str = EVALUATED) -> Node | None:
         if node is not None and (node, split) not in self._settled:
             self._settled[node, split] = self._settle(node, split)
         return node and self._settled[node, split]
@@ -188,9 +212,16 @@ class Planner:
             default, *details = node.args
             fill = self._slots.get(node.head)
             return self.settle(fill(default, *details) if fill else default, split)
+        if node.kind is Kind.NAMED:
+            if state := self.settle(node.args[0], split):
+                self.names[state] = min(node.head, self.names.get(state, node.head))
+            return state
+        if node.kind is Kind.PROVIDED:
+            skips = self._fitted and split == EVALUATED
+            return self.settle(node.args[1] if skips else step(_after)(*node.args), split)
         if node.kind is Kind.WHEN:
             condition, then, otherwise = node.args
-            return self.settle(then if self._allows(condition, JUDGED) else otherwise, split)
+            return self.settle(then if self._allows(condition, EVALUATED) else otherwise, split)
         if node.kind is Kind.EITHER:
             allowed = (choice for choice in node.args if self._allows(choice, split))
             return self.settle(next(allowed, node.args[-1]), split)
@@ -199,7 +230,7 @@ class Planner:
             self.settle(arg, below) if isinstance(arg, Node) else arg for arg in node.args
         )
 
-    def needs(self, node: Node, split: str = JUDGED) -> tuple[Need, ...]:
+    def needs(self, node: Node, split: str = EVALUATED) -> tuple[Need, ...]:
         """The leaves of a settled graph, each with the split that it is read from."""
         if node.kind in (Kind.COLUMN, Kind.GIVEN):
             return ((split if node.kind is Kind.COLUMN else None, node.head),)

@@ -11,7 +11,7 @@ from uosr_cli.errors import Unavailable
 from uosr_cli.numerics.arrays import Array, blocks
 from uosr_cli.numerics.parallel import parallel_map
 from uosr_cli.numerics.resources import require_memory
-from uosr_cli.vocabulary import JUDGED
+from uosr_cli.vocabulary import EVALUATED
 
 # A column that a later pass will read again is kept if it has at most this many values.
 KEPT_VALUES = 1 << 26
@@ -19,9 +19,9 @@ KEPT_VALUES = 1 << 26
 
 class Rows(Protocol):
     def __len__(self) -> int: ...
-    def width(self, column: str) -> int: ...
-    def batch_size(self, columns: Collection[str]) -> int: ...
-    def batches(self, columns: Collection[str], size: int) -> Iterator[Mapping[str, Array]]: ...
+    def width(self, column: Any) -> int: ...
+    def batch_size(self, columns: Collection[Any]) -> int: ...
+    def batches(self, columns: Collection[Any], size: int) -> Iterator[Mapping[Any, Array]]: ...
 
 
 class Data(Protocol):
@@ -47,7 +47,9 @@ class Session:
                 self._run_steps(steps)
                 continue
             # Others depend on `train`, and nothing on the judged rows: this order merges passes.
-            split = min({node.head for node in ready}, key=lambda s: (s != "train", s == JUDGED, s))
+            split = min(
+                {node.head for node in ready}, key=lambda s: (s != "train", s == EVALUATED, s)
+            )
             passes = [node for node in ready if node.head == split]
             running = set(passes)
             later = [n for n in pending if n.is_pass and n.head == split and n not in running]
@@ -116,7 +118,7 @@ class Session:
             for node in now
             if node in again
             and node not in known
-            and split != JUDGED
+            and split != EVALUATED
             and len(rows) * rows.width(node.head) <= KEPT_VALUES
         ]
 
@@ -131,7 +133,7 @@ class Session:
             [known[node][span] if node in known else batch[node.head] for node in program.inputs]
             for span, batch in zip(spans, read)
         )
-        task = "Scoring rows" if split == JUDGED else f"Fitting on {split}"
+        task = "Scoring rows" if split == EVALUATED else f"Fitting on {split}"
         results: dict[Node, Any] = {}
         for index, values in enumerate(parallel_map(program, batches, len(spans), task)):
             if index == 0:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from uosr_cli.metrics.judged import Judged
 from uosr_cli.metrics.names import METRICS
+from uosr_cli.metrics.outcomes import Outcomes
 from uosr_cli.metrics.ranking import KINDS, OOD, Ranking, rank, ranking_metrics
 from uosr_cli.numerics.arrays import Array, blocks
 from uosr_cli.numerics.parallel import parallel_map
@@ -14,7 +14,7 @@ LEAST_DRAWS, MOST_DRAWS = 10, 100_000
 
 
 class _Reweighted:
-    def __init__(self, judged: Judged) -> None:
+    def __init__(self, judged: Outcomes) -> None:
         # Rows by kind and then by score: one running sum then counts every kind.
         self._order = np.lexsort([judged.uncertainty, judged.kinds])
         self._starts = np.searchsorted(judged.kinds[self._order], KINDS)
@@ -39,7 +39,7 @@ def _weights(groups: Sequence[Array], rows: int, random: "np.random.Generator") 
     return np.bincount(np.concatenate(drawn), minlength=rows).astype(np.float64)
 
 
-def resample(scores: Sequence[Judged], draws: int, seed: int, stream: int = 0) -> Array:
+def resample(scores: Sequence[Outcomes], draws: int, seed: int, stream: int = 0) -> Array:
     """[draws, scores, METRICS], NaN where undefined. The scores must be of the same rows.
 
     Known and unknown rows are drawn apart, since their ratio is the benchmark's choice and not

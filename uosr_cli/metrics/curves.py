@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from uosr_cli.metrics.calibration import BINS, confidence_bins
-from uosr_cli.metrics.judged import Judged
+from uosr_cli.metrics.outcomes import Outcomes
 from uosr_cli.metrics.ranking import INC, KINDS, OOD, rank
 from uosr_cli.numerics.arrays import Array
 
@@ -32,7 +32,7 @@ class Curve(NamedTuple):
         return int(np.searchsorted(self.inc, share * self.inc[-1] - 1e-9))
 
 
-def curve(judged: Judged) -> Curve:
+def curve(judged: Outcomes) -> Curve:
     """The points are even, with more at both ends, where probit and risk axes look closely."""
     (ranking, scores), rows = rank(judged.uncertainty, judged.kinds), len(judged.kinds)
     ends = np.geomspace(1, rows, _END_POINTS)
@@ -65,7 +65,7 @@ def axis_scale(values: Array) -> tuple[Literal["linear", "log", "symlog"], float
     return "symlog" if max(-low, high) > 1000 * size else "linear", low, high, float(size)
 
 
-def histogram(judged: Judged) -> Histogram:
+def histogram(judged: Outcomes) -> Histogram:
     scale, low, high, size = axis_scale(judged.uncertainty[:: max(1, len(judged.kinds) // 50_000)])
     if scale == "symlog":
         ends = np.arcsinh(low / size), np.arcsinh(high / size)
@@ -85,7 +85,7 @@ class Reliability(NamedTuple):
     accuracy: Array
 
 
-def reliability(judged: Judged) -> Reliability | None:
+def reliability(judged: Outcomes) -> Reliability | None:
     known = judged.kinds != OOD
     if judged.probability is None or not known.any():
         return None

@@ -55,7 +55,10 @@ def _mean_variance(trace: float, width: int) -> float:
 
 
 def _inverse_lower(lower: Array) -> Array:
-    """The inverse of a lower triangle, by halves: numpy has only the 6x dearer general one."""
+    """The inverse of a lower triangle, by halves.
+
+    NumPy's general inverse takes 6x as long. SciPy's is no faster, and costs 0.2 s to import.
+    """
     half = len(lower) // 2
     if half < 32:
         return np.linalg.inv(lower)

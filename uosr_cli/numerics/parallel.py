@@ -3,16 +3,15 @@
 Each thread holds BLAS to one core, so that the work between products is parallel too.
 """
 
-import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
-from functools import lru_cache
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
 from uosr_cli.errors import require_within
+from uosr_cli.numerics import blas
 from uosr_cli.numerics.resources import usable_cores
 
 Item = TypeVar("Item")
@@ -21,7 +20,6 @@ Reporter: TypeAlias = Callable[[str, int, int], None]
 
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 _reporter: ContextVar[Reporter | None] = ContextVar("reporter", default=None)
-_blas_is_serial: ContextVar[bool] = ContextVar("blas_is_serial", default=False)
 
 
 @contextmanager
@@ -32,24 +30,12 @@ def working(threads: int | None = None, progress: Reporter | None = None) -> Ite
         stack.callback(_threads.reset, _threads.set(threads))
         stack.callback(_reporter.reset, _reporter.set(progress))
         if threads is not None:
-            _limit_blas(stack, threads)
+            stack.enter_context(blas.held_to(threads))
         yield
 
 
 def thread_count() -> int:
     return _threads.get() or usable_cores()
-
-
-@lru_cache(maxsize=1)
-def _blas_libraries(modules_loaded: int) -> Any:
-    """Finding them takes milliseconds, and only an import can bring another."""
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
-
-
-def _limit_blas(stack: ExitStack, threads: int) -> None:
-    stack.enter_context(_blas_libraries(len(sys.modules)).limit(limits=threads))
 
 
 def parallel_map(
@@ -80,9 +66,8 @@ def parallel_map(
         return result
 
     with ExitStack() as stack:
-        if uses_blas and threads > 1 and not _blas_is_serial.get():
-            _limit_blas(stack, 1)
-            context.run(_blas_is_serial.set, True)
+        if uses_blas and threads > 1:
+            stack.enter_context(blas.held_to(1))
         pool = ThreadPoolExecutor(threads)
         stack.callback(pool.shutdown, wait=False, cancel_futures=True)
         if report and task:

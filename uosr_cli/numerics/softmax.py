@@ -114,7 +114,10 @@ def log_loss_terms(logits: Array, labels: Array, temperature: float) -> Array:
 
 
 def best_temperature(logits: Array, labels: Array) -> float:
-    """Minimise the log loss, which is convex in 1 / temperature: Newton's method in a bracket."""
+    """Minimise the log loss, which is convex in 1 / temperature: Newton's method in a bracket.
+
+    Each step is a pass over the logits, and SciPy's `brentq` takes three times as long.
+    """
     high, low = (1 / bound for bound in TEMPERATURE_RANGE)
     scale, tried = 1.0, []
     for _ in range(60):

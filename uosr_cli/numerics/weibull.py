@@ -21,18 +21,17 @@ class Tail(NamedTuple):
 
 def _shape_of(logs: Array) -> float:
     """The root of the likelihood equation, for logs that run from -1 to 0."""
-    low, high, shape = 0.0, np.inf, 1 / -logs.mean()
-    for _ in range(200):
+    from scipy.optimize import brentq
+
+    def excess(shape: float) -> float:
         weights = np.exp(shape * logs)
-        mean = weights @ logs / weights.sum()
-        excess = mean - logs.mean() - 1 / shape
-        slope = weights @ (logs - mean) ** 2 / weights.sum() + shape**-2
-        if abs(excess / slope) < 1e-12 * shape:
-            break
-        low, high = (low, shape) if excess > 0 else (shape, high)
-        newton = shape - excess / slope
-        shape = newton if low < newton < high else (low + high) / 2
-    return float(shape)
+        return float(weights @ logs / weights.sum() - logs.mean() - 1 / shape)
+
+    low = 0.5 / -logs.mean()  # the weighted mean is below 0, so the excess is negative here
+    high = 4 * low
+    while excess(high) < 0:
+        high *= 4
+    return float(brentq(excess, low, high, xtol=1e-13))
 
 
 def fit_tail(values: Array, size: int, sign: int, translation: float) -> Tail:

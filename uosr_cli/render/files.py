@@ -6,9 +6,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from uosr_cli.data.saving import atomic
 from uosr_cli.errors import InputError, missing_extra
-from uosr_cli.workflows.report import Report
+from uosr_cli.io.saving import atomic
+from uosr_cli.reports.report import Report
 
 PLOT_FORMATS = ("png", "svg", "pdf")
 
@@ -53,8 +53,16 @@ def save_report(
     """One self-contained HTML file. Figures of the rows need `details=True`, as for plots."""
     require_matplotlib()
     from uosr_cli.render.figures.gallery import images
-    from uosr_cli.render.page import page
+    from uosr_cli.render.html import page
 
     text = page(report, images(report, "svg", live_text=True), metrics)
     with atomic(path) as file:
         file.write(text.encode(errors="replace"))
+
+
+def figures(report: Report[Any]) -> dict[str, Any]:
+    """matplotlib `Figure`s by name, to show or change. Those of the rows need `details=True`."""
+    require_matplotlib()
+    from uosr_cli.render.figures.gallery import pictures
+
+    return {picture.name: picture.figure for picture in pictures(report)}

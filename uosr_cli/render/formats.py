@@ -3,62 +3,40 @@
 import csv
 import io
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
 import pyarrow as pa
 
-from uosr_cli.data.saving import spreadsheet_safe
 from uosr_cli.errors import InputError
+from uosr_cli.io.saving import spreadsheet_safe
 from uosr_cli.metrics.names import metric_key
-from uosr_cli.render.grid import Grid, number_column, printable, text_column
-from uosr_cli.workflows.report import Report, plain, unique
+from uosr_cli.render.tables.grid import Grid, number_column, printable, text_column
+from uosr_cli.reports.report import Report
+from uosr_cli.vocabulary import unique
 
-# The module and function that lay out each command's results; loaded only for that command.
-_LAYOUTS = {
-    **dict.fromkeys(("evaluate", "fewshot", "calibrate"), "result_grids.result_grids"),
-    **{name: f"protocol_grids.{name}_grids" for name in ("openness", "openworld", "adapt")},
-    **{name: f"decision_grids.{name}_grids" for name in ("compare", "fit")},
-    "inspect": "inspection_grids.inspection_grids",
-    "methods": "method_grids.method_grids",
-}
-_UNPREFIXED = ("metrics", "counts")
+
+def view_of(report: Report[Any]) -> Any:
+    """The module in `views` that shows this kind of report."""
+    return import_module(f"uosr_cli.render.views.{report.command}")
 
 
 def grids_of(report: Report[Any], metrics: Sequence[str] = ()) -> list[Grid]:
-    module, function = _LAYOUTS[report.command].split(".")
-    layout = getattr(import_module(f"uosr_cli.render.{module}"), function)
-    grids: list[Grid] = layout(report, unique(map(metric_key, metrics)))
+    grids: list[Grid] = view_of(report).tables(report, unique(map(metric_key, metrics)))
     return grids
 
 
-def _flat(record: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    for name, value in record.items():
-        if name == "undefined":
-            continue
-        if name == "interval":
-            yield from zip(("low", "high"), value or (None, None))
-            continue
-        if not isinstance(value, Mapping):
-            yield name, "; ".join(map(str, value)) if isinstance(value, list) else value
-            continue
-        for key, item in value.items():
-            if name == "intervals":
-                yield f"{key}_low", item and item[0]
-                yield f"{key}_high", item and item[1]
-            elif name in _UNPREFIXED:
-                yield f"n_{key}" if name == "counts" else key, item
-            else:
-                yield f"{key}_{name}", json.dumps(item) if isinstance(item, dict | list) else item
+def summary_of(report: Report[Any]) -> list[str]:
+    view = view_of(report)
+    return view.summary(report) if hasattr(view, "summary") else []
 
 
 def _csv_text(report: Report[Any]) -> str:
-    records = [dict(_flat(plain(result))) for result in report.results]
-    names = unique(name for record in records for name in record)
+    records = report.records()
     out = io.StringIO()
     writer = csv.writer(out, lineterminator="\n")
-    rows: list[list[Any]] = [names, *([record.get(name) for name in names] for record in records)]
+    rows: list[list[Any]] = [list(records[0]), *(list(record.values()) for record in records)]
     for row in rows:
         writer.writerow(spreadsheet_safe(printable(c)) if isinstance(c, str) else c for c in row)
     return out.getvalue()
@@ -68,11 +46,13 @@ def grids_text(
     grids: Sequence[Grid], style: str, footer: str = "", width: int = 80, colour: bool = False
 ) -> str:
     if style == "table":
-        from uosr_cli.render.terminal import terminal_text
+        from uosr_cli.render.tables.terminal import terminal_text
 
         return terminal_text(grids, footer, width, colour)
-    from uosr_cli.render.markup import latex_text, markdown_text
+    from uosr_cli.render.tables.markup import html_table, latex_text, markdown_text
 
+    if style == "html":
+        return "\n".join(map(html_table, grids))
     if style not in ("markdown", "latex"):
         raise InputError(f"there is no format '{style}'. Use table, json, csv, markdown or latex.")
     return (markdown_text if style == "markdown" else latex_text)(grids, footer)
@@ -97,11 +77,11 @@ def as_text(
         return _csv_text(report)
     grids = grids_of(report, metrics)
     if detail:
-        from uosr_cli.render.detail_grids import method_detail_grids
+        from uosr_cli.render.tables.details import method_detail_grids
 
         grids += method_detail_grids(report, detail)
     if report.gates and style == "markdown":  # a CI summary has no standard error to show them on
-        from uosr_cli.render.decision_grids import gate_grid
+        from uosr_cli.render.tables.gates import gate_grid
 
         grids.append(gate_grid(report))
     return grids_text(grids, style, report.signature, width, colour)

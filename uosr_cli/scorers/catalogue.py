@@ -2,17 +2,20 @@
 
 import importlib
 import pkgutil
+import re
 from collections.abc import Iterable
 from functools import cache
+from typing import Any
 
-from uosr_cli.engine.graph import Node, Planner
+from uosr_cli.engine.graph import Planner
 from uosr_cli.errors import InputError
 from uosr_cli.scorers import families
-from uosr_cli.scorers.definition import GROUPS, REGISTRY, Method, Spec
-from uosr_cli.scorers.parameters import show
-from uosr_cli.vocabulary import JUDGED
+from uosr_cli.scorers.definition import GROUPS, REGISTRY, Formula, Method, Spec
+from uosr_cli.scorers.parameters import Parameter, show
+from uosr_cli.vocabulary import EVALUATED
 
 ALL = "all"
+_IN_A_FILE = re.compile(r"[^=]+?\.py:\w+(?=:|$)", re.IGNORECASE)
 DEFAULT_METHODS = ("msp", "energy", "entropy", "knn", "sirc", "fs-knns", "posterior")
 # The rows of the paper's Table 7, and then ours.
 FEW_SHOT_METHODS = (
@@ -25,9 +28,14 @@ ADAPT_METHODS = ("w-svm",)
 
 
 @cache
-def catalogue() -> dict[str, Method]:
+def _import_families() -> None:
     for module in pkgutil.iter_modules(families.__path__):
         importlib.import_module(f"{families.__name__}.{module.name}")
+
+
+def catalogue() -> dict[str, Method]:
+    """The methods that come with uosr, in the order of listings."""
+    _import_families()
 
     def place(method: Method) -> tuple[int, str, int]:
         code = method.build.__code__
@@ -36,19 +44,23 @@ def catalogue() -> dict[str, Method]:
     return {method.name: method for method in sorted(REGISTRY.values(), key=place)}
 
 
-@cache
-def classifier_names() -> list[str]:
-    """The methods that can classify from features and labels alone."""
+def installed_names() -> list[str]:
+    """The methods that other packages offer. They cannot replace one of the catalogue."""
+    from uosr_cli.scorers.own.loading import entry_points
+
+    return [name for name in entry_points() if name not in catalogue()]
+
+
+def classifies_alone(formula: Formula) -> bool:
+    """Whether a method predicts a class from features and training labels, with no model."""
     planner = Planner(lambda _: False)
+    settled = planner.settle(formula.prediction)
+    needs = {need for need in planner.needs(settled) if need[0]} if settled else None
+    return needs == {(EVALUATED, "features"), ("train", "features"), ("train", "label")}
 
-    def qualifies(prediction: Node | None) -> bool:
-        settled = planner.settle(prediction)
-        needs = {need for need in planner.needs(settled) if need[0]} if settled else None
-        return needs == {(JUDGED, "features"), ("train", "features"), ("train", "label")}
 
-    return [
-        name for name, method in catalogue().items() if qualifies(method.spec().score().prediction)
-    ]
+def classifier_names() -> list[str]:
+    return [name for name, each in catalogue().items() if classifies_alone(each.spec().formula())]
 
 
 def _hint(word: str, choices: Iterable[str]) -> str:
@@ -59,42 +71,62 @@ def _hint(word: str, choices: Iterable[str]) -> str:
 
 
 def find_method(name: str) -> Method:
-    key = name.strip().lower().replace("_", "-")
-    if key not in catalogue():
-        listed = "," in key and all(part in catalogue() for part in key.split(","))
-        hint = " Give each method its own -m." if listed else _hint(key, catalogue())
-        raise InputError(f"there is no method '{name}'.{hint} `uosr methods` lists them all.")
-    return catalogue()[key]
+    _import_families()
+    if (key := name.strip().lower().replace("_", "-")) in REGISTRY:
+        return REGISTRY[key]
+    from uosr_cli.scorers.own import loading
+
+    if name.strip().lower().endswith(".py") or _IN_A_FILE.match(name):
+        return loading.from_file(name.strip())
+    if key in installed_names():
+        return loading.from_entry_point(key)
+    listed = "," in key and all(part in REGISTRY for part in key.split(","))
+    hint = " Give each method its own -m." if listed else _hint(key, REGISTRY)
+    raise InputError(f"there is no method '{name}'.{hint} `uosr methods` lists them all.")
 
 
-def parse_spec(text: str) -> Spec:
+def name_and_settings(text: str) -> tuple[str, str]:
+    """The name of a method in a file has a colon of its own, as in `mine.py:far:power=1`."""
+    if found := _IN_A_FILE.match(text):
+        return found[0], text[found.end() + 1 :]
     name, _, settings = text.partition(":")
-    method = find_method(name)
-    parameters = {key.lower(): parameter for key, parameter in method.parameters.items()}
+    return name, settings
+
+
+def _parameter(method: Method, key: str) -> Parameter:
+    wanted = key.strip().replace("-", "_")
+    folded = {name.lower(): parameter for name, parameter in method.parameters.items()}
+    if parameter := method.parameters.get(wanted) or folded.get(wanted.lower()):
+        return parameter
+    known = ", ".join(method.parameters)
+    usage = f"Write {method.name}:KEY=VALUE, with KEY among {known}." if known else "It takes none."
+    raise InputError(f"{method.name} has no parameter '{key.strip()}'. {usage}")
+
+
+def parse_settings(method: Method, settings: str) -> dict[str, Any]:
     values = {}
     for setting in filter(str.strip, settings.split(",")):
         key, equals, value = setting.partition("=")
-        parameter = parameters.get(key.strip().lower().replace("-", "_"))
-        if parameter is None or not equals:
-            known = ", ".join(method.parameters)
-            raise InputError(
-                f"{method.name} has no parameter '{key.strip()}'. "
-                + (
-                    f"Write {method.name}:KEY=VALUE, with KEY among {known}."
-                    if known
-                    else "It takes none."
-                )
-                if parameter is None
-                else f"{method.name}: {parameter.name} has no value. Write {parameter.name}=VALUE."
-            )
-        if parameter.name in values:
-            raise InputError(
-                f"{method.name}: {parameter.name} is given twice. Use one -m for each."
-            )
-        values[parameter.name] = parameter.parse(method.name, value)
-    return method.spec(**values)
+        name = (parameter := _parameter(method, key)).name
+        if not equals:
+            raise InputError(f"{method.name}: {name} has no value. Write {name}=VALUE.")
+        if name in values:
+            raise InputError(f"{method.name}: {name} is given twice. Use one -m for each.")
+        values[name] = parameter.parse(method.name, value)
+    return values
+
+
+def parse_spec(text: str) -> Spec:
+    name, settings = name_and_settings(text)
+    method = find_method(name)
+    return method.spec(**parse_settings(method, settings))
 
 
 def temperature_specs(temperatures: Iterable[float]) -> list[str]:
     """The softmax at a fitted temperature, and at each of these."""
     return ["temperature", *(f"msp:temperature={show(value)}" for value in temperatures)]
+
+
+def with_class_prediction(formula: Formula) -> Formula:
+    """For a score that names no class where there is no model to do so: the nearest class mean."""
+    return formula._replace(prediction=parse_spec("ncm").formula().prediction)

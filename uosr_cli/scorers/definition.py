@@ -2,7 +2,9 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from uosr_cli.engine.graph import Node
@@ -18,6 +20,7 @@ GROUPS = {
     "special": "Special models",
     "heads": "Heads on frozen features",
     "classifiers": "Classifiers",
+    "own": "Your own",
 }
 
 
@@ -29,7 +32,7 @@ class Rule(Enum):
     NEVER = auto()  # it never rejects
 
 
-class Score(NamedTuple):
+class Formula(NamedTuple):
     """A method's result, where there is more to it than the uncertainty."""
 
     uncertainty: Node
@@ -40,19 +43,21 @@ class Score(NamedTuple):
     rule: Rule | None = None
 
 
-class Method(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Method:
     name: str
     group: str
     citation: str
-    build: Callable[..., Node | Score]
-    named_only: str | None  # why `all` leaves it out
+    build: Callable[..., Node | Formula]
+    named_only: str | None = None  # why `all` leaves it out
+    own_code: Any = None  # what a user gave for it: a text such as "mine.py:far", or an object
 
     @property
     def description(self) -> str:
         """The docstring, whose first paragraph is the formula."""
         return inspect.getdoc(self.build) or ""
 
-    @property
+    @cached_property
     def parameters(self) -> dict[str, Parameter]:
         signature = inspect.signature(self.build).parameters.values()
         return {p.name: Parameter.of(p.name, p.default, p.annotation) for p in signature}
@@ -68,9 +73,9 @@ class Spec(NamedTuple):
     method: Method
     values: Mapping[str, Any]
 
-    def score(self) -> Score:
+    def formula(self) -> Formula:
         built = self.method.build(**self.values)
-        return built if isinstance(built, Score) else Score(built)
+        return built if isinstance(built, Formula) else Formula(built)
 
     def text(self, fitted: Mapping[str, Any] | None = None) -> str:
         """`fitted` supplies the values of parameters that were left to the data."""
@@ -81,7 +86,7 @@ class Spec(NamedTuple):
 
 
 REGISTRY: dict[str, Method] = {}
-Builder = TypeVar("Builder", bound=Callable[..., Node | Score])
+Builder = TypeVar("Builder", bound=Callable[..., Node | Formula])
 
 
 def method(

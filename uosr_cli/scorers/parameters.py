@@ -1,11 +1,19 @@
 """Parameters of methods: their types and bounds, as annotations, and how their text is read."""
 
 import math
+from contextlib import suppress
 from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, get_args, get_origin
 
 from uosr_cli.errors import InputError
 
 AUTO = "auto"
+_KIND_WORDS = {
+    bool: "true or false",
+    int: "a whole number",
+    float: "a number",
+    str: "text",
+    None: "a number or text",
+}
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -39,14 +47,21 @@ class Default(int):
 
 def show(value: Any) -> str:
     if isinstance(value, float):
-        return repr(value).removesuffix(".0")
-    return AUTO if value is None else str(value).lower()
+        return repr(float(value)).removesuffix(".0")
+    return AUTO if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _untyped(text: str) -> Any:
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(text)
+    return {"true": True, "false": False}.get(text.lower(), text)
 
 
 class Parameter(NamedTuple):
     name: str
     default: Any  # None means that the value is chosen from the data
-    kind: Any  # int, float, bool, or a tuple of words
+    kind: Any  # int, float, bool, str, a tuple of words, or None if the text decides
     bounds: Between
 
     @classmethod
@@ -63,13 +78,15 @@ class Parameter(NamedTuple):
     def allowed(self) -> str:
         if isinstance(self.kind, tuple):
             return " or ".join(self.kind)
-        words = {bool: "true or false", int: "a whole number", float: "a number"}[self.kind]
+        words = _KIND_WORDS[self.kind]
         return f"{words}{self.bounds}" + (f", or {AUTO}" if self.default is None else "")
 
     def parse(self, method: str, text: str) -> Any:
         word = text.strip().lower()
         if word == AUTO and self.default is None:
             return None
+        if self.kind in (str, None):
+            return text.strip() if self.kind else _untyped(text.strip())
         if isinstance(self.kind, tuple):
             if (word := word.replace("_", "-")) in self.kind:
                 return word

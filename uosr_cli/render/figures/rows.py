@@ -14,9 +14,9 @@ from uosr_cli.metrics.ranking import KINDS
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.render.figures import style
 from uosr_cli.render.figures.style import GREY, KIND_COLOURS, Palette, Picture, label
-from uosr_cli.render.grid import scaled
-from uosr_cli.workflows.details import Detail
-from uosr_cli.workflows.report import Result
+from uosr_cli.render.tables.grid import scaled
+from uosr_cli.reports.details import Detail
+from uosr_cli.reports.result import Result
 
 Group: TypeAlias = Mapping[str, tuple[Result, Detail]]  # by name, best first
 _DET_TICKS = (0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99)

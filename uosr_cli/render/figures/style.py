@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from uosr_cli.render.grid import printable
+from uosr_cli.render.tables.grid import printable
 
 WIDTH = 6.0
 # Okabe and Ito's colours for the kinds of row, and Paul Tol's for methods.
@@ -49,6 +49,7 @@ class Picture(NamedTuple):
     name: str  # a file's stem
     caption: str
     figure: Figure
+    section: str = ""  # the title of the results that it shows
 
 
 def picture(name: str, caption: str, axes: Axes) -> Picture:

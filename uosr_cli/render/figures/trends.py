@@ -8,18 +8,20 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator, NullLocator
 
+from uosr_cli.evaluation.compare import Comparison
 from uosr_cli.metrics.names import METRICS, Metric
 from uosr_cli.metrics.open_set import PROTOCOL_METRICS
 from uosr_cli.numerics.arrays import Array
-from uosr_cli.render.decision_grids import comparison_title, finding
+from uosr_cli.protocols.adapt import AdaptResult
+from uosr_cli.protocols.openness import OpennessResult
+from uosr_cli.protocols.openworld import OpenWorldResult
 from uosr_cli.render.figures import style
 from uosr_cli.render.figures.style import GREY, Palette, Picture, label
-from uosr_cli.render.protocol_grids import SPOOF_GROUPS, by_method
-from uosr_cli.workflows.adapt import AdaptResult
-from uosr_cli.workflows.compare import Comparison
-from uosr_cli.workflows.openness import OpennessResult
-from uosr_cli.workflows.openworld import OpenWorldResult
-from uosr_cli.workflows.report import Report, Result, unique
+from uosr_cli.render.tables.comparisons import comparison_title, finding
+from uosr_cli.render.tables.protocols import SPOOF_GROUPS, by_method
+from uosr_cli.reports.report import Report
+from uosr_cli.reports.result import Result
+from uosr_cli.vocabulary import unique
 
 _LABEL_POINTS = 8.0
 _PLANE = ("auroc_inc_inw", "auroc_inc_ood")

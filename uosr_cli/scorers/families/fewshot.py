@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from uosr_cli.engine.graph import Node, step
+from uosr_cli.engine.graph import Node, named, step
 from uosr_cli.errors import Unavailable
 from uosr_cli.numerics import covariance
 from uosr_cli.numerics.arrays import Array
-from uosr_cli.scorers import terms
-from uosr_cli.scorers.definition import Score, method
+from uosr_cli.scorers.blocks import terms
+from uosr_cli.scorers.blocks.moments import spread, train_moments
+from uosr_cli.scorers.blocks.references import REFERENCES, few_shot_terms
+from uosr_cli.scorers.blocks.terms import UNIT
+from uosr_cli.scorers.definition import Formula, method
 from uosr_cli.scorers.families.joint import sirc_penalty
-from uosr_cli.scorers.moments import spread, train_moments
 from uosr_cli.scorers.parameters import Count, Default, Positive
-from uosr_cli.scorers.references import REFERENCES, few_shot_terms
-from uosr_cli.scorers.terms import UNIT
 
 PAPER = "Cen et al. 2023"
 K = Default(5)
@@ -36,15 +36,15 @@ def _gate_level(u1_of_references: Array, beta: float) -> Any:
 
 
 @method("fs-knns", "few-shot", PAPER)
-def fs_knns(k: Count = K, alpha: Positive = 50, beta: float = 1) -> Score:
+def fs_knns(k: Count = K, alpha: Positive = 50, beta: float = 1) -> Formula:
     """u0 + u1 * sigmoid(alpha * (u1 - lambda)), with u0 from `msp` and u1 from `fs-knn`
 
     lambda = mean - beta * std of u1 over the references, each its own nearest neighbour.
     """
     u0, u1, u1_of_references, _ = few_shot_terms(k)
-    level = _gate_level(u1_of_references, beta)
+    level = named("lambda", _gate_level(u1_of_references, beta))
     fused = u0 + u1 * terms.sigmoid(alpha * (u1 - level))
-    return Score(fused, shown={"lambda": level}, parts={"u0": u0, "u1": u1})
+    return Formula(fused, shown={"lambda": level}, parts={"u0": u0, "u1": u1})
 
 
 @method("fs-knn-sum", "few-shot", PAPER)
@@ -74,7 +74,7 @@ def fs_sirc(k: Count = K) -> Node:
     mean and std are those of the training rows' k-th largest cosine to the references.
     """
     u0, u1, _, u1_of_train = few_shot_terms(k)
-    return _log_plus(u0, sirc_penalty(u1, spread(u1_of_train)))
+    return _log_plus(u0, sirc_penalty(u1, named("u1_spread", spread(u1_of_train))))
 
 
 @step
@@ -98,5 +98,5 @@ def ssd() -> Node:
     Each is one Gaussian with a Ledoit-Wolf covariance.
     """
     distances = step(covariance.gaussian_distances)
-    known = distances(UNIT, _train_gaussian(train_moments(UNIT)))
-    return known - distances(UNIT, _reference_gaussian(REFERENCES))
+    known = distances(UNIT, named("train_gaussian", _train_gaussian(train_moments(UNIT))))
+    return known - distances(UNIT, named("reference_gaussian", _reference_gaussian(REFERENCES)))

@@ -4,44 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from uosr_cli.engine.graph import Node, step
+from uosr_cli.engine.graph import Node, named, step
 from uosr_cli.errors import Unavailable
 from uosr_cli.numerics import covariance
 from uosr_cli.numerics.arrays import Array, members, row_dots
 from uosr_cli.numerics.resources import require_memory
 from uosr_cli.numerics.softmax import softmax
-from uosr_cli.scorers import terms
-from uosr_cli.scorers.bank import TRAIN_FEATURES, TRAIN_LABELS
+from uosr_cli.scorers.blocks import terms
+from uosr_cli.scorers.blocks.bank import TRAIN_FEATURES, TRAIN_LABELS
+from uosr_cli.scorers.blocks.distances import class_distances, tied_gaussians, whitened
+from uosr_cli.scorers.blocks.moments import class_moments
+from uosr_cli.scorers.blocks.terms import CLASS_NAMES, FEATURES, UNIT
 from uosr_cli.scorers.definition import method
-from uosr_cli.scorers.moments import class_moments
-from uosr_cli.scorers.terms import CLASS_NAMES, FEATURES, UNIT
-
-
-@step
-def tied_gaussians(moments: dict[str, Any], names: Array | None) -> dict[str, Any]:
-    """`names` are for a note on the classes that have no rows."""
-    axes, empty = covariance.whitener(moments["covariance"]), moments["counts"] == 0
-    centres = (moments["means"] - moments["mean"]) @ axes
-    note = (
-        "" if names is None else terms.about_classes(names, empty, "no training rows, so no mean.")
-    )
-    return {"mean": moments["mean"], "axes": axes, "centres": centres, "empty": empty, "note": note}
-
-
-def _whitened(rows: Node, fit: Node) -> Node:
-    return (rows - fit["mean"]) @ fit["axes"]
-
-
-@step
-def to_centres(rows: Array, centres: Array, empty: Array) -> Array:
-    distances = covariance.squared_distances(rows, centres)
-    distances[:, empty] = np.inf
-    return distances
-
-
-def class_distances(rows: Node, fit: Node) -> Node:
-    """[rows, classes] of squared Mahalanobis distances; infinite for a class with no rows."""
-    return to_centres(_whitened(rows, fit), fit["centres"], fit["empty"])
 
 
 @method("mahalanobis", "features", "Lee et al. 2018; Müller & Hein 2025")
@@ -51,7 +25,8 @@ def mahalanobis(normalize: bool = False) -> Node:
     S has a ridge of 1e-6 times its mean eigenvalue. `normalize` uses unit h (Mahalanobis++).
     """
     rows = UNIT if normalize else FEATURES
-    return terms.row_min(class_distances(rows, tied_gaussians(class_moments(rows), CLASS_NAMES)))
+    fit = named("gaussians", tied_gaussians(class_moments(rows), CLASS_NAMES))
+    return terms.row_min(class_distances(rows, fit))
 
 
 @step
@@ -69,7 +44,7 @@ def _single_gaussian(moments: dict[str, Any]) -> dict[str, Any]:
 def rmd(normalize: bool = False) -> Node:
     """`mahalanobis` less the squared distance to one Gaussian on all training rows"""
     rows = UNIT if normalize else FEATURES
-    background = _whitened(rows, _single_gaussian(class_moments(rows)))
+    background = whitened(rows, named("background", _single_gaussian(class_moments(rows))))
     return mahalanobis(normalize) - terms.dots(background, background)
 
 
@@ -107,4 +82,5 @@ def gmm() -> Node:
 
     Every class needs more training rows than there are features, and does best with far more.
     """
-    return -_log_density(FEATURES, _own_gaussians(TRAIN_FEATURES, TRAIN_LABELS, CLASS_NAMES))
+    fit = named("gaussians", _own_gaussians(TRAIN_FEATURES, TRAIN_LABELS, CLASS_NAMES))
+    return -_log_density(FEATURES, fit)

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from uosr_cli.engine.graph import Node, collect, step
+from uosr_cli.engine.graph import Node, collect, named, step
 from uosr_cli.errors import Unavailable
 from uosr_cli.numerics.arrays import Array, blocks, pick, sigmoid
 from uosr_cli.numerics.covariance import standardiser
@@ -13,11 +13,11 @@ from uosr_cli.numerics.logistic import minimise
 from uosr_cli.numerics.parallel import parallel_map
 from uosr_cli.numerics.resources import require_memory
 from uosr_cli.numerics.softmax import Softmax, softmax
-from uosr_cli.scorers import terms
-from uosr_cli.scorers.bank import TRAIN_FEATURES, TRAIN_LABELS
-from uosr_cli.scorers.definition import Score, method
+from uosr_cli.scorers.blocks import terms
+from uosr_cli.scorers.blocks.bank import TRAIN_FEATURES, TRAIN_LABELS
+from uosr_cli.scorers.blocks.terms import CLASS_COUNT, CORRECT, FEATURES, LABEL, SOFTMAX
+from uosr_cli.scorers.definition import Formula, method
 from uosr_cli.scorers.parameters import Positive
-from uosr_cli.scorers.terms import CLASS_COUNT, CORRECT, FEATURES, LABEL, SOFTMAX
 
 # From a head's outputs before the sigmoid to each row's loss and its derivative.
 Loss: TypeAlias = Callable[[Array], tuple[Array, Array]]
@@ -70,6 +70,7 @@ _DESIGN = _design(collect("val", _INPUTS), _VAL_CORRECT)
 
 
 def _doubt(head: Node) -> Node:
+    head = named("head", head)
     return terms.sigmoid(-(_INPUTS @ head["weight"] + head["bias"]))
 
 
@@ -110,14 +111,15 @@ def tcp_head(decay: Positive = 0.25) -> Node:
 @step
 def _fit_lc(design: dict[str, Any], log_true: Array, decay: float, budget: float) -> dict[str, Any]:
     """The budget fixes the bias, and lambda is that constraint's multiplier: one fit, no search."""
+    from scipy.optimize import brentq
 
     def within_budget(outputs: Array) -> Array:
-        outputs = outputs - outputs.max() - budget  # overspent, whence Newton's steps only rise
-        for _ in range(200):
-            if (excess := np.logaddexp(0, -outputs).mean() - budget) < 1e-13:
-                break
-            outputs = outputs + excess / sigmoid(-outputs).mean()
-        return np.asarray(outputs)
+        def excess(shift: float) -> float:
+            return float(np.logaddexp(0, -outputs - shift).mean() - budget)
+
+        # Every row spends more than the budget at one end, and less at the other.
+        ends = -outputs.max() - budget, -outputs.min() + max(-np.log(budget), 0) + 1
+        return np.asarray(outputs + brentq(excess, *ends, xtol=1e-13))
 
     def slopes(outputs: Array) -> tuple[Array, float]:
         s = sigmoid(outputs)
@@ -136,14 +138,14 @@ def _fit_lc(design: dict[str, Any], log_true: Array, decay: float, budget: float
 
 
 @method("lc-head", "heads", "DeVries & Taylor 2018")
-def lc_head(budget: Positive = 0.3, decay: Positive = 0.25) -> Score:
+def lc_head(budget: Positive = 0.3, decay: Positive = 0.25) -> Formula:
     """1 - s, for the head of `bce-head` trained on -log(s p_y + 1 - s) - lambda log s
 
     lambda is solved for, so that the mean of -log s on val is `budget`. The original also trains
     the backbone.
     """
     head = _fit_lc(_DESIGN, _VAL_LOG_TRUE, decay, budget)
-    return Score(_doubt(head), shown={"lambda": head["lambda"]})
+    return Formula(_doubt(head), shown={"lambda": head["lambda"]})
 
 
 @step
@@ -189,7 +191,7 @@ def _fit_exposed(
 
 
 @method("oe-head", "heads", "Hendrycks et al. 2019")
-def oe_head(weight: Positive = 0.5, decay: Positive = 0.001) -> Score:
+def oe_head(weight: Positive = 0.5, decay: Positive = 0.001) -> Formula:
     """1 - max p of a last layer retrained with outlier exposure
 
     It minimises the mean cross-entropy on train, plus `weight` times that of `outliers` against
@@ -197,6 +199,7 @@ def oe_head(weight: Positive = 0.5, decay: Positive = 0.001) -> Score:
     """
     outliers = collect("outliers", FEATURES)
     layer = _fit_exposed(TRAIN_FEATURES, TRAIN_LABELS, outliers, CLASS_COUNT, weight, decay)
+    layer = named("layer", layer)
     logits = FEATURES @ layer["weight"] + layer["bias"]
     retrained = terms.softmax_of(logits)
-    return Score(terms.error(retrained), terms.argmax(logits), retrained)
+    return Formula(terms.error(retrained), terms.argmax(logits), retrained)

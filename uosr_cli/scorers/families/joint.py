@@ -4,13 +4,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from uosr_cli.engine.graph import Node, collect, either, step, when
+from uosr_cli.engine.graph import Node, collect, either, named, step, when
 from uosr_cli.errors import Unavailable
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.numerics.logistic import logistic_regression
 from uosr_cli.numerics.neighbours import Largest
-from uosr_cli.scorers import terms
-from uosr_cli.scorers.bank import (
+from uosr_cli.scorers.blocks import terms
+from uosr_cli.scorers.blocks.bank import (
     BANK,
     kth_cosine,
     kth_train_cosine,
@@ -18,15 +18,15 @@ from uosr_cli.scorers.bank import (
     neighbour_count,
     search,
 )
-from uosr_cli.scorers.definition import Score, method
-from uosr_cli.scorers.families.gaussians import class_distances, tied_gaussians
+from uosr_cli.scorers.blocks.distances import class_distances, tied_gaussians
+from uosr_cli.scorers.blocks.moments import class_moments, train_spread
+from uosr_cli.scorers.blocks.references import REFERENCES, of_references
+from uosr_cli.scorers.blocks.terms import CORRECT, FEATURES, UNIT
+from uosr_cli.scorers.definition import Formula, method
 from uosr_cli.scorers.families.logits import doctor, energy, entropy, margin
 from uosr_cli.scorers.families.norms import l1_norm
 from uosr_cli.scorers.families.subspace import residual_norm
-from uosr_cli.scorers.moments import class_moments, train_spread
 from uosr_cli.scorers.parameters import Count, NonNegative, Share
-from uosr_cli.scorers.references import REFERENCES, of_references
-from uosr_cli.scorers.terms import CORRECT, FEATURES, UNIT
 
 
 def sirc_penalty(score: Node, spread: Node) -> Node:
@@ -40,14 +40,14 @@ def sirc(
     second: Literal["residual", "l1-norm", "knn", "all"] = "residual",
     dim: Count | None = None,
     k: Count = 10,
-) -> Score:
+) -> Formula:
     """log first + softplus((second - mean - 3 std) / std), with mean and std from train
 
     `second=all` adds a term for each of the three (SIRC+). `dim` is that of `residual`, and `k`
     that of `knn`; a training row is left out of its own search.
     """
     residual = residual_norm(dim, below_rank=True)
-    beyond_itself = kth_cosine(BANK, neighbour_count(BANK, k + 1))
+    beyond_itself = kth_cosine(BANK, neighbour_count(BANK, k + 1, name="k_with_itself"))
     seconds = {  # the score, and the same for a training row
         "residual": (residual.uncertainty, residual.uncertainty),
         "l1-norm": (l1_norm(), l1_norm()),
@@ -56,8 +56,8 @@ def sirc(
     score = terms.log({"msp": terms.ERROR, "entropy": entropy(), "doctor": doctor()}[first])
     for name, (on_row, on_train) in seconds.items():
         if second in (name, "all"):
-            score += sirc_penalty(on_row, train_spread(on_train))
-    return Score(score, shown=residual.shown if second in ("residual", "all") else {})
+            score += sirc_penalty(on_row, named(f"{name}_spread", train_spread(on_train)))
+    return Formula(score, shown=residual.shown if second in ("residual", "all") else {})
 
 
 _ASSUMED_SHIFT = 2.0
@@ -88,7 +88,7 @@ def chance_of_either(wrong: Node, log_density_ratio: Node, unknown_share: float)
 
 
 @method("scod", "joint", "Narasimhan et al. 2024; Franc et al. 2024")
-def scod(unknown_share: Share = 0.5, second: Literal["knn", "energy"] | None = None) -> Score:
+def scod(unknown_share: Share = 0.5, second: Literal["knn", "energy"] | None = None) -> Formula:
     """(r + L g) / (1 + L g), with r = 1 - max p and L = unknown_share / (1 - unknown_share)
 
     The density ratio of unknown to known is g = exp(slope * v + intercept), fitted by balanced
@@ -108,10 +108,12 @@ def scod(unknown_share: Share = 0.5, second: Literal["knn", "energy"] | None = N
 
     value = chosen(log_distance(UNIT), energy())
     of_unknown = chosen(log_distance(REFERENCES), of_references(energy()))
-    fit = _log_density_ratio(collect("val", value), either(of_unknown, None))
+    fit = named(
+        "density_ratio", _log_density_ratio(collect("val", value), either(of_unknown, None))
+    )
     ratio = fit["slope"] * value + fit["intercept"]
     shown = {name: fit[name] for name in ("slope", "intercept")}
-    return Score(chance_of_either(terms.ERROR, ratio, unknown_share), shown=shown)
+    return Formula(chance_of_either(terms.ERROR, ratio, unknown_share), shown=shown)
 
 
 _WRONG = step(np.logical_not)(CORRECT)
@@ -128,14 +130,14 @@ def delta_knn(k: Count = 25, weight: NonNegative = 0) -> Node:
     d is the distance between unit features. `weight` times `margin` is added.
     """
 
-    def mean_log_distance(among: Node, what: str) -> Node:
-        mask = collect("train", among)
-        count = neighbour_count(mask, k, f"{what} training rows")
+    def mean_log_distance(among: Node, name: str, what: str) -> Node:
+        mask = named(f"{name}_rows", collect("train", among))
+        count = neighbour_count(mask, k, f"{what} training rows", f"{name}_k")
         cosines = largest(search(UNIT, BANK, Largest, count, None, mask), count)
         return terms.row_mean(terms.log(terms.at_least(2 - 2 * cosines, 0) + 1e-6))
 
-    correct = mean_log_distance(CORRECT, "correctly classified")
-    return _plus_margin(correct - mean_log_distance(_WRONG, "misclassified"), weight)
+    correct = mean_log_distance(CORRECT, "correct", "correctly classified")
+    return _plus_margin(correct - mean_log_distance(_WRONG, "wrong", "misclassified"), weight)
 
 
 @step
@@ -156,9 +158,9 @@ def delta_mds(weight: NonNegative = 0) -> Node:
     Both group rows by their true label. `weight` times `margin` is added.
     """
 
-    def distance(among: Node, what: str) -> Node:
-        fit = tied_gaussians(_enough_rows(class_moments(FEATURES, among), what), None)
+    def distance(among: Node, name: str, what: str) -> Node:
+        fit = named(name, tied_gaussians(_enough_rows(class_moments(FEATURES, among), what), None))
         return terms.row_min(class_distances(FEATURES, fit))
 
-    correct = distance(CORRECT, "correctly classified")
-    return _plus_margin(correct - distance(_WRONG, "misclassified"), weight)
+    correct = distance(CORRECT, "correct", "correctly classified")
+    return _plus_margin(correct - distance(_WRONG, "wrong", "misclassified"), weight)

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from uosr_cli.engine.graph import Node, collect, step
+from uosr_cli.engine.graph import Node, collect, named, step
 from uosr_cli.errors import Unavailable
 from uosr_cli.metrics.ranking import rank, ranking_metrics
 from uosr_cli.numerics.arrays import TINY, Array, pick
@@ -15,20 +15,28 @@ from uosr_cli.numerics.softmax import (
     log_loss_terms,
     softmax,
 )
-from uosr_cli.scorers import terms
-from uosr_cli.scorers.definition import Score, method
-from uosr_cli.scorers.moments import class_means
+from uosr_cli.scorers.blocks import terms
+from uosr_cli.scorers.blocks.moments import class_means
+from uosr_cli.scorers.blocks.terms import (
+    CORRECT,
+    LABEL,
+    LOGITS,
+    PROBS,
+    SOFTMAX,
+    TRUE_LOGITS,
+    softmax_of,
+)
+from uosr_cli.scorers.definition import Formula, method
 from uosr_cli.scorers.parameters import Between, Count, Positive
-from uosr_cli.scorers.terms import CORRECT, LABEL, LOGITS, PROBS, SOFTMAX, TRUE_LOGITS, softmax_of
 
 
-def _softmax_score(temperature: Node | float) -> Score:
+def _softmax_score(temperature: Node | float) -> Formula:
     scaled = softmax_of(LOGITS, temperature)
-    return Score(terms.error(scaled), softmax=scaled)
+    return Formula(terms.error(scaled), softmax=scaled)
 
 
 @method("msp", "logits", "Hendrycks & Gimpel 2017")
-def msp(temperature: Positive = 1) -> Score:
+def msp(temperature: Positive = 1) -> Formula:
     """1 - max softmax(z / temperature)"""
     return _softmax_score(float(temperature))
 
@@ -45,15 +53,15 @@ def _fit_temperature(logits: Array, labels: Array) -> dict[str, Any]:
 
 
 @method("temperature", "logits", "Guo et al. 2017")
-def temperature_scaling() -> Score:
+def temperature_scaling() -> Formula:
     """1 - max softmax(z / T), with the T that minimises the NLL on val"""
     fit = _fit_temperature(collect("val", LOGITS), collect("val", LABEL))
     shown = {name: fit[name] for name in ("temperature", "val_nll", "val_nll_at_1")}
-    return _softmax_score(fit["temperature"])._replace(shown=shown)
+    return _softmax_score(named("temperature", fit["temperature"]))._replace(shown=shown)
 
 
 @method("odin", "logits", "Liang et al. 2018")
-def odin(temperature: Positive = 1000) -> Score:
+def odin(temperature: Positive = 1000) -> Formula:
     """1 - max softmax(z / temperature)
 
     The temperature part of ODIN. Its input perturbation needs the model's gradients.
@@ -140,16 +148,16 @@ def _best_order(scores: Array, correct: Array) -> int | str:
 
 
 @method("p-norm", "logits", "Cattelan & Silva 2024")
-def p_norm(q: Annotated[int, Between(0, 9)] | None = None) -> Score:
+def p_norm(q: Annotated[int, Between(0, 9)] | None = None) -> Formula:
     """-max z / |z|_q, with z centred
 
     By default, q has the lowest AURC on val, and `msp` is used if no q beats it. q = 0 counts the
     entries that are not 0.
     """
     if q is not None:
-        return Score(step(_normalised_max_logit)(LOGITS, q))
-    tuned = _best_order(collect("val", _every_order(LOGITS)), collect("val", CORRECT))
-    return Score(step(_normalised_max_logit)(LOGITS, tuned), shown={"q": tuned})
+        return Formula(step(_normalised_max_logit)(LOGITS, q))
+    tuned = named("q", _best_order(collect("val", _every_order(LOGITS)), collect("val", CORRECT)))
+    return Formula(step(_normalised_max_logit)(LOGITS, tuned), shown={"q": tuned})
 
 
 @step
@@ -164,4 +172,4 @@ def kl_matching() -> Node:
     A class that val never predicts has no template.
     """
     templates = _log_templates(class_means(PROBS, split="val", by=terms.argmax(LOGITS)))
-    return -terms.row_max(PROBS @ templates) - entropy()
+    return -terms.row_max(PROBS @ named("log_templates", templates)) - entropy()

@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from uosr_cli.engine.graph import Node, collect, step
+from uosr_cli.engine.graph import Node, collect, named, provided, step
 from uosr_cli.errors import Unavailable
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.numerics.neighbours import Largest
-from uosr_cli.scorers import bank, terms
-from uosr_cli.scorers.bank import BANK, TRAIN_LABELS, search
+from uosr_cli.scorers.blocks import bank, terms
+from uosr_cli.scorers.blocks.bank import BANK, TRAIN_LABELS, search
+from uosr_cli.scorers.blocks.terms import CLASS_NAMES, LOG_SUM_EXP, PREDICTION, PROBS, UNIT
 from uosr_cli.scorers.definition import method
 from uosr_cli.scorers.parameters import Count, Positive
-from uosr_cli.scorers.terms import CLASS_NAMES, LOG_SUM_EXP, PREDICTION, PROBS, UNIT
 
 _RELATION_FLOOR = 0.03
 
@@ -32,7 +32,8 @@ def nnguide(k: Count = 10) -> Node:
 
     Designed for a positive LSE, and computed whatever its sign.
     """
-    count, energies = bank.neighbour_count(BANK, k), collect("train", step(np.float32)(LOG_SUM_EXP))
+    count = bank.neighbour_count(BANK, k)
+    energies = named("train_energies", collect("train", step(np.float32)(LOG_SUM_EXP)))
     found = search(UNIT, BANK, Largest, count, energies)
     return -LOG_SUM_EXP * terms.row_mean(bank.largest(found, count))
 
@@ -63,7 +64,9 @@ def _without_denormals(probs: Array) -> Array:
 def relation(power: Positive = 1) -> Node:
     """-sum of r^power over the training rows with r > 0.03, where r = cosine_i * <p, p_i>"""
     probs = _without_denormals(PROBS)
-    return -search(UNIT, BANK, _RelationSum, probs, collect("train", probs), power)
+    return -search(
+        UNIT, BANK, _RelationSum, probs, named("train_probs", collect("train", probs)), power
+    )
 
 
 @step
@@ -72,7 +75,7 @@ def _rival_check(labels: Array, names: Array) -> dict[str, Any]:
     if (~empty).sum() < 2:
         raise Unavailable("it needs training rows of two classes or more. Add them to train.")
     remark = "no training rows, so trust gives its highest score to such a prediction."
-    return {"guard": 1e-12, "note": terms.about_classes(names, empty, remark)}
+    return {"note": terms.about_classes(names, empty, remark)}
 
 
 @step
@@ -88,5 +91,5 @@ def trust() -> Node:
     With no density filter. The authors' code takes each class's second nearest row.
     """
     rival = bank.distance_to_class(_nearest_rival(bank.CLASS_CLOSENESS, PREDICTION))
-    guard = _rival_check(TRAIN_LABELS, CLASS_NAMES)["guard"]
-    return -rival / (bank.distance_to_class(PREDICTION) + guard)
+    ratio = rival / (bank.distance_to_class(PREDICTION) + 1e-12)
+    return provided(_rival_check(TRAIN_LABELS, CLASS_NAMES), -ratio)

@@ -4,16 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from uosr_cli.engine.graph import Node, step
+from uosr_cli.engine.graph import Node, named, step
 from uosr_cli.errors import Unavailable
 from uosr_cli.numerics.arrays import Array, pick, row_dots
 from uosr_cli.numerics.covariance import squared_distances
-from uosr_cli.scorers import terms
-from uosr_cli.scorers.definition import method
-from uosr_cli.scorers.last_layer import HEAD
-from uosr_cli.scorers.moments import class_means, train_mean
-from uosr_cli.scorers.parameters import NonNegative
-from uosr_cli.scorers.terms import (
+from uosr_cli.scorers.blocks import terms
+from uosr_cli.scorers.blocks.last_layer import HEAD
+from uosr_cli.scorers.blocks.moments import class_means, train_mean
+from uosr_cli.scorers.blocks.terms import (
     CLASS_COUNT,
     CLASS_NAMES,
     CORRECT,
@@ -22,8 +20,10 @@ from uosr_cli.scorers.terms import (
     PROBS,
     TRUE_LOGITS,
 )
+from uosr_cli.scorers.definition import method
+from uosr_cli.scorers.parameters import NonNegative
 
-_CENTRED = FEATURES - train_mean(FEATURES)
+_CENTRED = FEATURES - named("feature_mean", train_mean(FEATURES))
 _DISTANCE_FROM_MEAN = terms.at_least(terms.norms(_CENTRED), 1e-12)
 
 
@@ -39,7 +39,7 @@ def gradnorm() -> Node:
 
     The norm of the last layer's gradient, in closed form.
     """
-    return l1_norm() * terms.l1_norms(PROBS - CLASS_COUNT**-1.0)
+    return l1_norm() * terms.l1_norms(PROBS - named("uniform", CLASS_COUNT**-1.0))
 
 
 @step
@@ -56,7 +56,8 @@ def _match_with_pattern(
 @method("she", "features", "Zhang et al. 2023")
 def she() -> Node:
     """-<h, m_c>, with m_c the mean of the correctly classified training rows of class c"""
-    return -_match_with_pattern(FEATURES, PREDICTION, class_means(FEATURES, CORRECT), CLASS_NAMES)
+    patterns = named("patterns", class_means(FEATURES, CORRECT))
+    return -_match_with_pattern(FEATURES, PREDICTION, patterns, CLASS_NAMES)
 
 
 @step
@@ -76,7 +77,8 @@ def _boundary_distance(logits: Array, predictions: Array, inverse_gaps: Array) -
 @method("fdbd", "features", "Liu & Qin 2024")
 def fdbd() -> Node:
     """-(mean over k other than c of (z_c - z_k) / |w_c - w_k|) / |h - training mean|"""
-    distance = _boundary_distance(TRUE_LOGITS, PREDICTION, _inverse_gaps(HEAD["weight"]))
+    gaps = named("inverse_gaps", _inverse_gaps(HEAD["weight"]))
+    distance = _boundary_distance(TRUE_LOGITS, PREDICTION, gaps)
     return -distance / _DISTANCE_FROM_MEAN
 
 

@@ -4,17 +4,17 @@ from typing import Any, Literal
 
 import numpy as np
 
-from uosr_cli.engine.graph import collect, step
+from uosr_cli.engine.graph import collect, named, step
 from uosr_cli.numerics.arrays import TINY, Array, pick, row_dots, row_norms, sigmoid
 from uosr_cli.numerics.softmax import softmax
 from uosr_cli.numerics.weibull import fit_tail, hazard
-from uosr_cli.scorers import terms
-from uosr_cli.scorers.bank import TRAIN_LABELS
-from uosr_cli.scorers.classifying import tail_state, unsaturated
-from uosr_cli.scorers.definition import Score, method
-from uosr_cli.scorers.moments import class_means
+from uosr_cli.scorers.blocks import terms
+from uosr_cli.scorers.blocks.bank import TRAIN_LABELS
+from uosr_cli.scorers.blocks.classifying import tail_state, unsaturated
+from uosr_cli.scorers.blocks.moments import class_means
+from uosr_cli.scorers.blocks.terms import CLASS_NAMES, LABEL, TRUE_LOGITS
+from uosr_cli.scorers.definition import Formula, method
 from uosr_cli.scorers.parameters import Count, Positive
-from uosr_cli.scorers.terms import CLASS_NAMES, LABEL, TRUE_LOGITS
 
 _CORRECT = step(np.equal)(terms.argmax(TRUE_LOGITS), LABEL)
 
@@ -82,7 +82,7 @@ def openmax(
     translation: Positive = 10000,
     distance: Literal["eucos", "euclidean", "cosine"] = "eucos",
     score: Literal["unknown", "known"] = "unknown",
-) -> Score:
+) -> Formula:
     """The softmax mass of an extra logit, made of what the top `alpha` logits give up
 
     The logit of rank i gives up the share (alpha + 1 - i) / alpha times a Weibull CDF of the row's
@@ -93,7 +93,7 @@ def openmax(
     own = collect("train", step(_distance_to_mean)(TRUE_LOGITS, LABEL, means["means"], distance))
     correct = collect("train", _CORRECT)
     tails = _tails(own, TRAIN_LABELS, correct, CLASS_NAMES, tail, translation)["tails"]
-    verdict = _verdict(
-        _revised(TRUE_LOGITS, means["means"], distance, tails, alpha), score == "unknown"
-    )
-    return Score(verdict["uncertainty"], verdict["class"])
+    centres = named("mean_logits", means["means"])
+    revised = _revised(TRUE_LOGITS, centres, distance, named("tails", tails), alpha)
+    verdict = _verdict(revised, score == "unknown")
+    return Formula(verdict["uncertainty"], verdict["class"])

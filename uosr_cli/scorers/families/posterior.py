@@ -4,19 +4,25 @@ from typing import Any
 
 import numpy as np
 
-from uosr_cli.engine.graph import Node, collect, step, when, whether
+from uosr_cli.engine.graph import Node, collect, named, step, when, whether
 from uosr_cli.errors import Unavailable
 from uosr_cli.numerics import discriminator
 from uosr_cli.numerics.arrays import Array, content_order
 from uosr_cli.numerics.covariance import deviations, standardiser
 from uosr_cli.numerics.logistic import logistic_regression
-from uosr_cli.scorers import cues, terms
-from uosr_cli.scorers.cues import CLASS_DIRECTION, CUES, OVERALL_DIRECTION, PRIORS, REFERENCE_CUES
+from uosr_cli.scorers.blocks import cues, terms
+from uosr_cli.scorers.blocks.cues import (
+    CLASS_DIRECTION,
+    CUES,
+    OVERALL_DIRECTION,
+    PRIORS,
+    REFERENCE_CUES,
+)
+from uosr_cli.scorers.blocks.references import REFERENCE_CLASSES, REFERENCES, of_references
+from uosr_cli.scorers.blocks.terms import CORRECT
 from uosr_cli.scorers.definition import method
 from uosr_cli.scorers.families.joint import chance_of_either
 from uosr_cli.scorers.parameters import Share
-from uosr_cli.scorers.references import REFERENCE_CLASSES, REFERENCES, of_references
-from uosr_cli.scorers.terms import CORRECT
 
 MAX_KERNEL_ROWS = 1500  # of val, and of the references
 _LEAST_VAL_ROWS, _FEW_ERRORS = 10, 10
@@ -40,7 +46,8 @@ def _penalty(strength: float, cue_count: int) -> Array:
     return np.diag([strength] * cue_count + [_INTERCEPT_PENALTY])
 
 
-def _log_odds(values: Node, line: Node) -> Node:
+def _log_odds(values: Node, name: str, model: Node) -> Node:
+    line = named(name, model)
     return values @ line["weights"] + line["bias"]
 
 
@@ -129,10 +136,13 @@ def _with_likeness(val: Node) -> Node:
     kernel = step(discriminator.kernel)
     val_rows = _sample(collect("val", terms.UNIT), "val rows")["rows"]
     chosen = _sample(REFERENCES, "references")["rows"]
-    known = step(discriminator.known_side)(collect("val", CLASS_DIRECTION)[val_rows])
-    references = of_references(CLASS_DIRECTION)[chosen]
-    ridge = step(discriminator.ridge_discriminator)(known, references)
+    known = named(
+        "known", step(discriminator.known_side)(collect("val", CLASS_DIRECTION)[val_rows])
+    )
+    references = named("reference_directions", of_references(CLASS_DIRECTION)[chosen])
+    ridge = named("ridge", step(discriminator.ridge_discriminator)(known, references))
     means = step(discriminator.prototypes)(of_references(OVERALL_DIRECTION), REFERENCE_CLASSES)
+    means = named("prototypes", means)
 
     discriminant = kernel(CLASS_DIRECTION, references, known["gamma"]) @ ridge["weights"]
     discriminant += kernel(CLASS_DIRECTION, known["rows"], known["gamma"]) @ ridge["known_weights"]
@@ -141,7 +151,7 @@ def _with_likeness(val: Node) -> Node:
     of_known = _likeness(ridge["on_known"], val_cosines)
     of_unknown = _likeness(ridge["on_unknown"], _loo_cosines(means, val_cosines)[chosen])
     line = _unknown_model(val, PRIORS, val[val_rows], REFERENCE_CUES[chosen], of_known, of_unknown)
-    return _log_odds(terms.side_by_side(of_rows, CUES), line)
+    return _log_odds(terms.side_by_side(of_rows, CUES), "like_references", line)
 
 
 @step
@@ -159,8 +169,8 @@ def posterior(unknown_share: Share = 0.5) -> Node:
     """
     val = collect("val", CUES)
     wrong = _wrong_model(val, collect("val", CORRECT), PRIORS, cues.HAS_CLASS_GEOMETRY)
-    plain = _log_odds(CUES, _unknown_model(val, PRIORS, val, REFERENCE_CUES))
-    generic = _log_odds(CUES, _generic_model(val, PRIORS, whether(plain)))
+    plain = _log_odds(CUES, "like_references", _unknown_model(val, PRIORS, val, REFERENCE_CUES))
+    generic = _log_odds(CUES, "unlike_references", _generic_model(val, PRIORS, whether(plain)))
     alike = _with_likeness(val)
     ratio = when(alike, _mixture(alike, generic), when(plain, _mixture(plain, generic), generic))
-    return chance_of_either(terms.sigmoid(_log_odds(CUES, wrong)), ratio, unknown_share)
+    return chance_of_either(terms.sigmoid(_log_odds(CUES, "wrong", wrong)), ratio, unknown_share)

@@ -4,27 +4,27 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from uosr_cli.engine.graph import slot, step
+from uosr_cli.engine.graph import named, slot, step
 from uosr_cli.numerics import covariance
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.numerics.softmax import softmax
-from uosr_cli.scorers import bank, terms
-from uosr_cli.scorers.classifying import training_set
-from uosr_cli.scorers.definition import Rule, Score, method
-from uosr_cli.scorers.families.gaussians import class_distances
-from uosr_cli.scorers.moments import CLASS_MEANS_SLOT, class_means, class_moments
+from uosr_cli.scorers.blocks import bank, terms
+from uosr_cli.scorers.blocks.classifying import training_set
+from uosr_cli.scorers.blocks.distances import class_distances
+from uosr_cli.scorers.blocks.moments import CLASS_MEANS_SLOT, class_means, class_moments
+from uosr_cli.scorers.blocks.terms import CLASS_NAMES, FEATURES, SEED
+from uosr_cli.scorers.definition import Formula, Rule, method
 from uosr_cli.scorers.parameters import Count
-from uosr_cli.scorers.terms import CLASS_NAMES, FEATURES, SEED
 
 Metric: TypeAlias = Literal["whitened", "identity", "learned"]
 _STEPS, _BATCH, _STEP_SIZE = 1000, 100, 0.001
 
 
 @method("nn-cap", "classifiers", "Scheirer, Jain & Boult 2014")
-def nn_cap() -> Score:
+def nn_cap() -> Formula:
     """The Euclidean distance to the nearest training row, whose class is the prediction"""
     nearest = terms.argmax(bank.CLASS_CLOSENESS)
-    return Score(bank.distance_to_class(nearest), nearest)
+    return Formula(bank.distance_to_class(nearest), nearest)
 
 
 @step
@@ -77,7 +77,7 @@ def _noting_empty(classes: dict[str, Any], names: Array) -> dict[str, Any]:
     return classes | {"note": terms.about_classes(names, classes["counts"] == 0, remark)}
 
 
-def _nearest_mean(metric: Metric, dim: int) -> Score:
+def _nearest_mean(metric: Metric, dim: int) -> Formula:
     moments = class_moments(FEATURES)
     scale = _feature_scale(moments)
     axes = step(np.diag)(scale**-1.0)
@@ -86,13 +86,13 @@ def _nearest_mean(metric: Metric, dim: int) -> Score:
     elif metric == "learned":
         axes @= _learned(training_set(None, None), moments["means"], scale, dim, SEED)
     classes = slot(CLASS_MEANS_SLOT, _noting_empty(class_means(FEATURES), CLASS_NAMES))
-    fit = _prototypes(classes, moments["mean"], axes)
+    fit = named("prototypes", _prototypes(classes, moments["mean"], axes))
     squares = class_distances(FEATURES, fit)
-    return Score(terms.row_min(squares) ** 0.5, terms.argmax(-squares))
+    return Formula(terms.row_min(squares) ** 0.5, terms.argmax(-squares))
 
 
 @method("ncm", "classifiers", "Mensink et al. 2013")
-def ncm(metric: Metric = "whitened", dim: Count = 512) -> Score:
+def ncm(metric: Metric = "whitened", dim: Count = 512) -> Formula:
     """The distance to the nearest class mean, whose class is the prediction
 
     Features are standardised, and then whitened by the shrunk within-class covariance, left as they
@@ -102,6 +102,6 @@ def ncm(metric: Metric = "whitened", dim: Count = 512) -> Score:
 
 
 @method("nno", "classifiers", "Bendale & Boult 2015")
-def nno(metric: Metric = "whitened", dim: Count = 512) -> Score:
+def nno(metric: Metric = "whitened", dim: Count = 512) -> Formula:
     """The distance of `ncm`; the protocols reject a row beyond one radius for all classes"""
     return _nearest_mean(metric, dim)

@@ -4,23 +4,23 @@ from typing import Any, Literal
 
 import numpy as np
 
-from uosr_cli.engine.graph import Node, step
+from uosr_cli.engine.graph import Node, named, step
 from uosr_cli.errors import Unavailable
 from uosr_cli.numerics.arrays import Array, blocks
 from uosr_cli.numerics.resources import require_memory
-from uosr_cli.scorers import terms
-from uosr_cli.scorers.bank import TRAIN_FEATURES
-from uosr_cli.scorers.definition import Score, method
-from uosr_cli.scorers.last_layer import HEAD
-from uosr_cli.scorers.moments import train_mean
+from uosr_cli.scorers.blocks import terms
+from uosr_cli.scorers.blocks.bank import TRAIN_FEATURES
+from uosr_cli.scorers.blocks.last_layer import HEAD
+from uosr_cli.scorers.blocks.moments import train_mean
+from uosr_cli.scorers.blocks.terms import FEATURES, TRUE_LOGITS
+from uosr_cli.scorers.definition import Formula, method
 from uosr_cli.scorers.parameters import Percentile
-from uosr_cli.scorers.terms import FEATURES, TRUE_LOGITS
 
 _transposed = step(np.transpose)
 
 
 def _energy(features: Node, weight: Node = HEAD["weight"]) -> Node:
-    return -terms.log_sum_exp(features @ _transposed(weight) + HEAD["bias"])
+    return -terms.log_sum_exp(features @ named("weight", _transposed(weight)) + HEAD["bias"])
 
 
 @step
@@ -35,10 +35,10 @@ def _pooled_percentile(features: Array, percentile: float) -> float:
 
 
 @method("react", "reshaped", "Sun et al. 2021")
-def react(percentile: Percentile = 90) -> Score:
+def react(percentile: Percentile = 90) -> Formula:
     """-LSE(W min(h, t) + b), with t a percentile of all training activations"""
-    limit = _pooled_percentile(TRAIN_FEATURES, percentile)
-    return Score(_energy(step(np.minimum)(FEATURES, limit)), shown={"limit": limit})
+    limit = named("limit", _pooled_percentile(TRAIN_FEATURES, percentile))
+    return Formula(_energy(step(np.minimum)(FEATURES, limit)), shown={"limit": limit})
 
 
 @step
@@ -58,7 +58,9 @@ def _ordered(low: float, high: float) -> float:
 
 
 @method("vra", "reshaped", "Xu et al. 2023")
-def vra(percentile: Percentile = 99, low: Percentile | None = None, pooled: bool = False) -> Score:
+def vra(
+    percentile: Percentile = 99, low: Percentile | None = None, pooled: bool = False
+) -> Formula:
     """-LSE(W clip(h) + b), clipping each feature to its `low` and `percentile` in train
 
     By default `low` is 100 - percentile. `pooled` takes both over all features, as OpenOOD does.
@@ -68,7 +70,8 @@ def vra(percentile: Percentile = 99, low: Percentile | None = None, pooled: bool
         limits = [_pooled_percentile(TRAIN_FEATURES, each) for each in (lower, percentile)]
     else:
         limits = [_bounds(TRAIN_FEATURES, lower, percentile)[side] for side in (0, 1)]
-    return Score(_energy(step(np.clip)(FEATURES, *limits)), shown={"low": lower})
+    clipped = step(np.clip)(FEATURES, named("low", limits[0]), named("high", limits[1]))
+    return Formula(_energy(clipped), shown={"low": lower})
 
 
 def _kept_count(width: int, percentile: float) -> int:

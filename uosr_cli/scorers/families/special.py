@@ -9,10 +9,10 @@ from uosr_cli.engine.graph import Node, column, either, step
 from uosr_cli.errors import Unavailable
 from uosr_cli.numerics.arrays import Array, pick
 from uosr_cli.numerics.softmax import Softmax, log_mean_softmax, softmax
-from uosr_cli.scorers import terms
-from uosr_cli.scorers.definition import Score, method
+from uosr_cli.scorers.blocks import terms
+from uosr_cli.scorers.blocks.terms import LABEL, LOGITS, TRUE_LOGITS
+from uosr_cli.scorers.definition import Formula, method
 from uosr_cli.scorers.parameters import Count, Positive
-from uosr_cli.scorers.terms import LABEL, LOGITS, TRUE_LOGITS
 
 SPECIAL = "it is the rule of a specially trained model"
 PASSES = column("passes")
@@ -25,12 +25,12 @@ _EVIDENCE: dict[str, Callable[[Array], Any]] = {
 }
 
 
-def _of_the_ensemble(uncertainty: Node) -> Score:
-    return Score(uncertainty, prediction=terms.argmax(_LOG_MEAN))
+def _of_the_ensemble(uncertainty: Node) -> Formula:
+    return Formula(uncertainty, prediction=terms.argmax(_LOG_MEAN))
 
 
 @method("ensemble", "special", "Lakshminarayanan et al. 2017; Gal & Ghahramani 2016")
-def ensemble() -> Score:
+def ensemble() -> Formula:
     """1 - max of the mean p over the passes
 
     The passes may be ensemble members, MC dropout samples or draws from a Bayesian network.
@@ -39,7 +39,7 @@ def ensemble() -> Score:
 
 
 @method("predictive-entropy", "special", "Gal & Ghahramani 2016")
-def predictive_entropy() -> Score:
+def predictive_entropy() -> Formula:
     """The entropy of the mean p over the passes"""
     return _of_the_ensemble(terms.entropy_of(_MEAN))
 
@@ -52,13 +52,13 @@ def _mean_entropy(passes: Array) -> Any:
 
 
 @method("expected-entropy", "special", "as in FD-Shifts")
-def expected_entropy() -> Score:
+def expected_entropy() -> Formula:
     """The mean over the passes of the entropy of p"""
     return _of_the_ensemble(_mean_entropy(PASSES))
 
 
 @method("bald", "special", "Houlsby et al. 2011")
-def bald() -> Score:
+def bald() -> Formula:
     """`predictive-entropy` less `expected-entropy`, and at least 0"""
     return _of_the_ensemble(terms.at_least(terms.entropy_of(_MEAN) - _mean_entropy(PASSES), 0))
 
@@ -73,7 +73,7 @@ def _disagreement(passes: Array) -> Any:
 
 
 @method("discrepancy", "special", "Yu & Aizawa 2019")
-def discrepancy() -> Score:
+def discrepancy() -> Formula:
     """|p1 - p2|_1 of two heads, stored as two passes"""
     return _of_the_ensemble(_disagreement(PASSES))
 
@@ -119,14 +119,16 @@ def _best_real_class(logits: Array) -> Any:
     return logits[:, :-1].argmax(axis=1)
 
 
-def _placeholder_score(dummies: int, bias: float, temperature: float, subtract_top: bool) -> Score:
+def _placeholder_score(
+    dummies: int, bias: float, temperature: float, subtract_top: bool
+) -> Formula:
     logits = _with_placeholder(LOGITS, dummies, bias, either(LABEL, None))
     chance = _last_probability(terms.softmax_of(logits, temperature), subtract_top)
-    return Score(chance, prediction=_best_real_class(logits))
+    return Formula(chance, prediction=_best_real_class(logits))
 
 
 @method("abstain", "special", "Thulasidasan et al. 2021 (EB)", SPECIAL)
-def abstain() -> Score:
+def abstain() -> Formula:
     """The last entry of p, for a model whose last logit is an abstain class"""
     return _placeholder_score(1, 0.0, 1.0, subtract_top=False)
 
@@ -134,7 +136,7 @@ def abstain() -> Score:
 @method("proser", "special", "Zhou et al. 2021", SPECIAL)
 def proser(
     dummies: Count = 1, temperature: Positive = 1024, bias: float = 0, subtract_top: bool = False
-) -> Score:
+) -> Formula:
     """The last entry of softmax([z, max dummy logit + bias] / temperature)
 
     The last `dummies` logits are the dummies. `subtract_top` takes off the largest real class's

@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from uosr_cli.engine.graph import Node, step
+from uosr_cli.engine.graph import Node, named, step
 from uosr_cli.errors import Unavailable
 from uosr_cli.numerics.arrays import TINY, Array, row_dots, row_norms, sigmoid
 from uosr_cli.numerics.covariance import deviations, rank, spectrum
 from uosr_cli.numerics.softmax import softmax
-from uosr_cli.scorers import terms
-from uosr_cli.scorers.definition import Score, method
-from uosr_cli.scorers.last_layer import HEAD
-from uosr_cli.scorers.moments import train_mean, train_moments
+from uosr_cli.scorers.blocks import terms
+from uosr_cli.scorers.blocks.last_layer import HEAD
+from uosr_cli.scorers.blocks.moments import train_mean, train_moments
+from uosr_cli.scorers.blocks.terms import CLASS_COUNT, FEATURES, LOG_SUM_EXP, TRUE_LOGITS, UNIT
+from uosr_cli.scorers.definition import Formula, method
 from uosr_cli.scorers.parameters import Count
-from uosr_cli.scorers.terms import CLASS_COUNT, FEATURES, LOG_SUM_EXP, TRUE_LOGITS, UNIT
 
 
 @step
@@ -52,15 +52,16 @@ def _length_along(features: Array, minor: dict[str, Any]) -> Array:
     return row_norms(features @ minor["axes"] - minor["offset"])
 
 
-def residual_norm(dim: int | None, below_rank: bool) -> Score:
+def residual_norm(dim: int | None, below_rank: bool) -> Formula:
     """With `below_rank`, the training rows keep some residual, which can then serve as a scale."""
     fit = _spectrum_about_origin(train_moments(FEATURES), HEAD)
     checked = _principal_count(fit, dim, below_rank)["dim"]
-    return Score(_length_along(FEATURES, _minor_axes(fit, checked)), shown={"dim": checked})
+    minor = named("minor", _minor_axes(fit, checked))
+    return Formula(_length_along(FEATURES, minor), shown={"dim": checked})
 
 
 @method("residual", "features", "Wang et al. 2022")
-def residual(dim: Count | None = None) -> Score:
+def residual(dim: Count | None = None) -> Formula:
     """The length of h - o outside the top `dim` axes of the training rows about o = -pinv(W) b
 
     By default `dim` is 1000 above 1500 features, 512 above 512, and otherwise half the width; or
@@ -80,7 +81,7 @@ def _virtual_logit_scale(mean_top_logit: float, mean_residual: float) -> float:
 
 
 @method("vim", "features", "Wang et al. 2022")
-def vim(dim: Count | None = None) -> Score:
+def vim(dim: Count | None = None) -> Formula:
     """alpha * residual - LSE(z), with alpha = mean max z / mean residual over train
 
     `dim` is that of `residual`, and must be below the training rank.
@@ -88,7 +89,7 @@ def vim(dim: Count | None = None) -> Score:
     base = residual_norm(dim, below_rank=True)
     length, shown = base.uncertainty, base.shown
     alpha = _virtual_logit_scale(train_mean(terms.row_max(TRUE_LOGITS)), train_mean(length))
-    return Score(alpha * length - LOG_SUM_EXP, shown={**shown, "alpha": alpha})
+    return Formula(named("alpha", alpha) * length - LOG_SUM_EXP, shown={**shown, "alpha": alpha})
 
 
 @step
@@ -104,16 +105,17 @@ def _major_axes(fit: dict[str, Any], dim: int) -> Array:
 
 
 @method("neco", "features", "Ben Ammar et al. 2024")
-def neco(dim: Count | None = None) -> Score:
+def neco(dim: Count | None = None) -> Formula:
     """-|P h| / |h|, with h standardised and P the top `dim` principal axes of train
 
     By default `dim` is the number of classes.
     """
-    fit = _standardised_spectrum(train_moments(FEATURES))
+    fit = named("train", _standardised_spectrum(train_moments(FEATURES)))
     checked = _principal_count(fit, dim or CLASS_COUNT, False)["dim"]
     rows = (FEATURES - fit["mean"]) / fit["scale"]
-    share = terms.norms(rows @ _major_axes(fit, checked)) / terms.at_least(terms.norms(rows), TINY)
-    return Score(-share, shown={"dim": checked})
+    axes = named("major_axes", _major_axes(fit, checked))
+    share = terms.norms(rows @ axes) / terms.at_least(terms.norms(rows), TINY)
+    return Formula(-share, shown={"dim": checked})
 
 
 @step
@@ -138,4 +140,5 @@ def pnml() -> Node:
 
     g = x / (1 + x), where x = h' pinv(H'H) h and H stacks the unit training rows.
     """
-    return _regret(UNIT, _pseudo_inverse_root(train_moments(UNIT)), HEAD["weight"], HEAD["bias"])
+    root = named("inverse_root", _pseudo_inverse_root(train_moments(UNIT)))
+    return _regret(UNIT, root, HEAD["weight"], HEAD["bias"])

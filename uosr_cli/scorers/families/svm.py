@@ -4,17 +4,17 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from uosr_cli.engine.graph import Node, step
+from uosr_cli.engine.graph import Node, named, step
 from uosr_cli.errors import Unavailable
 from uosr_cli.numerics import svm
 from uosr_cli.numerics.arrays import Array, members
 from uosr_cli.numerics.parallel import parallel_map
 from uosr_cli.numerics.weibull import fit_tail, hazard, shifted
-from uosr_cli.scorers import terms
-from uosr_cli.scorers.classifying import SLOW, tail_state, training_set, unsaturated
-from uosr_cli.scorers.definition import Rule, Score, method
+from uosr_cli.scorers.blocks import terms
+from uosr_cli.scorers.blocks.classifying import SLOW, tail_state, training_set, unsaturated
+from uosr_cli.scorers.blocks.terms import FEATURES
+from uosr_cli.scorers.definition import Formula, Rule, method
 from uosr_cli.scorers.parameters import Between, Count, Positive, Share
-from uosr_cli.scorers.terms import FEATURES
 
 Chance = Annotated[float, Between(0, 1, open_high=True)]
 
@@ -43,8 +43,8 @@ def _packed(train: dict[str, Any], machines: list[svm.Machine], gamma: float) ->
     return svm.packed(machines, train["rows"], train["mean"], gamma)
 
 
-def _values(train: Node, fit: Node, gamma: Node) -> Node:
-    return step(svm.decision_values)(FEATURES, _packed(train, fit["machines"], gamma))
+def _values(train: Node, fit: Node, gamma: Node, name: str = "machines") -> Node:
+    return step(svm.decision_values)(FEATURES, named(name, _packed(train, fit["machines"], gamma)))
 
 
 @step
@@ -95,10 +95,10 @@ def _complement(surprise: Array) -> Array:
     return unsaturated(-np.expm1(-surprise), np.log(surprise))
 
 
-def _most_probable(train: Node, surprise: Node, values: Node, tails: Node, gamma: Node) -> Score:
+def _most_probable(train: Node, surprise: Node, values: Node, tails: Node, gamma: Node) -> Formula:
     best = train["classes"][_least_surprise(surprise, values, tails)]
     uncertainty = _complement(terms.row_min(surprise))
-    return Score(uncertainty, best, shown={"gamma": gamma}, rule=Rule.PROBABILITY)
+    return Formula(uncertainty, best, shown={"gamma": gamma}, rule=Rule.PROBABILITY)
 
 
 @method("pi-svm", "classifiers", "Jain, Scheirer & Boult 2014", SLOW)
@@ -109,7 +109,7 @@ def pi_svm(
     translation: Positive = 1,
     priors: bool = False,
     per_class: Count | None = None,
-) -> Score:
+) -> Formula:
     """1 - max P, with P a Weibull probability of inclusion on each one-against-rest RBF SVM
 
     The fit takes a class's lowest training scores, `tail` times as many as its support vectors.
@@ -118,12 +118,10 @@ def pi_svm(
     """
     train = training_set(per_class, "all")
     fit = _binary(train, C, width := _gamma(train, gamma))
-    values, tails = (
-        _values(train, fit, width),
-        _inclusion_tails(train, fit, tail, translation)["tails"],
-    )
+    values = _values(train, fit, width)
+    tails = named("inclusion", _inclusion_tails(train, fit, tail, translation))["tails"]
     surprise = step(hazard)(values, tails)
-    surprise = surprise - terms.log(train["priors"]) if priors else surprise
+    surprise = surprise - named("log_priors", terms.log(train["priors"])) if priors else surprise
     return _most_probable(train, surprise, values, tails, width)
 
 
@@ -134,14 +132,12 @@ def pi_osvm(
     tail: Positive = 1.5,
     translation: Positive = 1,
     per_class: Count | None = None,
-) -> Score:
+) -> Formula:
     """1 - max P, as in `pi-svm` but on a one-class SVM for each class"""
     train = training_set(per_class, "class")
     fit = _one_class(train, nu, width := _gamma(train, gamma))
-    values, tails = (
-        _values(train, fit, width),
-        _one_class_tails(train, fit, tail, translation)["tails"],
-    )
+    values = _values(train, fit, width)
+    tails = named("one_class", _one_class_tails(train, fit, tail, translation))["tails"]
     return _most_probable(train, step(hazard)(values, tails), values, tails, width)
 
 
@@ -160,7 +156,7 @@ def w_svm(
     tail: Positive = 1.5,
     translation: Positive = 1,
     per_class: Count | None = None,
-) -> Score:
+) -> Formula:
     """1 - max of P(inclusion) * P(not of the rest), over classes whose `pi-osvm` P exceeds `gate`
 
     It shares the machines of `pi-svm`. By default `one_class_gamma` is gamma.
@@ -168,16 +164,14 @@ def w_svm(
     train = training_set(per_class, "all")
     width, own_width = _gamma(train, gamma), _gamma(train, one_class_gamma or gamma)
     binary, single = _binary(train, C, width), _one_class(train, nu, own_width)
-    values, tails = (
-        _values(train, binary, width),
-        _inclusion_tails(train, binary, tail, translation)["tails"],
-    )
+    values = _values(train, binary, width)
+    tails = named("inclusion", _inclusion_tails(train, binary, tail, translation))["tails"]
     surprise = _gated(
         step(hazard)(values, tails),
-        step(hazard)(values, _rest_tails(train, binary, tail, translation)["tails"]),
+        step(hazard)(values, named("rest", _rest_tails(train, binary, tail, translation))["tails"]),
         step(hazard)(
-            _values(train, single, own_width),
-            _one_class_tails(train, single, tail, translation)["tails"],
+            _values(train, single, own_width, "one_class_machines"),
+            named("one_class", _one_class_tails(train, single, tail, translation))["tails"],
         ),
         gate,
     )
@@ -193,13 +187,13 @@ def _bounded(train: dict[str, Any], fit: dict[str, Any], cost: float, gamma: flo
     return {"machines": machines, "largest_bias": biases.max(), "note": note}
 
 
-def _highest(train: Node, values: Node, **shown: Node) -> Score:
+def _highest(train: Node, values: Node, **shown: Node) -> Formula:
     best = train["classes"][terms.argmax(values)]
-    return Score(-terms.row_max(values), best, shown=shown, rule=Rule.NEGATIVE)
+    return Formula(-terms.row_max(values), best, shown=shown, rule=Rule.NEGATIVE)
 
 
 @method("ssvm", "classifiers", "Mendes Júnior, Boult, Wainer & Rocha 2021", SLOW)
-def ssvm(C: Positive = 1, gamma: Positive | None = None, per_class: Count | None = None) -> Score:
+def ssvm(C: Positive = 1, gamma: Positive | None = None, per_class: Count | None = None) -> Formula:
     """-max f, over one-against-rest RBF SVMs that are retrained until each has a negative bias
 
     Far from the data f tends to the bias, so the accepted region, where f > 0, is bounded.
@@ -272,11 +266,12 @@ def one_vs_set(
     near_pressure: float = 0,
     far_pressure: float = 0,
     per_class: Count | None = None,
-) -> Score:
+) -> Formula:
     """-max of min(f - A, B - f) / (B - A), for a slab A <= f <= B on each class's linear SVM
 
     The slab minimises open-space risk plus training error, by exhaustive search. A positive
     pressure moves its side out by that share of half the range of the class's scores.
     """
     train = training_set(per_class, None)
-    return _highest(train, _depth_in_slab(FEATURES, _slabs(train, C, near_pressure, far_pressure)))
+    slabs = named("slabs", _slabs(train, C, near_pressure, far_pressure))
+    return _highest(train, _depth_in_slab(FEATURES, slabs))

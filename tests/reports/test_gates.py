@@ -1,0 +1,156 @@
+import json
+
+import numpy as np
+import pytest
+from helpers import cli, cli_json, refusal, write
+from scipy import stats
+
+import uosr_cli as uosr
+from uosr_cli.metrics import bootstrap
+from uosr_cli.metrics.names import METRICS
+from uosr_cli.metrics.outcomes import Outcomes
+
+
+def normal_scores(seed, gap=1.0, count=150):
+    unknown = np.arange(2 * count) >= count
+    u = np.random.default_rng(seed).normal(gap * unknown)
+    return {
+        "id": np.arange(2 * count),
+        "uncertainty": u,
+        "label": -1 * unknown,
+        "prediction": 0 * unknown,
+    }
+
+
+def test_a_failed_gate_still_writes_the_report(folder, tmp_path):
+    gates = ("--require", "auroc_uosr>=0.5", "--require", "fs-knns:beta=0.5.aurc <= 0.001")
+    methods = ("-m", "msp", "-m", "fs-knns:beta=0.5")
+    lines = cli("evaluate", folder, *methods, *gates, "-o", tmp_path / "r.json", status=1).stderr
+    report = json.loads((tmp_path / "r.json").read_text())
+    assert [gate["passed"] for gate in report["gates"]] == [True, True, False]
+    assert f"aurc is {report['results'][1]['metrics']['aurc']:.6g}" in lines.splitlines()[-1]
+    assert (
+        "FAILED"
+        in cli("evaluate", folder, *methods, *gates, "--format", "markdown", status=1).stdout
+    )
+
+
+@pytest.mark.parametrize("command", ["evaluate", "fewshot", "calibrate"])
+def test_gates_on_each_command(folder, command):
+    assert "passed: msp.aurc<0.9" in cli(command, folder, "--require", "msp.aurc<0.9").stderr
+    assert "failed: aurc>0.9" in cli(command, folder, "--require", "aurc>0.9", status=1).stderr
+
+
+def test_an_undefined_metric_fails(folder):
+    done = cli(
+        "evaluate", folder / "test.parquet", "-m", "msp", "--require", "auroc_osr>=0", status=1
+    )
+    assert "undefined, because there are no OoD rows" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("gate", "words"),
+    [
+        ("aurc<=250", "the table's 250 is 0.25"),
+        ("auroc_uosr>=-1", "between 0 and 1"),
+        ("nll<=inf", "between 0 and inf"),
+        ("aurc<=nan", "between 0 and 1"),
+        ("vim.aurc<=0.5", "matches no result"),
+        ("knn.aurc<=0.5", "matches no result"),  # a default method, but skipped on this input
+        ("auroc_uosr", "in quotes"),
+        ("auc>=0.5", "no metric"),
+    ],
+)
+def test_no_gate_passes_by_accident(folder, gate, words):
+    assert words in refusal("evaluate", folder / "test.parquet", "--require", gate)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_weights_equal_repeated_rows(seed):
+    random = np.random.default_rng(seed)
+    judged = Outcomes(
+        random.integers(0, 9, 60) * 1.0, random.integers(0, 3, 60), random.random((60, 3))
+    )
+    weights = random.multinomial(60, [1 / 60] * 60)
+    repeated = judged.take(np.repeat(np.arange(60), weights)).metrics()
+    found = bootstrap._Reweighted(judged).metrics(weights * 1.0)
+    assert dict(zip(METRICS, found)) == pytest.approx(repeated)
+
+
+def test_intervals_cover_the_truth():
+    truth, hits = stats.norm.cdf(0.5**0.5), 0
+    for seed in range(100):
+        (found,) = uosr.evaluate(normal_scores(seed), bootstrap=100, seed=seed).results
+        hits += found.intervals["auroc_osr"][0] <= truth <= found.intervals["auroc_osr"][1]
+    assert 89 <= hits <= 99
+    assert found.intervals["auroc_inc_inw"] is None
+
+
+def test_every_method_gets_the_same_draws(folder):
+    table = normal_scores(0)
+    first, second = uosr.evaluate(
+        table | {"uncertainty_x": 3 * table["uncertainty"]}, bootstrap=50
+    ).results
+    assert first.intervals == second.intervals
+    (found,) = cli_json("fewshot", folder, "-m", "fs-knn", "--bootstrap", 50)["results"]
+    assert found["intervals"]["aurc"][0] < found["metrics"]["aurc"] < found["intervals"]["aurc"][1]
+    assert found["std"]["aurc"] > 0
+
+
+def test_rows_are_paired_by_id():
+    before = normal_scores(0)
+    after = before | {"uncertainty": before["uncertainty"] + 0.1 * before["label"]}
+    order = np.random.default_rng(0).permutation(300)
+    shuffled = {name: values[order] for name, values in after.items()}
+
+    def compared(candidate):
+        return uosr.compare(before, candidate, metrics=["auroc_osr"], bootstrap=800).results[0]
+
+    paired, apart = compared(shuffled), compared(after | {"id": after["id"] + 1000})
+    assert paired == compared(after)
+    assert (paired.paired, apart.paired) == (True, False)
+    assert (
+        paired.difference == apart.difference == pytest.approx(paired.candidate - paired.baseline)
+    )
+    assert paired.p_value < 0.001 < 0.3 < apart.p_value
+    wins = before["uncertainty"][150:, None] > before["uncertainty"][:150]
+    delong = (wins.mean(axis=0).var() + wins.mean(axis=1).var()) / 150
+    assert apart.stderr == pytest.approx(np.sqrt(2 * delong), rel=0.1)
+
+
+def test_more_comparisons_cost_significance():
+    one, three = (
+        uosr.compare(
+            normal_scores(0), normal_scores(1, 1.5), metrics=metrics, bootstrap=100
+        ).results[0]
+        for metrics in (["aurc"], ["aurc", "eer", "oscr"])
+    )
+    assert three.p_value == pytest.approx(3 * one.p_value)
+    assert one.p_value == pytest.approx(2 * stats.norm.sf(abs(one.difference) / one.stderr))
+    assert three.interval[0] < one.interval[0] < one.interval[1] < three.interval[1]
+
+
+def test_the_regression_gate(tmp_path, folder):
+    good, bad = (write(tmp_path / f"{gap}.parquet", normal_scores(gap, gap)) for gap in (3, 1))
+    for status, sides, gate in (
+        (1, (good, bad), "auroc_uosr"),
+        (1, (good, bad), "aurc:0.01"),
+        (0, (good, bad), "auroc_uosr:0.3"),
+        (0, (bad, good), "aurc"),
+        (0, (good, good), "aurc"),
+        (1, (good, good), "ece"),
+    ):
+        assert cli(
+            "compare", *sides, "--no-regression", gate, "--bootstrap", 50, status=status
+        ).stdout
+    first = cli_json("compare", folder, "-m", "msp", "-m", "knn", "--bootstrap", 20)["results"][0]
+    assert (first["baseline_method"], first["method"]) == ("msp", "knn")
+    assert "nothing to compare" in refusal("compare", folder, "-m", "msp")
+
+
+def test_equal_models_rarely_fail():
+    options = {"no_regression": ["auroc_uosr"], "bootstrap": 40}
+    reports = [
+        uosr.compare(normal_scores(s), normal_scores(s + 500), **options) for s in range(100)
+    ]
+    assert sum(not report.passed for report in reports) <= 10

@@ -1,0 +1,42 @@
+"""`uosr calibrate`."""
+
+from typing import Annotated
+
+import uosr_cli as uosr
+from uosr_cli.cli.options import (
+    CheckOptions,
+    ReadOptions,
+    RunArgument,
+    SplitOptions,
+    option,
+)
+from uosr_cli.cli.presenting import (
+    MetricOption,
+    OutputOptions,
+    PictureOptions,
+    Presenter,
+)
+
+
+def calibrate(
+    run: RunArgument = ".",
+    *,
+    temperatures: Annotated[
+        list[float] | None,
+        option("--temperature", metavar="T", help="Repeatable. Default: 0.1 to 20."),
+    ] = None,
+    checking: CheckOptions,
+    metrics: MetricOption = None,
+    output: OutputOptions,
+    pictures: PictureOptions,
+    splits: SplitOptions,
+    reading: ReadOptions,
+) -> None:
+    """Fit a temperature on val, and compare calibration and rejection across temperatures."""
+    opened = splits.open(run, reading)
+    shown = Presenter(output, opened.paths, pictures, metrics)
+    shown.show(
+        uosr.calibrate(
+            opened, temperatures or (), details=shown.wants_details, **checking.keywords()
+        )
+    )

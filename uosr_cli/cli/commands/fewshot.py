@@ -1,0 +1,65 @@
+"""`uosr fewshot`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import uosr_cli as uosr
+from uosr_cli.cli.options import (
+    CheckOptions,
+    Methods,
+    ReadOptions,
+    RunArgument,
+    SplitOptions,
+    option,
+)
+from uosr_cli.cli.presenting import (
+    MetricOption,
+    OutputOptions,
+    PictureOptions,
+    Presenter,
+)
+
+
+class Scaling(StrEnum):
+    none = "none"
+    minmax = "minmax"
+
+
+def fewshot(
+    run: RunArgument = ".",
+    *,
+    methods: Methods = None,
+    shots: Annotated[
+        list[int] | None,
+        option(metavar="N", min=1, help="References per unknown class. Repeatable. Default: 5."),
+    ] = None,
+    episodes: Annotated[
+        int | None, option(metavar="N", min=1, help="Default: as many as the references allow.")
+    ] = None,
+    no_shuffle: Annotated[
+        bool, option("--no-shuffle", help="Cut episodes from the references in file order.")
+    ] = False,
+    scaling: Annotated[
+        Scaling, option(help="minmax is the authors' rescaling, which looks at the test rows.")
+    ] = Scaling.none,
+    checking: CheckOptions,
+    metrics: MetricOption = None,
+    output: OutputOptions,
+    pictures: PictureOptions,
+    splits: SplitOptions,
+    reading: ReadOptions,
+) -> None:
+    """Measure methods that see a few examples of each unknown class, over many episodes."""
+    opened = splits.open(run, reading)
+    shown = Presenter(output, opened.paths, pictures, metrics)
+    report = uosr.fewshot(
+        opened,
+        methods or (),
+        shots=shots or 5,
+        episodes=episodes,
+        shuffle=not no_shuffle,
+        scaling="minmax" if scaling is Scaling.minmax else "none",
+        details=shown.wants_details,
+        **checking.keywords(),
+    )
+    shown.show(report)

@@ -1,0 +1,80 @@
+"""`uosr fit`."""
+
+from typing import Annotated, Any
+
+import typer
+
+import uosr_cli as uosr
+from uosr_cli.cli.command import GATE_FAILED
+from uosr_cli.cli.console import tell
+from uosr_cli.cli.options import (
+    Methods,
+    ReadOptions,
+    RunArgument,
+    ScoreColumnOptions,
+    Seed,
+    SplitOptions,
+    option,
+)
+from uosr_cli.cli.presenting import (
+    FormatOption,
+    OutputOptions,
+    Presenter,
+    output_option,
+)
+from uosr_cli.errors import AimNotMet
+
+
+def _aim(metavar: str, help: str) -> Any:
+    return option(panel="Aim (give one of the first three)", metavar=metavar, help=help)
+
+
+def fit(
+    run: RunArgument = ".",
+    *,
+    methods: Methods = None,
+    output: Annotated[str, output_option("The rejector's file.")],
+    max_risk: Annotated[
+        float | None, _aim("R", "Guarantee that at most this share of accepted rows is wrong.")
+    ] = None,
+    keep_correct: Annotated[
+        float | None, _aim("SHARE", "Accept this share of correct rows.")
+    ] = None,
+    coverage: Annotated[float | None, _aim("SHARE", "Accept this share of all rows.")] = None,
+    delta: Annotated[float, _aim("P", "The chance that --max-risk fails to hold.")] = 0.05,
+    unknown_share: Annotated[
+        float | None, _aim("SHARE", "The share of unknown rows to expect; 0 for known rows only.")
+    ] = None,
+    calibration: Annotated[
+        str | None, _aim("PATH", "The rows that set the threshold. Default: val.")
+    ] = None,
+    seed: Seed = 0,
+    format: FormatOption = None,
+    splits: SplitOptions,
+    reading: ReadOptions,
+    ready_made: ScoreColumnOptions,
+) -> None:
+    """Save a rejector: a fitted scorer, and a threshold that meets an aim."""
+    from pathlib import Path
+
+    from uosr_cli.io.saving import check_target
+
+    opened = splits.open(run, reading, **ready_made.keywords())
+    check_target(output, [*opened.paths, *([Path(calibration)] if calibration else [])])
+    try:
+        rejector, report = uosr.fit(
+            opened,
+            methods,
+            max_risk=max_risk,
+            delta=delta,
+            keep_correct=keep_correct,
+            coverage=coverage,
+            calibration=calibration,
+            unknown_share=unknown_share,
+            seed=seed,
+        )
+    except AimNotMet as error:
+        tell("failed", f"{error.message} Nothing was written.")
+        raise typer.Exit(GATE_FAILED) from None
+    rejector.save(output)
+    Presenter(OutputOptions(format)).show(report)

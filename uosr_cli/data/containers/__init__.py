@@ -1,1 +1,0 @@
-"""Each container is read by its library into Arrow arrays. Nothing here knows what they mean."""

@@ -1,0 +1,291 @@
+"""One table, whatever holds it: its columns found by role, read and validated."""
+
+import json
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial
+from itertools import accumulate
+from typing import Any, NoReturn, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from uosr_cli.data.columns import (
+    FORMAT_COLUMN,
+    ROLE_NAMES,
+    Columns,
+    Reading,
+    is_known_column,
+    listing,
+    simplified,
+)
+from uosr_cli.errors import InputError
+from uosr_cli.io import arrow, values, vectors
+from uosr_cli.io.arrow import CellError
+from uosr_cli.io.opening import Shard, TableLike, is_path, open_readers
+from uosr_cli.io.reader import Batch, FileReader
+from uosr_cli.io.values import Value, Values
+from uosr_cli.numerics.arrays import Array
+
+Key: TypeAlias = str | Reading  # a role, or some columns by name
+SCORE_FORMAT = 1
+_SCALAR_BATCH = 1 << 20
+_FLAGS: dict[Value, bool] = {0: False, 1: True, "no": False, "yes": True, "n": False, "y": True}
+
+
+def checked_roles(columns: Mapping[str, str] | None) -> dict[str, str]:
+    if odd := [role for role in columns or () if role not in ROLE_NAMES]:
+        raise InputError(f"'{odd[0]}' is not a role. Choose from: {', '.join(ROLE_NAMES)}.")
+    return dict(columns or {})
+
+
+class Table:
+    """Opened at first use, so that a split which the request does not need is never touched."""
+
+    def __init__(
+        self, table: TableLike, name: str, chosen: Mapping[str, str], extra: Sequence[str] = ()
+    ) -> None:
+        self._table, self._chosen = table, chosen
+        named = (reader for name in (*chosen.values(), *extra) for reader in name.split(","))
+        self._is_column = partial(is_known_column, extra=[simplified(name) for name in named])
+        place = table.path if isinstance(table, Shard) else table
+        self.name = str(place) if is_path(place) and place != "-" else name
+        self._values: dict[Key, Values] = {}
+        self._shapes: dict[Key, tuple[int, ...]] = {}
+
+    @cached_property
+    def readers(self) -> list[FileReader]:
+        return open_readers(self._table, self.name, self._is_column)
+
+    @cached_property
+    def columns(self) -> Columns:
+        first, *others = self.readers
+        columns = Columns(first.name, first.columns, self._chosen)
+        for reader in others:
+            if odd := sorted(set(reader.columns) ^ set(first.columns)):
+                other = Columns(reader.name, reader.columns, self._chosen)
+                if (other.roles, other.scores) != (columns.roles, columns.scores):
+                    raise InputError(
+                        f"{reader.name} and {first.name} differ in their columns ({listing(odd)}), "
+                        "so they are not parts of one table. Name one file, or part them."
+                    )
+        return columns
+
+    @cached_property
+    def _counted_column(self) -> str:
+        found = [self.columns.roles[role][0][0] for role in ROLE_NAMES if self.has(role)]
+        if not (found := [*found, *self.columns.scores.values(), *self.columns.names]):
+            raise InputError(f"{self.name} has no columns. Export it again.")
+        return found[0]
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        starts = [0, *accumulate(reader.count(self._counted_column) for reader in self.readers)]
+        if starts[-1] <= 0:
+            raise InputError(f"{self.name} has no rows. Check the step that wrote it.")
+        return starts
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def has(self, role: str) -> bool:
+        return role in self.columns.roles
+
+    def absent(self, *names: str) -> str:
+        wanted = " or ".join(f"'{name}'" for name in names)
+        return f"{self.name} has no {wanted} column (it has {listing(self.columns.names)})"
+
+    def missing(self, *roles: str) -> str:
+        """Says that it has none of these roles, and how to supply the last."""
+        return f"{self.absent(*roles)}; add one, or name it with --column {roles[-1]}=NAME"
+
+    def locate(self, row: int) -> str:
+        index = int(np.searchsorted(self._starts, row, side="right")) - 1
+        reader = self.readers[index]
+        return f"{reader.name}, row {reader.first_row + row - self._starts[index]}"
+
+    def key_of(self, name: str) -> Key:
+        if (found := self.columns.find(name)) is None:
+            raise InputError(f"{self.absent(name)}. Check the name.")
+        return (found,)
+
+    def refuse(self, key: Key, row: int, problem: str) -> NoReturn:
+        column = self.columns.describe(key) if isinstance(key, str) else key[0]
+        raise InputError(f"{self.locate(row)}, column '{column}': {problem}")
+
+    @contextmanager
+    def pointing_at(self, key: Key, rows: Array) -> Iterator[None]:
+        """Give the errors of a batch their place in the file."""
+        try:
+            yield
+        except CellError as error:
+            self.refuse(key, int(rows[error.row]), str(error))
+
+    def _batches(
+        self, columns: Collection[str], size: int, rows: Array | None = None
+    ) -> Iterator[tuple[Array, Batch]]:
+        """Row numbers and raw columns, of all rows or of the sorted `rows`."""
+        for reader, start, end in zip(self.readers, self._starts, self._starts[1:]):
+            if start == end or (rows is not None and not np.diff(rows.searchsorted([start, end]))):
+                continue
+            for column in columns:
+                if column not in reader.columns:
+                    raise InputError(f"{reader.name} has no '{column}' column. Export it again.")
+            yield from self._reader_batches(reader, list(columns), size, rows, range(start, end))
+
+    def _reader_batches(
+        self, reader: FileReader, columns: list[str], size: int, rows: Array | None, span: range
+    ) -> Iterator[tuple[Array, Batch]]:
+        def refuse_length(column: str) -> NoReturn:
+            raise InputError(
+                f"{reader.name}: column '{column}' does not have the {len(span):,} rows of "
+                f"'{self._counted_column}' (it has {reader.count(column):,}, or the file is "
+                "damaged). Give every column the same length."
+            )
+
+        start = span.start
+        for batch in reader.read(columns, size):
+            count = len(batch[columns[0]])
+            for column in columns:
+                if len(batch[column]) != count or start + count > span.stop:
+                    refuse_length(column)
+            numbers = np.arange(start, start + count)
+            if rows is not None:
+                numbers = rows[slice(*rows.searchsorted([start, start + count]))]
+                if 0 < len(numbers) < count:
+                    keep = arrow.from_numpy(numbers - start)
+                    batch = {column: array.take(keep) for column, array in batch.items()}
+            if len(numbers):
+                yield numbers, batch
+            start += count
+        if start != span.stop:
+            refuse_length(columns[0])
+
+    def _readings(self, key: Key) -> list[Reading]:
+        return self.columns.roles[key] if isinstance(key, str) else [key]
+
+    def _vector(self, key: Key, reading: Reading, rows: Array, batch: Batch, gaps: bool) -> Array:
+        shape = self._shapes.get(key, ()) if len(reading) == 1 else ()
+        decoded = []
+        for column in reading:
+            with self.pointing_at((column,), rows):
+                decoded.append(vectors.decode(batch[column], shape, allow_missing=gaps))
+        with self.pointing_at(reading, rows):
+            result = decoded[0] if len(reading) == 1 else vectors.side_by_side(decoded)
+        self._shapes.setdefault(key, result.shape[1:])
+        return result
+
+    def _refuse_conflict(self, role: Key, other: Reading, row: int) -> NoReturn:
+        first = self.columns.describe(str(role))
+        self.refuse(
+            other,
+            row,
+            f"both this and '{first}' could be the {role}, and they disagree. "
+            f"Choose one with --column {role}=NAME.",
+        )
+
+    def vectors(
+        self,
+        keys: Collection[Key],
+        size: int,
+        rows: Array | None = None,
+        gaps: Collection[Key] = (),
+    ) -> Iterator[tuple[Array, dict[Key, Array]]]:
+        """Batches of row numbers and [rows, ...] floats. Keys in `gaps` may have missing values."""
+        columns = dict.fromkeys(c for key in keys for r in self._readings(key) for c in r)
+        for numbers, batch in self._batches(columns, size, rows):
+            decoded = {}
+            for key in keys:
+                first, *others = self._readings(key)
+                found = decoded[key] = self._vector(key, first, numbers, batch, key in gaps)
+                for other in others:
+                    twin = self._vector(other, other, numbers, batch, key in gaps)
+                    if twin.shape != found.shape:
+                        self._refuse_conflict(key, other, numbers[0])
+                    if (differs := (twin != found).reshape(len(twin), -1).any(axis=1)).any():
+                        self._refuse_conflict(key, other, numbers[differs.argmax()])
+            yield numbers, decoded
+
+    def shape(self, key: Key, rows: Array | None = None) -> tuple[int, ...]:
+        if key not in self._shapes:
+            next(self.vectors([key], 1 if rows is None else 256, rows))
+        return self._shapes[key]
+
+    def _categories(self, reading: Reading) -> Values:
+        found = []
+        for rows, batch in self._batches(reading, _SCALAR_BATCH // len(reading)):
+            with self.pointing_at(reading, rows):
+                if len(reading) == 1:
+                    found.append(values.decode(batch[reading[0]]))
+                else:
+                    one_hot = self._vector(reading, reading, rows, batch, gaps=False)
+                    found.append(values.from_one_hot(one_hot))
+        return values.joined(found)
+
+    def values(self, key: Key) -> Values:
+        if key not in self._values:
+            first, *others = self._readings(key)
+            found = self._categories(first)
+            for other in others:
+                both = values.joined([found, self._categories(other)]).codes.reshape(2, -1)
+                if (differs := both[0] != both[1]).any():
+                    self._refuse_conflict(key, other, int(differs.argmax()))
+            self._values[key] = found
+        return self._values[key]
+
+    def check(
+        self, key: Key, rows: Array | None, is_bad: Callable[[Value], bool], why: str
+    ) -> None:
+        """Refuse the first of `rows` with a bad value. `why` may hold {} for that value."""
+        found = self.values(key).take(rows)
+        if any(map(is_bad, found.present())):
+            index = int(found.map(is_bad).argmax())
+            value = "a missing value" if found.at(index) is None else repr(found.at(index))
+            row = index if rows is None else int(rows[index])
+            self.refuse(key, row, why.replace("{}", value[:60], 1))
+
+    @cached_property
+    def flags(self) -> Array:
+        """Which rows `is_ood` marks as unknown."""
+
+        def flag(value: Value) -> bool | None:
+            return _FLAGS.get(value.lower() if isinstance(value, str) else value)
+
+        if not self.has("is_ood"):
+            return np.zeros(len(self), bool)
+        why = "{} is not a flag. Write true or false, or 1 or 0."
+        self.check("is_ood", None, lambda value: flag(value) is None, why)
+        return self.values("is_ood").map(flag)
+
+    def ids(self, rows: Array | None) -> pa.Array:
+        (column,) = self.columns.roles["id"][0]
+        chunks = [batch[column] for _, batch in self._batches([column], _SCALAR_BATCH, rows)]
+        try:
+            return arrow.joined_ids(chunks)
+        except pa.ArrowException:
+            self.refuse("id", 0, "ids must be numbers or UTF-8 text. Ignore it with --column id=")
+
+    @property
+    def is_score_file(self) -> bool:
+        """Whether uosr wrote this table."""
+        return self.columns.find(FORMAT_COLUMN) is not None
+
+    def require_known_format(self) -> None:
+        if self.is_score_file:
+            why = f"format version {{}} is not one this uosr reads ({SCORE_FORMAT}). Upgrade it."
+            self.check(
+                self.key_of(FORMAT_COLUMN),
+                None,
+                lambda version: version != SCORE_FORMAT,
+                why,
+            )
+
+    @cached_property
+    def stored_class_names(self) -> list[Value]:
+        """The names of a Hugging Face `ClassLabel`, from the schema's metadata."""
+        try:
+            features: Any = json.loads(self.readers[0].metadata[b"huggingface"])["info"]["features"]
+            names = features[self.columns.roles["label"][0][0]]["names"]
+            return [values.parse_value(name) for name in names]
+        except (KeyError, ValueError, TypeError, AttributeError):
+            return []

@@ -1,0 +1,1 @@
+"""Rejectors: fitting, saving and running them."""

@@ -1,0 +1,1 @@
+"""Measuring scores: one module for each command, and what they share."""

@@ -1,0 +1,85 @@
+"""What a result's figures and failure lists need from its rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from uosr_cli.data.split import Split
+from uosr_cli.io.values import Value
+from uosr_cli.metrics.curves import Curve, curve, histogram, reliability
+from uosr_cli.metrics.outcomes import Outcomes
+from uosr_cli.metrics.ranking import INW, KINDS, OOD
+from uosr_cli.numerics.arrays import Array
+from uosr_cli.reports.details import KEPT_SHARE, Confusion, Detail, Failure, Fusion
+from uosr_cli.scorers.scoring import MethodScores
+
+_LISTED, _POINTS_PER_KIND = 10, 400
+
+
+class Describer:
+    """Reads the ids and labels once, for all the results of a run."""
+
+    def __init__(self, rows: Split) -> None:
+        self._rows, self._labels = rows, rows.values("label")
+        self._ids: pa.Array | None = rows.ids() if rows.has_ids() else None
+
+    def _class(self, position: int) -> Value:
+        return self._rows.classes.names[position] if position >= 0 else None
+
+    def _failures(self, scored: MethodScores, predictions: Array, rows: Array) -> list[Failure]:
+        if len(rows) > _LISTED:
+            rows = np.sort(rows[np.argpartition(scored.uncertainty[rows], _LISTED)[:_LISTED]])
+        return [
+            Failure(
+                self._rows.locate(row) if self._ids is None else self._ids[row].as_py(),
+                self._labels.at(row)
+                if self._rows.unknown[row]
+                else self._class(self._rows.labels[row]),
+                self._class(predictions[row]),
+                float(scored.uncertainty[row]),
+            )
+            for row in rows[np.argsort(scored.uncertainty[rows], kind="stable")].tolist()
+        ]
+
+    def _confusions(self, predictions: Array, unknown: Array, accepted: Array) -> list[Confusion]:
+        codes, width = self._labels.codes, len(self._rows.classes.names) + 1
+        pairs, counts = np.unique(
+            codes[accepted].astype(int) * width + predictions[accepted] + 1, return_counts=True
+        )
+        sizes, top = np.bincount(codes[unknown]), np.argsort(-counts, kind="stable")[:_LISTED]
+        return [
+            Confusion(
+                self._labels.distinct[pair // width],
+                self._class(pair % width - 1),
+                count,
+                int(sizes[pair // width]),
+            )
+            for pair, count in zip(pairs[top].tolist(), counts[top].tolist())
+        ]
+
+    def detail(self, scored: MethodScores, episodes: Sequence[Outcomes], mask: Array) -> Detail:
+        assert scored.prediction is not None
+        curves, judged, numbers = (
+            [curve(each) for each in episodes],
+            episodes[0],
+            np.flatnonzero(mask),
+        )
+        of_kind = [numbers[judged.kinds == kind] for kind in KINDS]
+        threshold = curves[0].threshold[curves[0].keeping(KEPT_SHARE)]
+        accepted = of_kind[OOD][scored.uncertainty[of_kind[OOD]] <= threshold]
+        fusion = None
+        if scored.parts:
+            samples = [rows[:: max(1, len(rows) // _POINTS_PER_KIND)] for rows in of_kind]
+            u0, u1 = (scored.parts[name][np.concatenate(samples)] for name in ("u0", "u1"))
+            fusion = Fusion(
+                u0, u1, np.repeat(KINDS, [len(s) for s in samples]), scored.fitted["lambda"]
+            )
+        return Detail(
+            Curve(*np.mean(curves, axis=0)),
+            histogram(judged),
+            reliability(judged),
+            {kind: self._failures(scored, scored.prediction, of_kind[kind]) for kind in (INW, OOD)},
+            self._confusions(scored.prediction, of_kind[OOD], accepted),
+            fusion,
+        )

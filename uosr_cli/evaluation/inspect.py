@@ -1,0 +1,137 @@
+"""What was understood of an input, which methods it allows, and what would spoil a benchmark."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+
+import numpy as np
+
+from uosr_cli.data.overlap import fingerprints, shared_ids
+from uosr_cli.data.run import Run, as_run
+from uosr_cli.data.split import Split
+from uosr_cli.data.table_slice import TableSlice
+from uosr_cli.evaluation.judging import shifted_labels
+from uosr_cli.io.opening import TableLike
+from uosr_cli.metrics.outcomes import count_kinds
+from uosr_cli.metrics.ranking import row_kinds
+from uosr_cli.numerics.arrays import Array
+from uosr_cli.reports.report import Report, signature
+from uosr_cli.scorers.catalogue import catalogue
+from uosr_cli.scorers.requests import method_request
+from uosr_cli.scorers.scoring import ScoringPlan
+from uosr_cli.vocabulary import EVALUATED, unique
+
+_SPLITS = ("train", "val", "test", "ood", "reference", "outliers")
+
+
+@dataclass(frozen=True)
+class SplitInfo:
+    split: str
+    source: str
+    rows: int
+    columns: dict[str, str]
+    outputs: str | None  # logits, probabilities or log-probabilities
+    shapes: dict[str, list[int]]
+    counts: dict[str, int | None]
+
+
+@dataclass(frozen=True)
+class Inspection(Report[SplitInfo]):
+    classes: list[int | str | None] = field(default_factory=list)
+    rule: str = ""
+    methods: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def _read_through(rows: Split) -> dict[str, Array]:
+    """Validate every row, and keep the columns that have one value per row."""
+    columns = [
+        name for name in ("prediction", "argmax", "features") if not rows.why_unavailable(name)
+    ]
+    kept: dict[str, list[Array]] = {name: [] for name in columns if name != "features"}
+    for batch in rows.batches(columns, rows.batch_size(columns)):
+        for name, parts in kept.items():
+            parts.append(batch[name])
+    return {name: np.concatenate(parts) for name, parts in kept.items()}
+
+
+def _describe(split: str, part: TableSlice, rows: Split, warnings: list[str]) -> SplitInfo:
+    source, found = part.table, _read_through(rows)
+    name = split if split != "ood" or part.unknown_set == "ood" else f"ood_{part.unknown_set}"
+    counts: dict[str, int | None] = {"inc": None, "inw": None, "ood": int(rows.unknown.sum())}
+    if "prediction" in found and not rows.why_unavailable("label"):
+        counts |= count_kinds(row_kinds(rows.unknown, found["prediction"] == rows.labels))
+        if warning := shifted_labels(rows, found["prediction"]):
+            warnings.append(f"{name}: {warning}")
+    if "argmax" in found and (differs := found["prediction"] != found["argmax"]).any():
+        warnings.append(
+            f"{name}: the prediction disagrees with the argmax of the logits on {differs.sum():,} "
+            f"of {len(rows):,} rows, first at {rows.locate(int(differs.argmax()))}. "
+            "The prediction is used; --column prediction= would ignore it."
+        )
+    shapes = {"features": list(part.shape("features"))} if source.has("features") else {}
+    if role := part.outputs.role:
+        shapes = {role: list(part.outputs.shape)} | shapes
+    columns = {role: source.columns.describe(role) for role in source.columns.roles}
+    columns |= {f"score {name}": column for name, column in source.columns.scores.items()}
+    outputs = part.outputs.kind if part.outputs.role else None
+    return SplitInfo(name, source.name, len(rows), columns, outputs, shapes, counts)
+
+
+def _leaks(run: Run) -> Iterator[str]:
+    splits = {s: run.all_rows(s) for s in ("train", "val", "reference", "outliers") if run.has(s)}
+    judged = splits[EVALUATED] = run.rows(EVALUATED)
+    prints = cache(lambda split, column: fingerprints(splits[split], column))
+    pairs = [(EVALUATED, split) for split in splits if split != EVALUATED] + [("val", "train")]
+    for split, other in pairs:
+        if not len(splits.get(split, ())) or not len(splits.get(other, ())):
+            continue
+        rows, others = splits[split], splits[other]
+        shared = {"id": shared_ids(rows, others)}
+        for column, words in (("features", "features"), ("log_probs", "logits")):
+            if not rows.why_unavailable(column) and not others.why_unavailable(column):
+                shared[words] = np.isin(prints(split, column), prints(other, column))
+                break
+        if (either := np.logical_or.reduce(list(shared.values()))).any():
+            same = " or ".join(words for words, mask in shared.items() if mask.any())
+            yield (
+                f"{either.sum():,} {'judged' if rows is judged else split} rows are also in "
+                f"{other} (the same {same}), first {rows.locate(int(either.argmax()))}. Shared "
+                "rows flatter methods that are fitted on them; remove them from one side."
+            )
+
+
+def inspect(run: Run | TableLike = ".") -> Inspection:
+    """Reads every row, so it also finds the bad values that would stop a method."""
+    run = as_run(run)
+    judged = run.rows(EVALUATED)
+    widths = [
+        (s, c) for s in (EVALUATED, "train", "val", "reference") for c in ("log_probs", "features")
+    ]
+    run.check_widths([need for need in widths if not run.why_unavailable(need)])
+    warnings: list[str] = []
+    splits = [
+        _describe(split, part, Split([part], run.classes), warnings)
+        for split in _SPLITS
+        for part in run.all_rows(split).slices
+    ]
+    warnings += _leaks(run)
+    if not run.why_unavailable((None, "head")) and (note := run.given("head").get("note")):
+        warnings.append(note)
+    scoring = ScoringPlan(run)
+    ready = [
+        name
+        for name in catalogue()
+        if scoring.plan(method_request(name, named=False), needs_prediction=False)
+    ]
+    return Inspection(
+        "inspect",
+        signature("inspect", [run.name], **run.settings),
+        splits,
+        scoring.skipped,
+        unique(run.notes),
+        classes=list(run.classes.names),
+        rule=run.unknown_rule(),
+        methods=unique([*judged.slices[0].table.columns.scores, *ready]),
+        warnings=warnings,
+    )

@@ -1,0 +1,141 @@
+"""From scores to results: the known test rows plus each unknown set, and their metrics."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from uosr_cli.data.run import Run
+from uosr_cli.data.split import Split
+from uosr_cli.data.truth import row_sets
+from uosr_cli.evaluation.details import Describer
+from uosr_cli.metrics.bootstrap import intervals, resample
+from uosr_cli.metrics.calibration import CALIBRATION_METRICS
+from uosr_cli.metrics.names import METRICS
+from uosr_cli.metrics.outcomes import Outcomes
+from uosr_cli.metrics.ranking import row_kinds
+from uosr_cli.numerics.arrays import Array
+from uosr_cli.numerics.parallel import parallel_map
+from uosr_cli.reports.result import Result
+from uosr_cli.scorers.scoring import MethodScores
+from uosr_cli.vocabulary import EVALUATED
+
+_RESAMPLED_AT_ONCE = 1 << 21  # scores
+
+
+class JudgingOptions(NamedTuple):
+    """What to work out beyond the metrics."""
+
+    bootstrap: int
+    seed: int
+    details: bool
+
+
+class Entry(NamedTuple):
+    """What becomes one result: a method's scores in each episode, on one set of rows."""
+
+    method: str
+    ood: str | None
+    episodes: Sequence[MethodScores]
+    shots: int | None = None
+
+    def distinct(self) -> list[MethodScores]:
+        """A method that ignores the references has the same array in every episode."""
+        return list({id(scored.uncertainty): scored for scored in self.episodes}.values())
+
+
+def shifted_labels(rows: Split, predictions: Array) -> str | None:
+    """A warning, if the labels fit the predictions far better when moved by one."""
+    gaps = (rows.labels - predictions)[~rows.unknown]
+    if len(gaps) < 20 or len(rows.classes.names) < 3:
+        return None
+    accuracy = np.mean(gaps == 0)
+    for shift, words in ((1, "plus"), (-1, "minus")):
+        if (share := np.mean(gaps == shift)) > max(2 * accuracy, 0.4):
+            return (
+                f"the labels look shifted by one: they equal the prediction {words} one on "
+                f"{share:.0%} of known rows, and the prediction on {accuracy:.0%}. "
+                "Renumber them, or see --first-label."
+            )
+    return None
+
+
+def judge(rows: Split, scored: MethodScores, mask: Array) -> Outcomes:
+    kinds = row_kinds(rows.unknown, scored.is_right(rows.labels))
+    probability = scored.probability if rows.classes.aligned else None
+    judged = Outcomes(scored.uncertainty, kinds, probability)
+    return judged if mask.all() else judged.take(mask)
+
+
+def _result(run: Run, entry: Entry, mask: Array, describer: Describer | None) -> Result:
+    rows, first = run.rows(EVALUATED), entry.episodes[0]
+    distinct = entry.distinct()
+    episodes = [judge(rows, scored, mask) for scored in distinct]
+    measured, judged = [each.metrics() for each in episodes], episodes[0]
+    series = {key: [m[key] for m in measured] for key in METRICS if all(key in m for m in measured)}
+    fitted = {
+        key: value
+        if all(scored.fitted[key] == value for scored in distinct)
+        else float(np.mean([scored.fitted[key] for scored in distinct]))
+        for key, value in first.fitted.items()
+    }
+    few_shot = entry.shots is not None
+    # Differences from the first episode, so that equal values have a spread of exactly 0.
+    gaps = {key: np.subtract(values, values[0]) for key, values in series.items()}
+    spreads = {key: float(gaps[key].std()) if key in gaps else None for key in METRICS}
+    return Result(
+        source=run.name,
+        ood=entry.ood,
+        method=entry.method,
+        spec=first.spec,
+        shots=entry.shots,
+        episodes=len(entry.episodes) if few_shot else None,
+        counts=judged.counts(),
+        metrics={k: float(series[k][0] + gaps[k].mean()) if k in gaps else None for k in METRICS},
+        std=spreads if few_shot else None,
+        fitted=fitted,
+        detail=describer.detail(first, episodes, mask) if describer else None,
+        undefined={key: judged.why_undefined(key) for key in METRICS if key not in series},
+    )
+
+
+def _intervals(
+    rows: Split, entries: list[Entry], mask: Array, draws: int, seed: int
+) -> Iterator[Any]:
+    """Of the mean over episodes, as the rows are resampled. All methods get the same draws."""
+    batch: list[list[Outcomes]] = []
+    for entry in entries:
+        batch.append([judge(rows, scored, mask) for scored in entry.distinct()])
+        if sum(map(len, batch)) * len(mask) > _RESAMPLED_AT_ONCE or entry is entries[-1]:
+            values = resample([judged for each in batch for judged in each], draws, seed)
+            ends = np.cumsum([len(each) for each in batch])[:-1]
+            yield from (intervals(each.mean(axis=1)) for each in np.split(values, ends, axis=1))
+            batch = []
+
+
+def results_of(run: Run, entries: list[Entry], options: JudgingOptions) -> list[Result]:
+    masks = row_sets(run.rows(EVALUATED))
+    bootstrap, seed, details = options
+    describer = Describer(run.rows(EVALUATED)) if details else None
+
+    def measure(entry: Entry) -> Result:
+        return _result(run, entry, masks[entry.ood], describer)
+
+    results = list(parallel_map(measure, entries, len(entries), "Measuring", uses_blas=False))
+    for ood, mask in masks.items() if bootstrap else ():
+        places = [place for place, entry in enumerate(entries) if entry.ood == ood]
+        found = _intervals(run.rows(EVALUATED), [entries[i] for i in places], mask, bootstrap, seed)
+        for place, each in zip(places, found):
+            results[place] = replace(results[place], intervals=each)
+    return results
+
+
+def undefined_notes(results: Sequence[Result]) -> list[str]:
+    """Notes on metrics that the rows leave undefined; those of probabilities are routine."""
+    keys: dict[str, dict[str, None]] = {}
+    for result in results:
+        for key, reason in (result.undefined or {}).items():
+            if key not in CALIBRATION_METRICS:
+                keys.setdefault(reason, {})[key] = None
+    return [f"undefined because {reason}: {', '.join(found)}." for reason, found in keys.items()]

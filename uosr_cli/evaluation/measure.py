@@ -1,0 +1,40 @@
+"""Every metric of one score, from plain arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from uosr_cli.errors import InputError
+from uosr_cli.io import vectors
+from uosr_cli.io.arrow import CellError, as_array
+from uosr_cli.metrics.calibration import CALIBRATION_METRICS
+from uosr_cli.metrics.names import METRICS
+from uosr_cli.metrics.outcomes import Outcomes
+from uosr_cli.metrics.ranking import row_kinds
+from uosr_cli.numerics.arrays import Array
+
+
+def _flags(name: str, values: Any, count: int) -> Array:
+    flags = as_array(values).reshape(-1)
+    if len(flags) != count or not np.isin(flags, (0, 1)).all():
+        raise InputError(f"{name} must hold true or false for each of the {count:,} scores.")
+    return flags.astype(bool)
+
+
+def measure(uncertainty: Any, correct: Any, unknown: Any = None) -> dict[str, float | None]:
+    """Each argument has one entry per row. A metric that the rows do not define is None.
+
+    `correct` says whether the prediction is right. It has no say where `unknown` is true.
+    """
+    try:
+        scores = (
+            vectors.from_values(uncertainty, (1,)) if np.size(uncertainty) else np.zeros((0, 0))
+        )
+    except CellError as error:
+        raise InputError(f"uncertainty, row {error.row}: {error}") from None
+    if scores.shape[1:] != (1,):
+        raise InputError(f"uncertainty has shape {scores.shape}. Give one number per row.")
+    count = len(scores)
+    unknown = np.zeros(count, bool) if unknown is None else _flags("unknown", unknown, count)
+    found = Outcomes(scores[:, 0], row_kinds(unknown, _flags("correct", correct, count))).metrics()
+    return {key: found.get(key) for key in METRICS if key not in CALIBRATION_METRICS}

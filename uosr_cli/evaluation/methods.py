@@ -1,0 +1,97 @@
+"""The catalogue as a report, read from the definitions."""
+
+from dataclasses import dataclass
+
+from uosr_cli.engine.graph import Planner
+from uosr_cli.errors import InputError, Skipped
+from uosr_cli.reports.report import Report, signature
+from uosr_cli.scorers.catalogue import catalogue, find_method, installed_names, name_and_settings
+from uosr_cli.scorers.choice import Choice, MethodLike
+from uosr_cli.scorers.definition import GROUPS, Method
+from uosr_cli.scorers.parameters import show
+from uosr_cli.vocabulary import EVALUATED, UNKNOWN_CLASS, Need, unique
+
+_COLUMN_WORDS = {"log_probs": "logits or probs", "passes": "multi-pass logits", "label": "labels"}
+
+
+@dataclass(frozen=True)
+class MethodInfo:
+    name: str
+    group: str
+    spec: str
+    formula: str
+    remarks: str
+    needs: list[str]
+    also_uses: list[str]
+    parameters: dict[str, dict[str, str]]
+    own_prediction: bool
+    named_only: str | None
+    citation: str
+
+
+def _in_words(needs: list[Need]) -> list[str]:
+    columns: dict[str | None, list[str]] = {EVALUATED: []}
+    for split, name in needs:
+        has_outputs = any((split, other) in needs for other in ("logits", "log_probs"))
+        implied = name in ("classes", "seed", UNKNOWN_CLASS) or (
+            name == "prediction" and has_outputs
+        )
+        if not implied and not (name == "log_probs" and (split, "logits") in needs):
+            columns.setdefault(split, []).append(str(_COLUMN_WORDS.get(name, name)))
+    return [
+        *columns.pop(EVALUATED),
+        *(f"{name}.npz" for name in columns.pop(None, [])),
+        *(f"{split} ({', '.join(names)})" for split, names in columns.items()),
+    ]
+
+
+def _describe(method: Method) -> MethodInfo:
+    spec = method.spec()
+    score = spec.formula()
+
+    def needs(with_everything: bool) -> list[Need]:
+        planner = Planner(lambda _: with_everything)
+        nodes = [planner.settle(node) for node in (score.uncertainty, score.prediction)]
+        return unique(need for node in nodes if node for need in planner.needs(node))
+
+    least = needs(with_everything=False)
+    extra = [
+        (split, name)
+        for split, name in needs(with_everything=True)
+        if (split, name) not in least and not (name == "logits" and (split, "log_probs") in least)
+    ]
+    formula, *remarks = (" ".join(text.split()) for text in method.description.split("\n\n"))
+    return MethodInfo(
+        name=method.name,
+        group=GROUPS[method.group],
+        spec=spec.text(),
+        formula=formula,
+        remarks=" ".join(remarks),
+        needs=_in_words(least),
+        also_uses=_in_words(extra),
+        parameters={
+            name: {"default": show(parameter.default), "allowed": parameter.allowed()}
+            for name, parameter in method.parameters.items()
+        },
+        own_prediction=score.prediction is not None,
+        named_only=method.named_only,
+        citation=method.citation,
+    )
+
+
+def methods(name: MethodLike = None) -> Report[MethodInfo]:
+    """Every method, or the one named."""
+    if name is not None:
+        chosen = (
+            find_method(name_and_settings(name)[0])
+            if isinstance(name, str)
+            else Choice(name).spec.method
+        )
+        return Report("methods", signature("methods", []), [_describe(chosen)])
+    infos, skipped = [_describe(method) for method in catalogue().values()], []
+    for installed in installed_names():
+        try:
+            infos.append(_describe(find_method(installed)))
+        except InputError as error:
+            skipped.append(Skipped(installed, error.message.rstrip(".")))
+    return Report("methods", signature("methods", []), infos, skipped)

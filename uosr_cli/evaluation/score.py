@@ -1,0 +1,77 @@
+"""One uncertainty per row and method, and the score file that holds them."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from uosr_cli.data.classes import OUTSIDE
+from uosr_cli.data.columns import FORMAT_COLUMN, SCORE_PREFIX
+from uosr_cli.data.run import Run, as_run
+from uosr_cli.data.split import Split
+from uosr_cli.data.table import SCORE_FORMAT
+from uosr_cli.data.truth import class_column, truth_columns
+from uosr_cli.errors import Skipped
+from uosr_cli.io import arrow
+from uosr_cli.io.opening import TableLike
+from uosr_cli.io.saving import check_target, save_tables
+from uosr_cli.numerics.arrays import Array
+from uosr_cli.scorers.catalogue import DEFAULT_METHODS
+from uosr_cli.scorers.choice import MethodLike
+from uosr_cli.scorers.requests import PROBABILITY_COLUMNS, requests_for
+from uosr_cli.scorers.scoring import MethodScores, ScoringPlan
+from uosr_cli.vocabulary import EVALUATED
+
+
+@dataclass(frozen=True)
+class Scores:
+    """`uncertainty` maps each method to its scores, in the order of the rows of `table`."""
+
+    uncertainty: dict[str, Array]
+    table: pa.Table = field(repr=False)
+    skipped: list[Skipped]
+    notes: list[str]
+    inputs: list[Path] = field(repr=False)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the score file, in the format that the extension names."""
+        check_target(path, self.inputs)
+        save_tables([self.table], path)
+
+
+def _table(rows: Split, model: Array | None, scored: Mapping[str, MethodScores]) -> pa.Table:
+    truth = truth_columns(rows)
+    columns = {"id": rows.ids(), "label": truth.pop("label")}
+    if model is not None:
+        columns["prediction"] = class_column(rows, model)
+    columns |= truth
+    for name, scores in scored.items():
+        columns[f"{SCORE_PREFIX}_{name}"] = arrow.from_numpy(scores.uncertainty)
+    for name, scores in scored.items():
+        if scores.prediction is not None and scores.prediction is not model:
+            columns[f"prediction_{name}"] = class_column(rows, scores.prediction)
+        if scores.probability is not None and rows.classes.aligned:
+            gaps = (None, rows.labels == OUTSIDE, rows.labels == OUTSIDE)
+            for term, numbers, missing in zip(PROBABILITY_COLUMNS, scores.probability.T, gaps):
+                columns[f"{term}_{name}"] = arrow.from_numpy(numbers, missing)
+    columns[FORMAT_COLUMN] = arrow.from_numpy(np.full(len(rows), SCORE_FORMAT, np.int8))
+    return pa.Table.from_arrays(list(columns.values()), list(columns))
+
+
+def score(
+    run: Run | TableLike = ".", methods: Sequence[MethodLike] = (), *, seed: int = 0
+) -> Scores:
+    """Score the test rows and every unknown set, in that order. Labels are optional."""
+    run = as_run(run)
+    rows, scoring = run.rows(EVALUATED), ScoringPlan(run, seed=seed)
+    requests = requests_for(run, methods, DEFAULT_METHODS)
+    jobs = [scoring.plan(request, needs_prediction=False) for request in requests]
+    model = scoring.plan_model_prediction()
+    scoring.compute()
+    scored = {r.label: done for r, job in zip(requests, jobs) if (done := scoring.scored(job))}
+    table = _table(rows, scoring.value(model), scored)
+    uncertainty = {name: done.uncertainty for name, done in scored.items()}
+    return Scores(uncertainty, table, scoring.skipped, scoring.notes(), run.paths)

@@ -1,0 +1,1 @@
+"""Bytes to Arrow and back. Nothing here knows what the columns mean."""

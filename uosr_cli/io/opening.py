@@ -1,0 +1,227 @@
+"""Chooses the reader for a file, folder, pipe or value, and gathers a folder's parts."""
+
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+
+from uosr_cli.errors import InputError
+from uosr_cli.io import columnar, named_arrays, text
+from uosr_cli.io.arrow import from_numpy, from_strings
+from uosr_cli.io.reader import Batch, FileReader, Location, reading, table_reader
+
+# A path, "-" for standard input, a mapping of column names to arrays, or a data frame.
+TableLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Any
+STANDARD_INPUT = "-"
+HEAD_FILE = "head.npz"
+INCOMPLETE_MARK = "_UOSR_INCOMPLETE"
+MAX_FOLDER_ENTRIES = 200_000
+
+FORMATS = {
+    "Parquet": (".parquet", ".parq", ".pq"),
+    "Arrow": (".arrow", ".feather", ".ipc", ".arrows"),
+    "npz": (".npz",),
+    "npy": (".npy",),
+    "safetensors": (".safetensors",),
+    "JSON Lines": (".jsonl", ".ndjson"),
+    "CSV": (".csv", ".tsv", ".tab"),
+    "pickle": (".pt", ".pth", ".pkl", ".pickle", ".joblib"),
+}
+_SIGNATURES = {
+    "Parquet": rb"PAR1",
+    "Arrow": rb"ARROW1|\xff\xff\xff\xff",
+    "npz": rb"PK\x03\x04",
+    "npy": rb"\x93NUMPY",
+    "safetensors": rb"(?s).{4}\x00{4}\{",
+    "JSON Lines": rb"(\xef\xbb\xbf)?\s*(\[\s*)?\{",
+    "pickle": rb"\x80[\x02-\x05]",
+    "LFS": rb"version https://git-lfs",
+}
+_READERS: dict[str, Callable[[str, Location], FileReader]] = {
+    "Parquet": columnar.parquet_reader,
+    "Arrow": columnar.arrow_reader,
+    "npz": named_arrays.npz_reader,
+    "safetensors": named_arrays.safetensors_reader,
+    "JSON Lines": text.json_lines_reader,
+}
+_REFUSALS = {
+    "npy": "holds a single array. Give the folder with logits.npy, label.npy and so on.",
+    "LFS": "is a Git LFS pointer, not the data. Fetch it with: git lfs pull",
+    "other": "is in no format that uosr reads. Save it as Parquet, Arrow, .npz, JSON Lines or CSV.",
+}
+
+
+@dataclass(frozen=True)
+class Shard:
+    """One file under `root`, or some row groups of it."""
+
+    path: Path
+    root: Path
+    groups: tuple[int, ...] = ()
+    first_row: int = 0
+
+
+def format_of(path: Path) -> str | None:
+    suffix = text.text_suffix(path)
+    return next((kind for kind, suffixes in FORMATS.items() if suffix in suffixes), None)
+
+
+def _open_file(name: str, location: Location, is_column: Callable[[str], bool]) -> FileReader:
+    with reading(name, "a file"):
+        if isinstance(location, bytes):
+            start, kind = location[:64], None
+        else:
+            with location.open("rb") as file:
+                start, kind = file.read(64), format_of(location)
+    if not start:
+        raise InputError(f"{name} is empty (0 bytes). Check the step that wrote it.")
+    if not name.lower().endswith((".xlsx", ".ods")):
+        kind = next((k for k, magic in _SIGNATURES.items() if re.match(magic, start)), kind)
+    if kind is None:
+        kind = "other" if b"\0" in start else "CSV"
+    if kind == "pickle":
+        raise named_arrays.pickle_refusal(name)
+    if kind in _REFUSALS:
+        raise InputError(f"{name} {_REFUSALS[kind]}")
+    if kind == "CSV":
+        return text.delimited_reader(name, location, is_column)
+    return _READERS[kind](name, location)
+
+
+def natural_order(path: Path) -> list[tuple[int, str]]:
+    """part-2 before part-10."""
+    pieces = re.split(r"([0-9]+)", str(path))
+    return [(int(piece), "") if i % 2 else (-1, piece) for i, piece in enumerate(pieces)]
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith((".", "_")) and "=" not in name
+
+
+def data_files(folder: Path) -> list[Path]:
+    """The part files at any depth, without READMEs, checksums, markers and the like."""
+    found: dict[str, list[Path]] = {}
+    entries = 0
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        folders[:] = [name for name in folders if not _is_hidden(name)]
+        if INCOMPLETE_MARK in names:
+            raise InputError(f"{parent} is an unfinished output. Run the same `uosr apply` again.")
+        entries += len(folders) + len(names)
+        if entries > MAX_FOLDER_ENTRIES:
+            raise InputError(
+                f"{folder} holds more than {MAX_FOLDER_ENTRIES:,} entries. Name the data's folder."
+            )
+        for name in names:
+            path = Path(parent, name)
+            is_json_shard = re.fullmatch(r"part-.*\.json", name)  # as Spark names JSON Lines
+            kind = "JSON Lines" if is_json_shard else format_of(path)
+            # Hugging Face leaves the caches of `map` and `filter` beside the data.
+            if (
+                kind
+                and not _is_hidden(name)
+                and name != HEAD_FILE
+                and not name.startswith("cache-")
+            ):
+                found.setdefault(kind, []).append(path)
+    if not found:
+        raise InputError(
+            f"{folder} holds no data files. Name a run folder (with test.parquet, train.parquet "
+            "and so on) or a file."
+        )
+    if len(found) > 1:
+        found.pop("pickle", None)
+    if len(found) > 1:
+        examples = " and ".join(str(paths[0]) for paths in found.values())
+        raise InputError(f"{folder} mixes formats ({examples}). Name one file, or part them.")
+    return sorted(*found.values(), key=natural_order)
+
+
+def _with_partition(part: FileReader, folders: Sequence[str]) -> FileReader:
+    """Add the columns that Hive-style `key=value` folders stand for."""
+    pairs = (map(unquote, folder.split("=", 1)) for folder in folders if "=" in folder)
+    constants = {
+        key: "" if value == "__HIVE_DEFAULT_PARTITION__" else value
+        for key, value in pairs
+        if key not in part.columns
+    }
+    if not constants:
+        return part
+
+    def count(column: str) -> int:
+        return part.count(part.columns[0] if column in constants else column)
+
+    def read(columns: Sequence[str], size: int) -> Iterator[Batch]:
+        stored = [column for column in columns if column not in constants]
+        for batch in part.read(stored, size) if stored else [{}]:
+            rows = len(batch[stored[0]]) if stored else count(columns[0])
+            zeros = from_numpy(np.zeros(rows, np.int8))
+            added = {key: from_strings([value]).take(zeros) for key, value in constants.items()}
+            yield {**added, **batch}
+
+    return part._replace(columns=[*part.columns, *constants], count=count, read=read)
+
+
+def part_paths(folder: Path) -> list[Path]:
+    """Each part is a file, or a folder of .npy files."""
+    files = data_files(folder)
+    return list(dict.fromkeys(f.parent for f in files)) if format_of(files[0]) == "npy" else files
+
+
+def _open_shard(shard: Shard, is_column: Callable[[str], bool]) -> FileReader:
+    path, name = shard.path, str(shard.path)
+    if path.is_dir():
+        files = (file for file in sorted(path.glob("*.npy")) if not _is_hidden(file.name))
+        part = named_arrays.npy_reader(name, list(files))
+    elif shard.groups:
+        part = columnar.parquet_reader(name, path, shard.groups)._replace(first_row=shard.first_row)
+    else:
+        part = _open_file(name, path, is_column)
+    return _with_partition(
+        part, (path if path.is_dir() else path.parent).relative_to(shard.root).parts
+    )
+
+
+def is_path(table: TableLike) -> bool:
+    return isinstance(table, str | os.PathLike)
+
+
+def existing(table: Any) -> Path:
+    path = Path(table).expanduser()
+    if not os.path.exists(path):
+        raise InputError(f"{table} does not exist. Check the path.")
+    return path
+
+
+def open_readers(table: TableLike, name: str, is_column: Callable[[str], bool]) -> list[FileReader]:
+    """A tuple of paths is the shards of one table. `name` is for tables that have no path."""
+    if isinstance(table, tuple):
+        return [part for shard in table for part in open_readers(shard, name, is_column)]
+    if isinstance(table, Shard):
+        return [_open_shard(table, is_column)]
+    if isinstance(table, Mapping):
+        return [named_arrays.mapping_reader(name, table)]
+    if hasattr(table, "__arrow_c_stream__"):
+        with reading(name, "a table"):
+            return [table_reader(name, pa.table(table))]
+    if not is_path(table):
+        raise InputError(
+            f"cannot read a {type(table).__name__} as a table. Give a path, a data frame, or a "
+            "mapping such as {'logits': logits, 'label': labels}."
+        )
+    if table == STANDARD_INPUT:
+        if sys.stdin.isatty():
+            raise InputError("'-' reads standard input, but nothing is piped in. Name a file.")
+        return [_open_file("standard input", sys.stdin.buffer.read(), is_column)]
+    path = existing(table)
+    if path.is_dir():
+        return [_open_shard(Shard(each, path), is_column) for each in part_paths(path)]
+    with reading(str(table), "a file"):
+        location = path if path.is_file() else path.read_bytes()
+    return [_open_file(str(table), location, is_column)]

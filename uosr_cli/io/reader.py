@@ -1,0 +1,65 @@
+"""What every container gives: named columns that can be read in batches."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+import pyarrow as pa
+
+from uosr_cli.errors import InputError
+from uosr_cli.numerics.arrays import Array
+
+Batch: TypeAlias = Mapping[str, pa.Array]
+Location: TypeAlias = Path | bytes  # bytes came from a pipe
+
+
+class FileReader(NamedTuple):
+    """One file, or one folder of arrays."""
+
+    name: str
+    columns: list[str]
+    count: Callable[[str], int]  # rows, going by the given column
+    read: Callable[[Sequence[str], int], Iterator[Batch]]  # columns, most rows in a batch
+    metadata: Mapping[Any, Any] = {}
+    first_row: int = 0  # in its file
+    episode_terms: Mapping[str, Array] = {}  # what a few-shot file of the paper holds beside rows
+
+
+@contextmanager
+def reading(name: str, kind: str) -> Iterator[None]:
+    """Libraries meet damaged bytes with errors of every type; here they become one message."""
+    try:
+        yield
+    except InputError:
+        raise
+    except MemoryError as error:
+        raise InputError(
+            f"{name} is damaged, or reading it needs more memory than is free ({error}). "
+            "Export it again, as Parquet."
+        ) from None
+    except PermissionError:
+        raise InputError(f"{name}: permission denied. Make the file readable.") from None
+    except Exception as error:
+        detail = "".join(filter(str.isprintable, " ".join(str(error).split())))[:200].rstrip(".")
+        raise InputError(
+            f"{name} cannot be read as {kind}: it is damaged, truncated or of another kind "
+            f"({detail}). Export or copy it again."
+        ) from None
+
+
+def open_stream(location: Location) -> pa.NativeFile:
+    return pa.BufferReader(location) if isinstance(location, bytes) else pa.OSFile(str(location))
+
+
+def table_reader(name: str, table: pa.Table) -> FileReader:
+    def read(columns: Sequence[str], size: int) -> Iterator[Batch]:
+        chosen = table.select(list(columns))
+        for start in range(0, len(table), size):
+            # One chunk per batch: a text reader's own chunks can be a few rows each.
+            for batch in chosen.slice(start, size).combine_chunks().to_batches():
+                yield dict(zip(columns, batch.columns))
+
+    return FileReader(
+        name, table.column_names, lambda _: len(table), read, table.schema.metadata or {}
+    )

@@ -1,0 +1,155 @@
+"""CSV, TSV and JSON Lines, in UTF-8. These are read whole."""
+
+import csv
+import re
+from collections.abc import Callable
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from uosr_cli.errors import InputError
+from uosr_cli.io.arrow import compute, from_numpy, to_numpy
+from uosr_cli.io.reader import FileReader, Location, reading, table_reader
+from uosr_cli.numerics.resources import readable_size, require_memory
+
+MAX_TEXT_BYTES = 2 << 30
+_SEPARATORS = ",\t;| "
+_HEADER_WITHIN = 50
+_BLOCK_BYTES = 1 << 23  # also the longest row
+_LINE = re.compile(rb"([^\r\n]*)(?:\r\n|\r|\n|\Z)")
+_COMMA_NUMBER = r"^\s*([+-]?\d+(,\d+)?([eE][+-]?\d+)?)?\s*$"
+
+
+def _contents(name: str, location: Location) -> bytes | bytearray:
+    if isinstance(location, bytes):
+        return location
+    data = bytearray()
+    with pa.input_stream(str(location), compression="detect") as stream:
+        size = location.stat().st_size
+        while size <= MAX_TEXT_BYTES and (chunk := stream.read(1 << 26)):
+            data += chunk
+            size = max(size, len(data))
+            require_memory(3 * size, name, "Save it as Parquet, which streams.")
+    if size > MAX_TEXT_BYTES:
+        limit = readable_size(MAX_TEXT_BYTES)
+        raise InputError(f"{name} holds more than {limit} of text. Save it as Parquet.")
+    return data
+
+
+def json_lines_reader(name: str, location: Location) -> FileReader:
+    import pyarrow.json
+
+    with reading(name, "JSON Lines"):
+        data = _contents(name, location)
+        try:
+            options = pyarrow.json.ReadOptions(block_size=_BLOCK_BYTES)
+            return table_reader(name, pyarrow.json.read_json(pa.BufferReader(data), options))
+        except pa.ArrowInvalid as error:
+            raise InputError(
+                f"{name} is not valid JSON Lines ({error}). Write one object per line, with one "
+                "type per column, as pandas' to_json(orient='records', lines=True) does."
+            ) from None
+
+
+def _find_header(
+    data: bytes | bytearray, is_column: Callable[[str], bool]
+) -> tuple[list[str], str, int]:
+    """The names, separator and end of the line that holds the most column names we know."""
+    best: tuple[tuple[int, int], str, str, int] = ((-1, 0), "", ",", 0)
+    for line in islice(_LINE.finditer(data), _HEADER_WITHIN):
+        text = line[1].decode("utf-8-sig")
+        for separator in _SEPARATORS:
+            cells = [cell.strip("\"' ") for cell in text.split(separator)]
+            known = sum(map(is_column, cells))
+            # A space also parts the words of a title, so it must explain every cell.
+            if text.strip() and (separator != " " or known == len(cells)):
+                merit = (known, len(cells) if not known and best[0][0] < 0 else 0)
+                if merit > best[0]:
+                    best = (merit, text, separator, line.end())
+        if best[0][0] > 16:  # a wide header: its data rows are long, and none can beat it
+            break
+    _, text, separator, end = best
+    names = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
+    return [name.strip() for name in names], separator, end
+
+
+def _with_decimal_points(table: pa.Table) -> pa.Table:
+    """Rewrite 1,5 as 1.5, unless commas may part thousands: only as in 1,500, beside points."""
+    pc = compute()
+    sample = pa.chunked_array([c for col in table.slice(0, 200).columns for c in col.chunks])
+
+    def occurs(pattern: str) -> bool:
+        return bool(pc.any(pc.match_substring_regex(sample, pattern)).as_py())
+
+    certain = occurs(r"^\s*[+-]?(0,\d+|\d+,(\d\d?|\d{4,}))([eE][+-]?\d+)?\s*$")
+    if not certain and (occurs(r"^\s*[+-]?\d*\.\d+\s*$") or not occurs(r"^\s*[+-]?\d+,\d+\s*$")):
+        return table
+    columns = [
+        pc.replace_substring(column, ",", ".")
+        if pc.all(pc.match_substring_regex(column, _COMMA_NUMBER)).as_py()
+        else column
+        for column in table.columns
+    ]
+    return pa.Table.from_arrays(columns, table.column_names)
+
+
+def _without_blank_rows(table: pa.Table) -> pa.Table:
+    pc = compute()
+    blank = np.ones(len(table), bool)
+    for column in table.columns:
+        blank &= to_numpy(pc.binary_length(pc.utf8_trim_whitespace(column)).combine_chunks()) == 0
+        if not blank.any():
+            return table
+    return table.filter(from_numpy(~blank))
+
+
+def delimited_reader(name: str, location: Location, is_column: Callable[[str], bool]) -> FileReader:
+    """Every cell stays text, so an id keeps its zeros and a bad number can be pointed at."""
+    import pyarrow.csv
+
+    misfits = []
+
+    def on_misfit(row: pyarrow.csv.InvalidRow) -> str:
+        if not row.text.strip(_SEPARATORS + '"'):
+            return "skip"
+        misfits.append(row)
+        return "error"
+
+    with reading(name, "CSV"):
+        data = _contents(name, location)
+        try:
+            data.decode()
+            names, separator, start = _find_header(data, is_column)
+            if not re.compile(rb"\S").search(data, start):
+                raise InputError(f"{name} has no rows below its header. Export it again.")
+            body = pa.py_buffer(data)[start:]
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(body),
+                pyarrow.csv.ReadOptions(
+                    column_names=names, block_size=_BLOCK_BYTES, use_threads=False
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=separator, newlines_in_values=True, invalid_row_handler=on_misfit
+                ),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            )
+        except UnicodeDecodeError:
+            raise InputError(f"{name} is not UTF-8 text. Save it as CSV in UTF-8.") from None
+        except pa.ArrowInvalid:
+            if misfits:
+                row = misfits[0]
+                raise InputError(
+                    f"{name}: row {row.number - 1} ({row.text[:40]!r}) has {row.actual_columns} "
+                    f"cells, but the header has {row.expected_columns}. Mend or remove that row."
+                ) from None
+            raise
+        table = _without_blank_rows(table)
+        return table_reader(name, _with_decimal_points(table) if len(table) else table)
+
+
+def text_suffix(path: Path) -> str:
+    """The suffix that names the format, under any that names a codec."""
+    compressed = path.suffix.lower() in (".gz", ".bz2", ".zst", ".lz4")
+    return (path.with_suffix("") if compressed else path).suffix.lower()

@@ -1,0 +1,225 @@
+"""Arrow columns of numbers or vectors, however they are stored, as validated NumPy arrays."""
+
+import math
+import re
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from uosr_cli.io import arrow
+from uosr_cli.io.arrow import CellError, refuse_first
+from uosr_cli.numerics.arrays import Array
+
+MAX_WIDTH = 1 << 18
+_MISSING = "the value is missing (null or empty). Fill it in or drop the row."
+# What Python, NumPy and PyTorch print around the numbers of a vector.
+_DRESSING = r"np\.\w+\(|tensor\(|array\(|dtype=[\w.]+|device='[\w:]+'|grad_fn=<\w+>|[\[\](){},]"
+_VECTOR_TEXT = re.compile(r"^(?:[\[({]|tensor\(|array\()|\d[\s;]+[-+.\d]|,.*,")
+_SPARK_FIELDS = {"type", "size", "indices", "values"}
+_INNER_BOUNDARY = r"\][\s,]*\["
+
+
+def _check_width(width: int) -> None:
+    if not 0 < width <= MAX_WIDTH:
+        raise CellError(
+            0,
+            f"the vector has {width:,} values, and the limit is 1 to {MAX_WIDTH:,}. "
+            "Export the pooled layer before the logits.",
+        )
+
+
+def _require_equal(lengths: Array, expected: int) -> None:
+    if (odd := lengths != expected).any():
+        row = int(odd.argmax())
+        raise CellError(
+            row,
+            f"the vector has {lengths[row]} values where the rows before it have {expected}. "
+            "Every row needs the same length.",
+        )
+
+
+def _parse(texts: pa.Array, allow_missing: bool) -> Array:
+    """Text as float64. Halving finds the first bad cell, which the cast does not name."""
+    try:
+        return _numbers(texts.cast(pa.float64()), allow_missing)
+    except pa.ArrowInvalid:
+        pass
+    if allow_missing:
+        blank = arrow.to_numpy(arrow.compute().binary_length(texts)) == 0
+        numbers = np.full(len(texts), np.nan)
+        if blank.any():
+            numbers[~blank] = _parse(texts.filter(arrow.from_numpy(~blank)), allow_missing=False)
+            return numbers
+    good, bad = 0, len(texts)
+    while bad - good > 1:
+        middle = (good + bad) // 2
+        try:
+            texts[good:middle].cast(pa.float64())
+            good = middle
+        except pa.ArrowInvalid:
+            bad = middle
+    text = texts[good].as_py()
+    if text in ("...", "…"):
+        raise CellError(
+            good,
+            "the vector was truncated with '...' when it was printed. "
+            "Export it again with .tolist(), or as Parquet.",
+        )
+    problem = f"{text[:40]!r} is not a number. Write plain numbers, such as -1234.5."
+    raise CellError(good, problem if text else _MISSING)
+
+
+def _from_text(texts: pa.Array, shape: tuple[int, ...], allow_missing: bool) -> Array:
+    pc = arrow.compute()
+    texts = pc.utf8_trim_whitespace(texts.cast(pa.large_string()))
+    first = texts[0].as_py() or ""
+    if not _VECTOR_TEXT.search(first):
+        return _parse(texts, allow_missing)
+    refuse_first(arrow.nulls(texts), _MISSING)
+    inner = pc.count_substring_regex(texts[:1], _INNER_BOUNDARY)[0].as_py() + 1
+    if "," not in first:
+        texts = pc.replace_substring(texts, ";", " ")
+    texts = pc.utf8_trim_whitespace(pc.replace_substring_regex(texts, _DRESSING, " "))
+    refuse_first(arrow.to_numpy(pc.binary_length(texts)) == 0, _MISSING)
+    flat = _from_lists(pc.ascii_split_whitespace(texts), shape and (math.prod(shape),), True)
+    if flat.shape[1] % inner:
+        raise CellError(0, "the inner vectors differ in length. Give them all the same length.")
+    return flat.reshape(len(flat), inner, -1)
+
+
+def _from_lists(lists: pa.Array, shape: tuple[int, ...], of_tokens: bool = False) -> Array:
+    refuse_first(arrow.nulls(lists), _MISSING)
+    if "view" in str(lists.type).partition("<")[0]:
+        lengths, values = arrow.to_numpy(lists.sizes), lists.flatten()
+    elif pa.types.is_fixed_size_list(lists.type):
+        size = lists.type.list_size
+        lengths = np.full(len(lists), size)
+        values = lists.values[lists.offset * size : (lists.offset + len(lists)) * size]
+    else:
+        offsets = arrow.to_numpy(lists.offsets)
+        lengths, values = np.diff(offsets), lists.values[offsets[0] : offsets[-1]]
+    width = int(lengths[0])
+    if shape and not arrow.is_list(values.type) and width != 1:
+        width = shape[-1]
+    _require_equal(lengths, width)
+    _check_width(width)
+    try:
+        inner = _parse(values, False) if of_tokens else _decode(values, shape, False)
+    except CellError as error:
+        raise CellError(error.row // width, str(error)) from None
+    return inner.reshape(len(lists), width, *inner.shape[1:])
+
+
+def _from_spark(vectors: pa.Array, shape: tuple[int, ...]) -> Array:
+    """Spark ML's vector type, in which each row is dense (type 1) or sparse (type 0)."""
+    refuse_first(arrow.nulls(vectors), _MISSING)
+    fields = dict(zip(vectors.type.names, vectors.flatten()))
+    refuse_first(arrow.nulls(fields["values"]), _MISSING)
+    sparse = arrow.to_numpy(fields["type"]) == 0
+    stored = arrow.to_numpy(fields["values"].value_lengths())
+    sizes = np.where(sparse, arrow.to_numpy(fields["size"].cast(pa.int64())), stored)
+    width = shape[-1] if shape else int(sizes[0])
+    _require_equal(sizes, width)
+    _check_width(width)
+    rows = np.repeat(np.arange(len(vectors)), stored)
+    columns = np.arange(len(rows)) - np.repeat(np.cumsum(stored) - stored, stored)
+    if sparse.any():
+        indices = fields["indices"].filter(arrow.from_numpy(sparse))
+        positions = arrow.to_numpy(indices.flatten())
+        fits = np.array_equal(arrow.to_numpy(indices.value_lengths()), stored[sparse])
+        if not fits or ((positions < 0) | (positions >= width)).any():
+            raise CellError(sparse.argmax(), "a sparse vector is damaged. Export it again.")
+        columns[sparse[rows]] = positions
+    dense = np.zeros((len(vectors), width))
+    dense[rows, columns] = _numbers(fields["values"].flatten(), allow_missing=True)
+    return dense
+
+
+def _numbers(array: pa.Array, allow_missing: bool) -> Array:
+    values = arrow.to_numpy(array)
+    if array.null_count and allow_missing:
+        return np.where(arrow.nulls(array), np.nan, values)
+    if array.null_count:
+        refuse_first(arrow.nulls(array), _MISSING)
+    return values
+
+
+def _decode(array: pa.Array, shape: tuple[int, ...], allow_missing: bool) -> Array:
+    if isinstance(array, pa.FixedShapeTensorArray):
+        tensors = _decode(array.storage, (), False).reshape(len(array), *array.type.shape)
+        order = array.type.permutation or range(tensors.ndim - 1)
+        return tensors.transpose(0, *(axis + 1 for axis in order))
+    array = arrow.plain(array)
+    if arrow.is_number(array.type):
+        return _numbers(array, allow_missing)
+    if arrow.is_list(array.type):
+        return _from_lists(array, shape)
+    if arrow.is_text(array.type):
+        try:
+            return _from_text(array, shape, allow_missing)
+        except pa.ArrowInvalid:
+            raise CellError(0, "it holds raw bytes. Export each vector as a list.") from None
+    if pa.types.is_struct(array.type) and set(array.type.names) == _SPARK_FIELDS:
+        return _from_spark(array, shape)
+    raise CellError(0, f"it holds {str(array.type)[:60]}, not numbers. Export numbers or lists.")
+
+
+@cache
+def _half_precision_table() -> Array:
+    """Looking float16 up is three times as fast as NumPy's conversion."""
+    with np.errstate(invalid="ignore"):
+        return np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
+
+
+def decode(array: pa.Array, shape: tuple[int, ...] = (), *, allow_missing: bool = False) -> Array:
+    """[rows, ...] finite floats without spare axes. `shape` is that of earlier rows, if any."""
+    return _checked(_decode(array, shape, allow_missing), shape, allow_missing)
+
+
+def _checked(values: Array, shape: tuple[int, ...], allow_missing: bool) -> Array:
+    found = tuple(size for size in values.shape[1:] if size != 1) or (1,)
+    _check_width(math.prod(found))
+    if shape and found != shape:
+        raise CellError(
+            0,
+            f"the shape is {found} where the rows before it have {shape}. "
+            "Every row needs the same length.",
+        )
+    values = values.reshape(len(values), *found)
+    if values.dtype == np.float16:
+        values = _half_precision_table().take(values.view(np.uint16))
+    if values.dtype != np.float32:
+        values = values.astype(np.result_type(values.dtype, np.float32), copy=False)
+    if not allow_missing and not np.isfinite(values).all():
+        flat = values.reshape(len(values), -1)
+        row = int(np.isfinite(flat).all(axis=1).argmin())
+        what = "NaN" if np.isnan(flat[row]).any() else "an infinite value"
+        raise CellError(row, f"it holds {what}. Values must be finite: mend or drop the row.")
+    return values
+
+
+def side_by_side(columns: Sequence[Array]) -> Array:
+    """Wide columns of one number each, as vectors."""
+    if any(column.shape[1:] != (1,) for column in columns):
+        raise CellError(0, "these numbered columns hold vectors. Pick one with --column ROLE=NAME.")
+    return np.ascontiguousarray(np.stack([column[:, 0] for column in columns]).T)
+
+
+def from_values(values: Any, shape: tuple[int, ...]) -> Array:
+    """Rows held in memory: an array or tensor, a column of vectors, or one row of `shape`."""
+    if type(values) is not np.ndarray and not hasattr(values, "columns"):
+        if isinstance(values, pa.Array):
+            return decode(values)
+        if hasattr(values, "__arrow_c_stream__"):
+            column = pa.chunked_array(values).combine_chunks()
+            if not arrow.is_number(column.type):
+                return decode(column)
+    rows = arrow.as_array(values)
+    if rows.dtype.kind not in "biuf":
+        rows = _decode(arrow.from_numpy(rows.reshape(1) if not rows.ndim else rows), (), False)
+    if rows.ndim < 2 or rows.shape == shape:
+        rows = rows.reshape(-1, 1) if shape == (1,) else rows[None]
+    return _checked(rows, (), allow_missing=False)

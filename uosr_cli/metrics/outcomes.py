@@ -1,0 +1,53 @@
+"""One method's scores on one set of rows, and all the metrics of them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from uosr_cli.metrics.calibration import CALIBRATION_METRICS, Calibration
+from uosr_cli.metrics.names import COUNT_TITLES
+from uosr_cli.metrics.ranking import INC, KINDS, OOD, rank, ranking_metrics
+from uosr_cli.numerics.arrays import Array
+
+
+def count_kinds(kinds: Array) -> dict[str, int]:
+    return {name: int(np.count_nonzero(kinds == k)) for name, k in zip(COUNT_TITLES, KINDS)}
+
+
+class Outcomes(NamedTuple):
+    uncertainty: Array
+    kinds: Array
+    probability: Array | None = None  # per row: confidence, log loss, Brier score
+
+    def take(self, rows: Array | slice) -> "Outcomes":
+        probability = None if self.probability is None else self.probability[rows]
+        return Outcomes(self.uncertainty[rows], self.kinds[rows], probability)
+
+    def counts(self) -> dict[str, int]:
+        return count_kinds(self.kinds)
+
+    def calibration(self) -> Calibration | None:
+        known = self.kinds != OOD
+        if self.probability is None or not known.any():
+            return None
+        return Calibration(np.compress(known, self.probability, axis=0), self.kinds[known] == INC)
+
+    def metrics(self) -> dict[str, float]:
+        found = ranking_metrics(rank(self.uncertainty, self.kinds)[0])
+        calibration = self.calibration()
+        return found | calibration.metrics() if calibration else found
+
+    def why_undefined(self, metric: str) -> str:
+        counts = self.counts()
+        if metric in CALIBRATION_METRICS and counts["inc"] + counts["inw"]:
+            if self.probability is None:
+                return "the method gives no class probabilities"
+            return "some labels have no known position among the logits (see --classes)"
+        if not counts["inc"] + counts["inw"]:
+            return "there are no known rows"
+        involved = [key for key in COUNT_TITLES if key in metric.split("_")] or (
+            list(COUNT_TITLES) if "uosr" in metric else ["ood"]
+        )
+        return (
+            f"there are no {' or '.join(COUNT_TITLES[k] for k in involved if not counts[k])} rows"
+        )

@@ -1,0 +1,1 @@
+"""Experiments that split the classes of one labelled set of features."""

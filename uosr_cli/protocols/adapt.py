@@ -1,0 +1,161 @@
+"""Detect novel subtypes of the negative class, add them to training, and measure the gain."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from uosr_cli.data.columns import listing
+from uosr_cli.data.run import Run, as_run
+from uosr_cli.errors import InputError, require_within
+from uosr_cli.io.opening import TableLike
+from uosr_cli.io.values import parse_value
+from uosr_cli.metrics.outcomes import Outcomes
+from uosr_cli.metrics.ranking import INC, OOD
+from uosr_cli.numerics.arrays import Array
+from uosr_cli.numerics.parallel import in_turn
+from uosr_cli.protocols.experiment import (
+    ClassSplitExperiment,
+    ProtocolResult,
+    Rows,
+    held_out,
+    summary,
+)
+from uosr_cli.reports.report import Report
+from uosr_cli.scorers.catalogue import ADAPT_METHODS
+from uosr_cli.scorers.choice import MethodLike
+from uosr_cli.scorers.definition import Rule
+from uosr_cli.scorers.requests import Request
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdaptResult(ProtocolResult):
+    live: list[str]
+    known_subtypes: int
+    novel_subtypes: int
+
+
+def _eer(uncertainty: Array, genuine: Array, impostor: Array) -> float | None:
+    rows = genuine | impostor
+    kinds = np.where(impostor, OOD, INC)
+    return Outcomes(uncertainty, kinds).take(rows).metrics().get("eer") if rows.any() else None
+
+
+def _choices(
+    experiment: ClassSplitExperiment, subtypes: Array, known: int, trials: int
+) -> list[tuple[int, ...]]:
+    """Every choice of known subtypes, or a seeded `trials` of them if there are more."""
+    if math.comb(len(subtypes), known) <= trials:
+        return list(combinations(subtypes.tolist(), known))
+    drawn: dict[tuple[int, ...], None] = {}
+    while len(drawn) < trials:
+        drawn[tuple(sorted(experiment.random.choice(subtypes, known, replace=False).tolist()))] = (
+            None
+        )
+    return list(drawn)
+
+
+def _halves(
+    experiment: ClassSplitExperiment,
+    request: Request,
+    live: list[int],
+    known: tuple[int, ...],
+    first: Array,
+) -> Iterator[dict[str, float | None]]:
+    """Adapt on one half and judge on the other, each way round."""
+    train, test = experiment.train.of([*live, *known]), experiment.test.of(experiment.classes)
+    merged = Rows(train.features, np.where(np.isin(train.labels, live), live[0], train.labels))
+    binary = Rows(train.features, np.where(merged.labels == live[0], live[0], known[0]))
+
+    def spoofness(rows: Rows, judged: Rows) -> Array:
+        """From surely live, through the doubtful rows of both classes, to surely spoof."""
+        scored = experiment.classify(rows, judged, [request])[request.label]
+        order = np.unique(scored.uncertainty, return_inverse=True)[1]
+        return np.where(scored.prediction == live[0], order, 2 * len(order) - order)
+
+    novelty = experiment.classify(merged, test, [request])[request.label]
+    flagged = (
+        novelty.uncertainty >= experiment.validated_thresholds(merged, [request])[request.label]
+    )
+    before = spoofness(binary, test)
+    is_live, is_known = np.isin(test.labels, live), np.isin(test.labels, known)
+    groups = {"": ~is_live, "_known": is_known, "_novel": ~is_live & ~is_known}
+    for half in (first, ~first):
+        added, judged = flagged & half, ~half
+        after = before[judged]
+        if added.any():
+            features = np.concatenate([binary.features, test.features[added]])
+            labels = np.r_[binary.labels, np.full(added.sum(), known[0])]
+            after = spoofness(Rows(features, labels), test.take(judged))
+        found = {
+            f"eer{group}_{moment}": _eer(scores, is_live[judged], spoofs[judged])
+            for group, spoofs in groups.items()
+            for moment, scores in (("before", before[judged]), ("after", after))
+        }
+        is_novel = groups["_novel"][judged]
+        found["eer_detector"] = _eer(novelty.uncertainty[judged], ~is_novel, is_novel)
+        yield found | {"added": float(added.sum()), "added_live": float((added & is_live).sum())}
+
+
+def adapt(
+    source: Run | TableLike = ".",
+    methods: Sequence[MethodLike] = (),
+    *,
+    live: int | str | Sequence[int | str] = "live",
+    known: int = 2,
+    trials: int = 10,
+    train_rows: int | None = None,
+    seed: int = 0,
+) -> Report[AdaptResult]:
+    """`live` is the genuine class or classes. Every other label is a subtype of spoof."""
+    experiment = ClassSplitExperiment(
+        as_run(source), methods, ADAPT_METHODS, trials, train_rows, seed
+    )
+    require_within("known", known, 1)
+    names = {str(experiment.run.classes.names[label]): int(label) for label in experiment.classes}
+    folded = {name.casefold(): label for name, label in names.items()} | names
+    live = [
+        str(parse_value(str(name))) for name in ([live] if isinstance(live, int | str) else live)
+    ]
+    if absent := [name for name in live if name not in folded and name.casefold() not in folded]:
+        raise InputError(
+            f"{experiment.run.name} has no class '{absent[0]}' (it has {listing(list(names))}). "
+            "Name the genuine class with --live LABEL."
+        )
+    genuine = sorted({folded[name if name in folded else name.casefold()] for name in live})
+    experiment.require_classes(
+        len(genuine) + known + 1, f"--known {known}, with live and a novel one,"
+    )
+    subtypes = np.setdiff1d(experiment.classes, genuine)
+    choices = _choices(experiment, subtypes, known, trials)
+    first = held_out(experiment.test.of(experiment.classes).labels, 0.5, experiment.random)
+    if not first.any():
+        raise InputError(f"{experiment.run.name} has too few test rows to halve. Add rows.")
+    results = []
+    for request in experiment.requests:
+        if request.formula.rule is Rule.NEVER:
+            raise InputError(
+                f"{request.label} never rejects, so it detects nothing. Choose another."
+            )
+        named = request._replace(named=True)
+        # The two halves of a trial share its training rows, so together they are one sample.
+        measured = [
+            summary(list(_halves(experiment, named, genuine, choice, first)))["metrics"]
+            for choice in in_turn(choices, "Trials")
+        ]
+        results.append(
+            AdaptResult(
+                source=experiment.run.name,
+                method=request.label,
+                spec=request.spec_text(),
+                live=list(map(str, live)),
+                known_subtypes=known,
+                novel_subtypes=len(subtypes) - known,
+                **summary(measured),
+            )
+        )
+    return experiment.report(
+        "adapt", results, live=live, known=known, trials=trials, train_rows=train_rows
+    )

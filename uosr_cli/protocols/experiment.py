@@ -1,0 +1,220 @@
+"""What the protocols share: labelled features, classifiers on subsets of them, and thresholds."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from uosr_cli.data.array_run import ArrayRun
+from uosr_cli.data.run import Run
+from uosr_cli.data.truth import labelled_rows
+from uosr_cli.engine.graph import Node, collect
+from uosr_cli.engine.session import Session
+from uosr_cli.errors import InputError, Skipped, require_within
+from uosr_cli.metrics.open_set import best_threshold
+from uosr_cli.numerics.arrays import Array, members
+from uosr_cli.reports.report import Report, Row, signature
+from uosr_cli.scorers.blocks.references import Slots
+from uosr_cli.scorers.blocks.terms import FEATURES
+from uosr_cli.scorers.catalogue import classifier_names, classifies_alone, with_class_prediction
+from uosr_cli.scorers.choice import MethodLike, listed
+from uosr_cli.scorers.requests import Request, labelled_apart, method_request
+from uosr_cli.scorers.scoring import MethodScores, ScoringPlan
+from uosr_cli.vocabulary import EVALUATED, unique
+
+HELD_OUT_SHARE = 0.2
+MAX_TRIALS = 1000
+
+
+class Rows(NamedTuple):
+    features: Array
+    labels: Array
+
+    def take(self, rows: Array) -> "Rows":
+        return Rows(self.features[rows], self.labels[rows])
+
+    def of(self, classes: Array | Sequence[int]) -> "Rows":
+        return self.take(np.isin(self.labels, classes))
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProtocolResult:
+    """`metrics` are means over the trials, and `stderr` their standard errors."""
+
+    source: str
+    method: str
+    spec: str
+    trials: int
+    metrics: dict[str, float | None]
+    stderr: dict[str, float | None]
+
+
+def summary(trials: Sequence[Mapping[str, float | None]]) -> dict[str, Any]:
+    """The `trials`, `metrics` and `stderr` of a result. One trial has no standard error."""
+    series = {k: [t[k] for t in trials if t[k] is not None] for k in trials[0]}
+    arrays = {key: np.array(values, float) for key, values in series.items()}
+    return {
+        "trials": len(trials),
+        "metrics": {k: float(v.mean()) if len(v) else None for k, v in arrays.items()},
+        "stderr": {
+            k: float(v.std(ddof=1) / len(v) ** 0.5) if len(v) > 1 else None
+            for k, v in arrays.items()
+        },
+    }
+
+
+def held_out(labels: Array, share: float, random: np.random.Generator) -> Array:
+    """A seeded share of each class, which leaves every class a row on both sides if it can."""
+    mask = np.zeros(len(labels), bool)
+    for group in members(labels):
+        count = min(max(round(share * len(group)), 1), len(group) - 1)
+        mask[random.permutation(group)[:count]] = True
+    return mask
+
+
+class ClassSplitExperiment:
+    """One input's labelled features, the classifiers to try, and what came of trying them."""
+
+    def __init__(
+        self,
+        run: Run,
+        methods: Sequence[MethodLike],
+        defaults: Sequence[str],
+        trials: int,
+        train_rows: int | None,
+        seed: int,
+    ) -> None:
+        require_within("trials", trials, 1, MAX_TRIALS)
+        self.run, self.seed = run, seed
+        self.random = np.random.default_rng(seed)
+        self.notes: list[str] = []
+        self.skipped: list[Skipped] = []
+        chosen = listed(methods)
+        distinct = {m if isinstance(m, str) else id(m): m for m in chosen or defaults}.values()
+        requests = labelled_apart(method_request(method, bool(chosen)) for method in distinct)
+        self.requests = [self._as_classifier(request) for request in requests]
+        self.train, self.test = self._split(train_rows)
+        self.classes = np.intersect1d(self.train.labels, self.test.labels)
+        if lost := len(np.union1d(self.train.labels, self.test.labels)) - len(self.classes):
+            self.notes.append(f"{lost} classes lack training or test rows, and are left out.")
+
+    def _as_classifier(self, request: Request) -> Request:
+        if request.is_own_code and request.formula.prediction is None:
+            self.notes.append(
+                f"{request.label} has no classify, so the nearest class mean predicts."
+            )
+            return request._replace(formula=with_class_prediction(request.formula))
+        if not request.is_own_code and not classifies_alone(request.formula):
+            raise InputError(
+                f"{request.label} cannot be retrained on some of the classes. The protocols "
+                f"take these, and your own: {', '.join(classifier_names())}."
+            )
+        return request
+
+    def _read(self, split: str) -> Rows:
+        for column in ("features", "label"):
+            if reason := self.run.why_unavailable((split, column)):
+                raise InputError(f"{reason}.")
+        session, node = Session(self.run), collect(split, FEATURES)
+        session.compute([node])
+        if isinstance(session.values[node], InputError):
+            raise session.values[node]
+        return Rows(session.values[node], self.run.rows(split).labels)
+
+    def _split(self, train_rows: int | None) -> tuple[Rows, Rows]:
+        judged = labelled_rows(self.run)
+        if judged.unknown.all():
+            raise InputError(f"{self.run.name} has no rows with a class label. Add some.")
+        if judged.unknown.any():
+            self.notes.append(f"{judged.unknown.sum():,} rows marked unknown are left out.")
+        self.run = self.run.replacing(**{EVALUATED: judged.where(~judged.unknown)})
+        rows = self._read(EVALUATED)
+        if self.run.has("train"):
+            if train_rows is not None:
+                raise InputError("--train-rows is for one file; this input has a train split.")
+            self.run.check_widths([(EVALUATED, "features"), ("train", "features")])
+            return self._read("train"), rows
+        if train_rows is None:
+            self.notes.append(f"a seeded {HELD_OUT_SHARE:.0%} of each class is the test set.")
+            is_test = held_out(rows.labels, HELD_OUT_SHARE, self.random)
+        else:
+            require_within("train-rows", train_rows, 1, len(rows.labels) - 1)
+            is_test = np.arange(len(rows.labels)) >= train_rows
+        return rows.take(~is_test), rows.take(is_test)
+
+    def require_classes(self, needed: int, purpose: str) -> None:
+        if len(self.classes) < needed:
+            raise InputError(
+                f"{purpose} needs {needed} classes with training and test rows, and "
+                f"{self.run.name} has {len(self.classes)}. Ask for fewer, or add classes."
+            )
+
+    def score_variants(
+        self,
+        train: Rows,
+        test: Rows,
+        requests: Sequence[Request],
+        variants: Sequence[Slots | None],
+        given: Mapping[Node, Any],
+    ) -> dict[str, list[MethodScores]]:
+        """Each method's scores under each filling of its slots, from one fit on `train`."""
+        classes = np.unique(train.labels)
+        names = np.array([str(self.run.classes.names[label]) for label in classes])
+        tables = {
+            "train": {"features": train.features, "label": classes.searchsorted(train.labels)},
+            EVALUATED: {"features": test.features},
+        }
+        scoring = ScoringPlan(ArrayRun(tables, names), given, self.seed)
+        jobs = {r.label: [scoring.plan(r, slots) for slots in variants] for r in requests}
+        scoring.compute(allow_none=True)
+        self.notes = unique([*self.notes, *scoring.notes()])
+        self.skipped = unique([*self.skipped, *scoring.skipped])
+        lost = {skip.method for skip in self.skipped}
+        self.requests = [request for request in self.requests if request.label not in lost]
+        if not self.requests:
+            raise InputError(f"no method can run: {self.skipped[0].reason}.")
+        return {
+            label: [scored for job in each if (scored := scoring.scored(job))]
+            for label, each in jobs.items()
+            if label not in lost
+        }
+
+    def classify(
+        self, train: Rows, test: Rows, requests: Sequence[Request]
+    ) -> dict[str, MethodScores]:
+        """Each method's scores, with predictions numbered as this input's classes."""
+        classes, found = (
+            np.unique(train.labels),
+            self.score_variants(train, test, requests, [None], {}),
+        )
+        return {k: s._replace(prediction=classes[s.prediction]) for k, (s,) in found.items()}
+
+    def validated_thresholds(self, train: Rows, requests: Sequence[Request]) -> dict[str, float]:
+        """Cross-class validation: each third of the classes plays the unknown in turn."""
+        random = np.random.default_rng([self.seed, *np.unique(train.labels)])
+        classes = random.permutation(np.unique(train.labels))
+        is_held = held_out(train.labels, HELD_OUT_SHARE, random)
+        if not is_held.any():
+            raise InputError("no class has two training rows to validate a threshold on. Add rows.")
+        fitting, held = train.take(~is_held), train.take(is_held)
+        found: dict[str, list[float]] = {}
+        for hidden in np.array_split(classes, 3) if len(classes) >= 3 else [classes[:0]]:
+            seen = fitting.of(np.setdiff1d(classes, hidden))
+            for label, scored in self.classify(seen, held, requests).items():
+                threshold = best_threshold(scored.uncertainty, np.isin(held.labels, hidden))
+                found.setdefault(label, []).append(threshold)
+        return {label: float(np.mean(each)) for label, each in found.items()}
+
+    def report(self, command: str, results: list[Row], **settings: Any) -> Report[Row]:
+        signed = signature(
+            command, [self.run.name], seed=self.seed, **settings, **self.run.settings
+        )
+        return Report(
+            command, signed, results, self.skipped, unique([*self.run.notes, *self.notes])
+        )
+
+
+def steps_up_to(most: int, count: int) -> list[int]:
+    """From 0 to `most`, in at most `count` even steps."""
+    return unique(np.linspace(0, most, count + 1).round().astype(int).tolist())

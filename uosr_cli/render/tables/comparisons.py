@@ -1,0 +1,27 @@
+"""The words for a comparison, which its table, summary and figure share."""
+
+from uosr_cli.data.split import DEFAULT_SET
+from uosr_cli.evaluation.compare import LEVEL, Comparison
+from uosr_cli.metrics.names import METRICS
+from uosr_cli.render.tables.results import short_sources
+
+
+def comparison_title(result: Comparison, brief: bool = False) -> str:
+    names = short_sources([result.baseline_source, result.source])
+    if result.method != result.baseline_method:
+        title = f"{result.method} against {result.baseline_method}"
+    elif brief:
+        title = result.method
+    else:
+        title = f"{result.method}: {names[result.source]} against {names[result.baseline_source]}"
+    return title + (
+        f", unknown set {result.ood}" if not brief and result.ood not in (None, DEFAULT_SET) else ""
+    )
+
+
+def finding(result: Comparison) -> str:
+    if result.p_value is None or result.difference is None or result.p_value >= LEVEL:
+        return ""
+    return (
+        "better" if (result.difference > 0) == METRICS[result.metric].higher_is_better else "worse"
+    )

@@ -1,0 +1,73 @@
+"""Differences between two inputs or methods."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from uosr_cli.evaluation.compare import Comparison
+from uosr_cli.metrics.names import METRICS
+from uosr_cli.render.tables.comparisons import comparison_title, finding
+from uosr_cli.render.tables.grid import DASH, Cell, Column, Grid, scaled, text_column
+from uosr_cli.render.tables.results import scale_note
+from uosr_cli.reports.report import Report
+from uosr_cli.vocabulary import unique
+
+if TYPE_CHECKING:
+    from uosr_cli.render.figures.style import Picture
+
+
+def comparison_groups(report: Report[Comparison]) -> dict[str, list[Comparison]]:
+    titles = [comparison_title(result) for result in report.results]
+    return {t: [r for r, own in zip(report.results, titles) if own == t] for t in unique(titles)}
+
+
+def _comparison_cells(result: Comparison) -> list[str]:
+    metric = METRICS[result.metric]
+    values = [DASH if v is None else scaled(metric, v) for v in (result.baseline, result.candidate)]
+    if result.interval is None or result.difference is None or result.p_value is None:
+        return [*values, DASH, DASH, DASH]
+    interval = ", ".join(scaled(metric, end, "+") for end in result.interval)
+    p_value = "<0.001" if result.p_value < 0.001 else f"{result.p_value:.3f}"
+    return [*values, scaled(metric, result.difference, "+"), interval, p_value]
+
+
+def tables(report: Report[Comparison], metrics: Sequence[str]) -> list[Grid]:
+    grids = []
+    for title, results in comparison_groups(report).items():
+        arrows = ("↑" if METRICS[r.metric].higher_is_better else "↓" for r in results)
+        columns = [
+            text_column("Metric", (METRICS[r.metric].title + a for r, a in zip(results, arrows)))
+        ]
+        titles = ("Baseline", "Candidate", "Change", "Interval", "p")
+        for heading, texts in zip(titles, zip(*map(_comparison_cells, results))):
+            columns.append(Column(heading, [Cell(text) for text in texts], numeric=True))
+        columns.append(text_column("Finding", map(finding, results)))
+        grids.append(Grid(title, columns, subtitle="paired" if results[0].paired else "not paired"))
+    note = scale_note(unique(result.metric for result in report.results))
+    captions = [
+        f"{note}. " * bool(note) + "95% intervals and p-values are corrected for all these rows."
+    ]
+    return [*grids[:-1], grids[-1]._replace(captions=captions)]
+
+
+def summary(report: Report[Comparison]) -> list[str]:
+    sentences = []
+    for word in ("worse", "better"):
+        if found := [result for result in report.results if finding(result) == word]:
+            surest = min(found, key=lambda result: result.p_value or 0)
+            metric = METRICS[surest.metric]
+            sentences.append(
+                f"The candidate is significantly {word} in {len(found)} of {len(report.results)} "
+                f"comparisons, most clearly in {metric.title} ({comparison_title(surest)}), which "
+                f"moves by {scaled(metric, surest.difference or 0, '+')}."
+            )
+    paired = all(result.paired for result in report.results)
+    return [
+        *(sentences or ["No difference is larger than sampling noise would explain."]),
+        "The tests are paired by row." if paired else "The rows differ, so the tests are unpaired.",
+    ]
+
+
+def figures(report: Report[Comparison]) -> "Iterator[Picture]":
+    from uosr_cli.render.figures.trends import comparisons
+
+    return comparisons(report)

@@ -1,0 +1,30 @@
+"""A fitted rejector."""
+
+from collections.abc import Sequence
+
+from uosr_cli.deploy.fit import Threshold
+from uosr_cli.metrics.names import COUNT_TITLES
+from uosr_cli.render.tables.grid import Grid, text_column
+from uosr_cli.reports.report import Report
+
+
+def tables(report: Report[Threshold], metrics: Sequence[str]) -> list[Grid]:
+    (result,) = report.results
+    counts = result.counts and ", ".join(
+        f"{result.counts[k]:,} {t}" for k, t in COUNT_TITLES.items()
+    )
+    shares = {
+        "Expected coverage": result.coverage,
+        "Expected risk": result.risk,
+        "Correct rows kept": result.correct_kept,
+    }
+    facts = {
+        "Aim": f"--{result.aim} {result.target:g}",
+        "Accept when": f"uncertainty <= {result.threshold:.6g}",
+        **{title: None if share is None else f"{share:.1%}" for title, share in shares.items()},
+        "Calibration rows": counts,
+        "Guarantee": result.guarantee,
+    }
+    return [
+        Grid("Rejector", [text_column("Method", facts), text_column(result.spec, facts.values())])
+    ]

@@ -1,0 +1,70 @@
+"""Metrics as unknown classes join."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from uosr_cli.metrics.open_set import PROTOCOL_METRICS
+from uosr_cli.protocols.openness import OpennessResult
+from uosr_cli.render.tables.grid import Grid, number_column
+from uosr_cli.render.tables.protocols import about_trials, by_method, trial_column
+from uosr_cli.reports.report import Report
+
+if TYPE_CHECKING:
+    from uosr_cli.render.figures.style import Picture
+
+_RULES = {
+    "validated": "threshold from cross-class validation",
+    "oracle": "ORACLE threshold of 0.5 x openness",
+    "zero": "threshold 0",
+    "fixed": "fixed threshold",
+    "never rejects": "never rejects",
+}
+
+
+def tables(report: Report[OpennessResult], metrics: Sequence[str]) -> list[Grid]:
+    grids = []
+    for method, results in by_method(report.results).items():
+        columns = [
+            number_column("Unknown classes", (r.unknown_classes for r in results)),
+            number_column("Openness", (r.openness for r in results), ".1%"),
+            *(
+                trial_column(PROTOCOL_METRICS[key], [(r, key) for r in results])
+                for key in ("f_measure", "open_set_accuracy", "auroc")
+            ),
+        ]
+        first = results[0]
+        grids.append(
+            Grid(
+                method,
+                columns,
+                (),
+                2,
+                f"{first.known_classes} known classes, {_RULES[first.threshold_rule]}",
+            )
+        )
+    captions = [
+        f"In percent. {about_trials(report.results[0])} AUROC needs unknown classes.",
+        "Openness is 1 - sqrt(2 known / (2 known + unknown)).",
+    ]
+    return [*grids[:-1], grids[-1]._replace(captions=captions)]
+
+
+def summary(report: Report[OpennessResult]) -> list[str]:
+    most = max(result.unknown_classes for result in report.results)
+    hardest = (result for result in report.results if result.unknown_classes == most)
+    best = max(hardest, key=lambda result: result.metrics["f_measure"] or 0)
+    first = next(result for result in report.results if result.method == best.method)
+    oracle = " Its threshold is an oracle's, which no deployed system has." * (
+        best.threshold_rule == "oracle"
+    )
+    return [
+        f"With {best.known_classes} known and {most} unknown classes, {best.method} has the best "
+        f"F-measure, {best.metrics['f_measure']:.1%}.",
+        f"With {first.unknown_classes} unknown it has {first.metrics['f_measure']:.1%}.{oracle}",
+    ]
+
+
+def figures(report: Report[OpennessResult]) -> "Iterator[Picture]":
+    from uosr_cli.render.figures.trends import against_openness
+
+    return against_openness(report)

@@ -1,0 +1,1 @@
+"""The values that commands return, and gates on them."""

@@ -1,0 +1,122 @@
+"""Requirements on metrics, written so that none can pass by accident."""
+
+import operator
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+from uosr_cli.errors import InputError, require_within
+from uosr_cli.metrics.bootstrap import LEAST_DRAWS, MOST_DRAWS
+from uosr_cli.metrics.names import METRICS, metric_key
+from uosr_cli.reports.report import Report, Verdict
+from uosr_cli.reports.result import Result
+from uosr_cli.scorers.catalogue import catalogue, name_and_settings, parse_spec
+from uosr_cli.scorers.requests import Request
+from uosr_cli.vocabulary import unique
+
+_COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+_GATE = re.compile(r"(?:(.+)\.)?([A-Za-z][\w-]*)\s*([<>]=?)\s*([^<>=]+)")
+
+
+def bound_for(metric: str, text: str, where: str) -> float:
+    """A number that the metric could take, as a plain fraction."""
+    try:
+        bound = float(text)
+    except ValueError:
+        raise InputError(
+            f"{where}: '{text}' is not a number. Write a fraction, as in 0.85."
+        ) from None
+    _, _, scale, highest, _ = METRICS[metric]
+    if not 0 <= bound <= highest or bound == float("inf"):
+        hint = (
+            f", so the table's {text} is {bound / scale:g}" if 0 <= bound / scale <= highest else ""
+        )
+        raise InputError(
+            f"{where}: {metric} lies between 0 and {highest:g}. Gates use plain fractions{hint}."
+        )
+    return bound
+
+
+class Gate(NamedTuple):
+    text: str
+    method: str | None
+    metric: str
+    comparison: str
+    bound: float
+
+    def covers(self, label: str, spec: str) -> bool:
+        """A bare name covers the method under any parameters."""
+        if self.method is None or self.method in (label, spec):
+            return True
+        name, settings = name_and_settings(self.method)
+        own = name_and_settings(spec)[0]
+        if own not in catalogue():  # a user's own: FILE.py:NAME answers to NAME too
+            return not settings and name in (own, own.rpartition(":")[2])
+        with suppress(InputError):
+            same = name.strip().lower().replace("_", "-") == own
+            return same and (not settings or parse_spec(self.method) == parse_spec(label))
+        return False
+
+    def require_match(self, methods: Sequence[tuple[str, str]]) -> None:
+        if not any(self.covers(*method) for method in methods):
+            labels = ", ".join(unique(label for label, _ in methods))
+            raise InputError(
+                f"the gate '{self.text}' matches no result (they are {labels}). "
+                f"Add -m {self.method}, or correct the name."
+            )
+
+
+def _parse_gates(texts: Sequence[str]) -> list[Gate]:
+    gates = []
+    for text in [texts] if isinstance(texts, str) else texts:
+        if not (match := _GATE.fullmatch(text.strip())):
+            raise InputError(
+                f'cannot read the gate \'{text}\'. Write "auroc_uosr>=0.85" or "msp.aurc<=0.25", '
+                "in quotes so that the shell leaves < and > alone."
+            )
+        method, metric, comparison, bound = match.groups()
+        key = metric_key(metric)
+        gates.append(
+            Gate(text, method, key, comparison, bound_for(key, bound, f"the gate '{text}'"))
+        )
+    return gates
+
+
+def checked_gates(texts: Sequence[str], requests: Sequence[Request], bootstrap: int) -> list[Gate]:
+    """Mistakes in the gates, or in the number of draws, are found before the work."""
+    require_within("bootstrap", bootstrap or None, LEAST_DRAWS, MOST_DRAWS)
+    gates = _parse_gates(texts)
+    for gate in gates:
+        gate.require_match([(request.label, request.spec_text()) for request in requests])
+    return gates
+
+
+def _subject(result: Result, report: Report[Result]) -> str:
+    """The method, and whatever else tells this result from the others."""
+    words = [result.method]
+    if len({each.source for each in report.results}) > 1:
+        words.append(f"in {result.source}")
+    if len({each.ood for each in report.results}) > 1:
+        words.append(f"against {result.ood}")
+    if len({each.shots for each in report.results}) > 1:
+        words.append(f"at {result.shots} shots")
+    return " ".join(words)
+
+
+def with_verdicts(report: Report[Result], gates: Sequence[Gate]) -> Report[Result]:
+    verdicts = []
+    for gate in gates:
+        gate.require_match([(result.method, result.spec) for result in report.results])
+        for result in report.results:
+            if gate.covers(result.method, result.spec):
+                value = result.metrics[gate.metric]
+                passed = value is not None and _COMPARISONS[gate.comparison](value, gate.bound)
+                why = (result.undefined or {}).get(gate.metric)
+                detail = f"undefined, because {why}" if value is None else f"{value:.6g}"
+                measured = f"{gate.metric} is {detail}"
+                verdicts.append(
+                    Verdict(gate.text, _subject(result, report), value, passed, measured)
+                )
+    return replace(report, gates=verdicts)

@@ -1,0 +1,133 @@
+"""The value that every command builds and every renderer shows."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, fields, is_dataclass
+from importlib.util import find_spec
+from typing import Any, Generic, TypeVar
+
+import pyarrow as pa
+
+import uosr_cli as uosr
+from uosr_cli.errors import Skipped, missing_extra
+from uosr_cli.metrics.names import METRICS
+from uosr_cli.version import VERSION
+from uosr_cli.vocabulary import unique
+
+SCHEMA = 1
+Row = TypeVar("Row")
+
+
+def optional() -> Any:
+    """A field that JSON leaves out where it does not apply."""
+    return field(default=None, metadata={"json": "if set"})
+
+
+def for_figures() -> Any:
+    """A field that only figures and the page use."""
+    return field(default=None, repr=False, compare=False, metadata={"json": "never"})
+
+
+def plain(value: Any) -> Any:
+    """Dataclasses as the dictionaries and lists of the JSON report."""
+    if is_dataclass(value):
+        shown = ((f.name, getattr(value, f.name), f.metadata.get("json")) for f in fields(value))
+        return {
+            name: plain(item)
+            for name, item, rule in shown
+            if rule is None or (rule == "if set" and item not in (None, {}, []))
+        }
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    return [plain(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+_UNPREFIXED = ("metrics", "counts")
+
+
+def _flat(record: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for name, value in record.items():
+        if name == "undefined":
+            continue
+        if name == "interval":
+            yield from zip(("low", "high"), value or (None, None))
+            continue
+        if not isinstance(value, Mapping):
+            yield name, "; ".join(map(str, value)) if isinstance(value, list) else value
+            continue
+        for key, item in value.items():
+            if name == "intervals":
+                yield f"{key}_low", item and item[0]
+                yield f"{key}_high", item and item[1]
+            elif name in _UNPREFIXED:
+                yield f"n_{key}" if name == "counts" else key, item
+            else:
+                yield f"{key}_{name}", json.dumps(item) if isinstance(item, dict | list) else item
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """One gate, on one result."""
+
+    gate: str
+    subject: str
+    value: float | None
+    passed: bool
+    measured: str
+
+
+@dataclass(frozen=True)
+class Report(Generic[Row]):
+    command: str
+    signature: str
+    results: list[Row]
+    skipped: list[Skipped] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    gates: list[Verdict] = field(default_factory=list, metadata={"json": "if set"})
+
+    @property
+    def passed(self) -> bool:
+        return all(verdict.passed for verdict in self.gates)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"schema": SCHEMA, **plain(self)}
+
+    def records(self) -> list[dict[str, Any]]:
+        """One flat dictionary per result, all with the same keys: the lines of the CSV."""
+        found = [dict(_flat(plain(result))) for result in self.results]
+        names = unique(name for record in found for name in record)
+        return [{name: record.get(name) for name in names} for record in found]
+
+    def to_arrow(self) -> pa.Table:
+        records, columns = self.records(), {}
+        for name in records[0] if records else ():
+            values = [record[name] for record in records]
+            if any(isinstance(value, str) for value in values):
+                values = [None if value is None else str(value) for value in values]
+            columns[name] = pa.array(values, pa.float64() if name in METRICS else None)
+        return pa.table(columns)
+
+    def to_pandas(self) -> Any:
+        if find_spec("pandas") is None:
+            raise missing_extra("a data frame", "pandas")
+        return self.to_arrow().to_pandas()
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        """So that `polars.DataFrame(report)` and the like work."""
+        return self.to_arrow().__arrow_c_stream__(requested_schema)
+
+    def _repr_html_(self) -> str:
+        """Jupyter asks the value itself, so this one call reaches up through the public names."""
+        return uosr.as_text(self, "html")
+
+
+def signature(command: str, inputs: Iterable[str], **settings: Any) -> str:
+    """The version, inputs and settings behind a report's numbers."""
+
+    def text(value: Any) -> str:
+        return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+
+    shown = (
+        f"{k.replace('_', '-')}={text(v)}" for k, v in settings.items() if v not in (None, [], ())
+    )
+    return " | ".join(filter(None, [f"uosr {VERSION} {command}", " ".join(inputs), *shown]))

@@ -1,0 +1,27 @@
+"""The result of `evaluate`, `fewshot` and `calibrate`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from uosr_cli.reports.details import Detail
+from uosr_cli.reports.report import for_figures, optional
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """One method on the known test rows plus one unknown set. Metrics are plain fractions."""
+
+    source: str
+    ood: str | None
+    method: str
+    spec: str
+    shots: int | None = optional()
+    episodes: int | None = optional()
+    temperature: float | None = optional()
+    counts: dict[str, int]
+    metrics: dict[str, float | None]
+    std: dict[str, float | None] | None = optional()
+    intervals: dict[str, list[float] | None] | None = optional()
+    fitted: dict[str, Any] | None = optional()
+    undefined: dict[str, str] | None = optional()
+    detail: Detail | None = for_figures()

@@ -1,0 +1,78 @@
+"""Searches of stored rows. All searches of one bank share a single product."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from uosr_cli.engine.graph import Node, collect, joint, named, step
+from uosr_cli.errors import Unavailable
+from uosr_cli.numerics import euclidean
+from uosr_cli.numerics.arrays import Array
+from uosr_cli.numerics.neighbours import Largest, Neighbours, scan, scan_in_blocks
+from uosr_cli.scorers.blocks.terms import CLASS_COUNT, FEATURES, LABEL, UNIT
+from uosr_cli.scorers.parameters import Default
+
+BANK = named("bank", collect("train", UNIT))
+TRAIN_FEATURES = collect("train", FEATURES)
+TRAIN_LABELS = named("train_labels", collect("train", LABEL))
+
+_CLASS_BANK = named(
+    "class_bank", step(euclidean.class_bank)(TRAIN_FEATURES, TRAIN_LABELS, CLASS_COUNT)
+)
+_NEAREST_OF_EACH_CLASS = step(euclidean.nearest_of_each_class)(FEATURES, _CLASS_BANK)
+# [rows, classes]: larger where the class's nearest training row is nearer, by Euclidean distance.
+CLASS_CLOSENESS = _NEAREST_OF_EACH_CLASS["closeness"]
+
+
+def distance_to_class(classes: Node) -> Node:
+    """The Euclidean distance to the nearest training row of a class; infinite if it has none."""
+    return step(euclidean.distance_to_class)(_NEAREST_OF_EACH_CLASS, _CLASS_BANK, classes)
+
+
+@joint
+def search(queries: Array, bank: Array, requests: Sequence[tuple[Any, ...]]) -> list[Any]:
+    """As a node: `search(queries, bank, reader class, *its arguments)`."""
+    return scan(queries, bank, [reader(*arguments) for reader, *arguments in requests])
+
+
+@joint
+def search_stored(queries: Array, bank: Array, requests: Sequence[tuple[Any, ...]]) -> list[Any]:
+    """`search`, for queries that are fitted state and not a batch of rows."""
+    return scan_in_blocks(queries, bank, [partial(reader, *rest) for reader, *rest in requests])
+
+
+@step
+def _neighbour_count(rows: Array, k: int, what: str, may_shrink: bool) -> dict[str, Any]:
+    count = int(rows.sum()) if rows.dtype == bool else len(rows)
+    if k <= count:
+        return {"k": k}
+    if not may_shrink or not count:
+        raise Unavailable(f"k={k} is more than the {count:,} {what}. Lower k, or give more rows.")
+    return {"k": count, "note": f"k is {count}, not {k}, for the {what}: there are no more."}
+
+
+def neighbour_count(rows: Node, k: int, what: str = "training rows", name: str = "k") -> Node:
+    """k, checked against the rows (or a mask of rows) to be searched."""
+    return named(name, _neighbour_count(rows, int(k), what, isinstance(k, Default))["k"])
+
+
+@step
+def largest(found: Neighbours, k: int) -> Any:
+    """The k largest products, where the search may have found more."""
+    return found.values[:, :k].astype(np.float64)
+
+
+@step
+def _kth(found: Neighbours, k: int) -> Any:
+    return found.values[:, k - 1].astype(np.float64)
+
+
+def kth_cosine(bank: Node, k: Node, queries: Node = UNIT) -> Node:
+    searcher = search if queries.per_row else search_stored
+    return _kth(searcher(queries, bank, Largest, k), k)
+
+
+def kth_train_cosine(k: int) -> Node:
+    return kth_cosine(BANK, neighbour_count(BANK, k))

@@ -1,0 +1,137 @@
+"""The signs of trouble that `posterior` weighs, for whichever inputs a run has."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from uosr_cli.engine.graph import Node, collect, named, step, when, whether
+from uosr_cli.numerics.arrays import TINY, Array, pick, row_dots, row_norms
+from uosr_cli.numerics.covariance import whitener
+from uosr_cli.numerics.neighbours import Largest, Neighbours
+from uosr_cli.numerics.softmax import Softmax
+from uosr_cli.scorers.blocks import terms
+from uosr_cli.scorers.blocks.bank import BANK, TRAIN_LABELS, search, search_stored
+from uosr_cli.scorers.blocks.distances import to_centres
+from uosr_cli.scorers.blocks.moments import class_means, train_moments
+from uosr_cli.scorers.blocks.references import REFERENCES, of_references
+from uosr_cli.scorers.blocks.terms import LOG_SUM_EXP, PREDICTION, SOFTMAX, UNIT
+
+_NEIGHBOURS = 10
+_LEAST_DISTANCE = 1e-5  # float32 cosines say nothing below this
+_SHRINKAGE = 0.1
+
+
+@step
+def _geometry(moments: dict[str, Any], classes: dict[str, Any]) -> dict[str, Any]:
+    """With this much shrinkage, float32 is enough, and so is total less between-class scatter."""
+    offsets = classes["means"] - moments["mean"]
+    between = (offsets.T * classes["counts"]) @ offsets / moments["count"]
+    floor = 1e-6 * np.trace(between) / len(between) * np.eye(len(between))  # for one-row classes
+    within = whitener(moments["covariance"] - between + floor, _SHRINKAGE)
+    arrays = {
+        "mean": moments["mean"],
+        "within": within,
+        "overall": whitener(moments["covariance"], _SHRINKAGE),
+        "centres": offsets @ within,
+    }
+    return {k: v.astype(np.float32) for k, v in arrays.items()} | {"empty": classes["counts"] == 0}
+
+
+_GEOMETRY = named("geometry", _geometry(train_moments(UNIT), class_means(UNIT)))
+_CENTRED = UNIT - _GEOMETRY["mean"]
+_WITHIN, _OVERALL = _CENTRED @ _GEOMETRY["within"], _CENTRED @ _GEOMETRY["overall"]
+_DISTANCES = to_centres(_WITHIN, _GEOMETRY["centres"], _GEOMETRY["empty"])
+# Directions in which classes differ, and directions in which all training rows differ little.
+CLASS_DIRECTION, OVERALL_DIRECTION = terms.unit(_WITHIN), terms.unit(_OVERALL)
+
+
+@step
+def _softmax_cues(softmax: Softmax) -> Array:
+    entropy = np.maximum(softmax.entropy(), TINY)
+    return np.column_stack([np.arcsinh(softmax.log_odds()), np.log(entropy)])
+
+
+def _log_distances(found: Neighbours) -> Array:
+    cosines = found.values[:, :_NEIGHBOURS].astype(np.float64)
+    return np.asarray(np.log(np.maximum(1 - cosines, _LEAST_DISTANCE)))
+
+
+@step
+def _distance_cues(found: Neighbours) -> Array:
+    return _log_distances(found)[:, [0, -1]]
+
+
+@step
+def _vote_cues(found: Neighbours, labels: Array, predictions: Array) -> Array:
+    logs = _log_distances(found)
+    agrees = labels[found.rows[:, :_NEIGHBOURS]] == predictions[:, None]
+    weights = np.exp(4 * (logs[:, :1] - logs))
+    vote = row_dots(weights, agrees) / weights.sum(axis=1)
+    own, rival = (np.where(side, logs, logs[:, -1:]).min(axis=1) for side in (agrees, ~agrees))
+    return np.column_stack([np.log((1.01 - vote) / (0.01 + vote)), own - rival])
+
+
+@step
+def _gaussian_cues(distances: Array, overall: Array, predictions: Array) -> Array:
+    distances = distances.astype(np.float64)
+    nearest = distances.min(axis=1)
+    distances = np.clip(distances, 1e-9, 100 * nearest[:, None] + 1)  # an empty class is infinite
+    own = pick(distances, predictions)
+    distances[np.arange(len(own)), predictions] = np.inf
+    relative = nearest - row_dots(overall, overall)
+    return np.column_stack([np.log(own), relative, np.log(own / distances.min(axis=1))])
+
+
+@step
+def _shape_cues(unit: Array, centred: Array) -> Array:
+    sizes = [np.abs(unit).sum(axis=1, dtype=np.float64), row_norms(centred)]
+    return np.asarray(np.log(np.column_stack(sizes) + 1e-6))
+
+
+class _Block(NamedTuple):
+    of_rows: Node
+    of_references: Node
+    # For each cue, the weights to expect in the log-odds of being wrong, and of being unknown.
+    priors: tuple[tuple[float, float], ...]
+
+    def condition(self) -> Node:
+        return self.of_rows + collect("val", self.of_rows)
+
+
+def _block(cues: Node, *priors: tuple[float, float]) -> _Block:
+    return _Block(cues, of_references(cues), priors)
+
+
+def _neighbour_block(cues: Callable[[Node, Node], Node], *priors: tuple[float, float]) -> _Block:
+    """The references' search is the one that the other few-shot methods make."""
+    k = named("k", step(min)(step(len)(BANK), _NEIGHBOURS))
+    of_rows = cues(search(UNIT, BANK, Largest, k), PREDICTION)
+    return _Block(
+        of_rows,
+        cues(search_stored(REFERENCES, BANK, Largest, k), of_references(PREDICTION)),
+        priors,
+    )
+
+
+_SOFTMAX_BLOCK = _block(_softmax_cues(SOFTMAX), (1, 0), (0, 0.15))
+_GAUSSIAN_BLOCK = _block(_gaussian_cues(_DISTANCES, _OVERALL, PREDICTION), (0, 0), (0, 0.2), (0, 0))
+_OPTIONAL_BLOCKS = (
+    _block(-LOG_SUM_EXP, (0, 0.15)),
+    _neighbour_block(lambda found, _: _distance_cues(found), (0, 1), (0, 0)),
+    _neighbour_block(lambda found, c: _vote_cues(found, TRAIN_LABELS, c), (0.3, 0), (0.5, 0)),
+    _GAUSSIAN_BLOCK,
+    _block(_shape_cues(UNIT, _CENTRED), (0, 0), (0, 0)),
+)
+
+
+def _gathered(part: Callable[[_Block], Node]) -> Node:
+    return terms.side_by_side(
+        part(_SOFTMAX_BLOCK), *(when(b.condition(), part(b), None) for b in _OPTIONAL_BLOCKS)
+    )
+
+
+CUES = _gathered(lambda block: block.of_rows)
+REFERENCE_CUES = _gathered(lambda block: block.of_references)
+PRIORS = _gathered(lambda block: step(np.transpose)(block.priors))  # [2, cues]
+HAS_CLASS_GEOMETRY = whether(_GAUSSIAN_BLOCK.condition())

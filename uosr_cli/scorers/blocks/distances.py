@@ -1,0 +1,37 @@
+"""Squared Mahalanobis distances to the classes, under one covariance for all."""
+
+from typing import Any
+
+import numpy as np
+
+from uosr_cli.engine.graph import Node, step
+from uosr_cli.numerics import covariance
+from uosr_cli.numerics.arrays import Array
+from uosr_cli.scorers.blocks import terms
+
+
+@step
+def tied_gaussians(moments: dict[str, Any], names: Array | None) -> dict[str, Any]:
+    """`names` are for a note on the classes that have no rows."""
+    axes, empty = covariance.whitener(moments["covariance"]), moments["counts"] == 0
+    centres = (moments["means"] - moments["mean"]) @ axes
+    note = (
+        "" if names is None else terms.about_classes(names, empty, "no training rows, so no mean.")
+    )
+    return {"mean": moments["mean"], "axes": axes, "centres": centres, "empty": empty, "note": note}
+
+
+def whitened(rows: Node, fit: Node) -> Node:
+    return (rows - fit["mean"]) @ fit["axes"]
+
+
+@step
+def to_centres(rows: Array, centres: Array, empty: Array) -> Array:
+    distances = covariance.squared_distances(rows, centres)
+    distances[:, empty] = np.inf
+    return distances
+
+
+def class_distances(rows: Node, fit: Node) -> Node:
+    """[rows, classes] of squared Mahalanobis distances; infinite for a class with no rows."""
+    return to_centres(whitened(rows, fit), fit["centres"], fit["empty"])

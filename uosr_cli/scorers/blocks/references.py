@@ -1,0 +1,76 @@
+"""The terms of the few-shot methods, and the slots through which an episode changes them."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from uosr_cli.engine.graph import Node, collect, column, named, slot, step
+from uosr_cli.numerics.arrays import Array
+from uosr_cli.numerics.neighbours import LargestPerBankRow
+from uosr_cli.scorers.blocks.bank import BANK, kth_cosine, neighbour_count, search_stored
+from uosr_cli.scorers.blocks.terms import ERROR, UNIT
+from uosr_cli.vocabulary import EVALUATED, UNKNOWN_CLASS
+
+Slots: TypeAlias = dict[str, Callable[..., Node]]
+
+
+def of_references(rows: Node) -> Node:
+    """A per-row node's values for the references: the whole split, or one episode of it."""
+    return slot("references", collect("reference", rows))
+
+
+REFERENCES = named("references", of_references(UNIT))
+REFERENCE_CLASSES = of_references(column(UNKNOWN_CLASS))
+
+
+class Terms(NamedTuple):
+    u0: Node
+    u1: Node
+    u1_of_references: Node  # each is its own nearest neighbour
+    u1_of_train: Node  # the reference term alone, as the authors have it
+
+
+def _plain_terms(k: int) -> Terms:
+    train_k = neighbour_count(BANK, k)
+    reference_k = neighbour_count(REFERENCES, k, "references", "reference_k")
+
+    def u1(rows: Node) -> Node:
+        return 1 - kth_cosine(BANK, train_k, rows) + kth_cosine(REFERENCES, reference_k, rows)
+
+    # Read along its other axis, the product that u1(REFERENCES) needs gives the training term too.
+    of_train = search_stored(REFERENCES, BANK, LargestPerBankRow, reference_k)
+    return Terms(ERROR, u1(UNIT), u1(REFERENCES), of_train)
+
+
+def few_shot_terms(k: int) -> Terms:
+    return Terms(*(slot("terms", node, i, k) for i, node in enumerate(_plain_terms(k))))
+
+
+@step
+def _range(among: Array, scores: Array, *others: Array) -> dict[str, Any]:
+    pool = np.concatenate([scores[among], *others], dtype=np.float64)
+    return {"low": pool.min(), "width": np.ptp(pool) or 1.0}
+
+
+def _min_max(terms: Terms, among: Node) -> Terms:
+    u0_range = _range(among, collect(EVALUATED, terms.u0))
+    u1_range = _range(among, collect(EVALUATED, terms.u1), *terms[2:])
+    ranges = (u0_range, u1_range, u1_range, u1_range)
+    return Terms(*((term - r["low"]) / r["width"] for term, r in zip(terms, ranges)))
+
+
+def episode_slots(episode: Node | Terms, scale_among: Node | None = None) -> Slots:
+    """Fill the slots for one episode: its rows of `reference`, or its ready-made terms.
+
+    `scale_among` masks the judged rows over which to apply the authors' min-max scaling.
+    """
+
+    def term(_: Node, index: int, k: int) -> Node:
+        terms = episode if isinstance(episode, Terms) else _plain_terms(k)
+        return (terms if scale_among is None else _min_max(terms, scale_among))[index]
+
+    def rows(pool: Node) -> Node:
+        return pool if isinstance(episode, Terms) else pool[episode]
+
+    return {"terms": term, "references": rows}

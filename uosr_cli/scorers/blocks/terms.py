@@ -1,0 +1,105 @@
+"""The inputs that methods read, and the per-row terms that many of them share."""
+
+from typing import Any
+
+import numpy as np
+
+from uosr_cli.engine.graph import Node, column, either, given, named, step
+from uosr_cli.numerics import arrays
+from uosr_cli.numerics.arrays import Array
+from uosr_cli.numerics.softmax import Softmax, softmax
+
+TRUE_LOGITS = column("logits")
+# For methods that see only the softmax: log-probabilities serve as well.
+LOGITS = either(TRUE_LOGITS, column("log_probs"))
+FEATURES = column("features")
+LABEL = column("label")
+PREDICTION = column("prediction")
+GIVEN_SEED = given("seed")
+SEED = named("seed", GIVEN_SEED)
+CLASS_NAMES = named("class_names", given("classes"))
+CLASS_COUNT = step(len)(CLASS_NAMES)
+
+_softmax = step(softmax)
+error = step(Softmax.error)
+entropy_of = step(Softmax.entropy)
+gini = step(Softmax.gini)
+probs = step(Softmax.probs)
+log_odds = step(Softmax.log_odds)
+against = step(Softmax.against)
+log = step(np.log)
+unit = step(arrays.unit_rows)
+norms = step(arrays.row_norms)
+dots = step(arrays.row_dots)
+sigmoid = step(arrays.sigmoid)
+_log_sum_exp = step(Softmax.log_sum_exp)
+
+
+def softmax_of(logits: Node, temperature: Node | float = 1.0) -> Node:
+    return _softmax(logits, temperature)
+
+
+def log_sum_exp(logits: Node, temperature: float = 1.0) -> Node:
+    return _log_sum_exp(softmax_of(logits, temperature))
+
+
+@step
+def row_max(rows: Array) -> Any:
+    return rows.max(axis=1).astype(np.float64)
+
+
+@step
+def row_min(rows: Array) -> Any:
+    return rows.min(axis=1).astype(np.float64)
+
+
+@step
+def row_mean(rows: Array) -> Any:
+    return rows.mean(axis=1, dtype=np.float64)
+
+
+@step
+def side_by_side(*blocks: Array | None) -> Any:
+    return np.column_stack([block for block in blocks if block is not None])
+
+
+@step
+def at_least(values: Array, floor: float) -> Any:
+    return np.maximum(values, floor)
+
+
+@step
+def argmax(rows: Array) -> Any:
+    return rows.argmax(axis=1)
+
+
+@step
+def l1_norms(rows: Array) -> Any:
+    return np.abs(rows).sum(axis=1, dtype=np.float64)
+
+
+@step
+def softplus(values: Array) -> Any:
+    return np.logaddexp(0, values)
+
+
+@step
+def margin_of(terms: Softmax) -> Any:
+    """The second largest logit less the largest."""
+    others = terms.shifted.copy()
+    others[np.arange(len(others)), terms.top] = -np.inf
+    return others.max(axis=1)
+
+
+def about_classes(names: Array, chosen: Array, remark: str) -> str:
+    """A remark that names the chosen classes, or nothing if there are none."""
+    shown = ", ".join(names[chosen][:5]) + (" and more" if chosen.sum() > 5 else "")
+    return f"class{'es' * int(chosen.sum() > 1)} {shown}: {remark}" if chosen.any() else ""
+
+
+SOFTMAX = softmax_of(LOGITS)
+ERROR = error(SOFTMAX)
+PROBS = probs(SOFTMAX)
+LOG_SUM_EXP = log_sum_exp(TRUE_LOGITS)
+UNIT = unit(FEATURES)
+CORRECT = step(np.equal)(PREDICTION, LABEL)

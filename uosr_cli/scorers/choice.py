@@ -1,0 +1,46 @@
+"""From whatever a caller gives for a method to its spec."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
+
+from uosr_cli.scorers.catalogue import name_and_settings, parse_settings, parse_spec
+from uosr_cli.scorers.definition import Spec
+from uosr_cli.scorers.parameters import show
+
+# A text such as "knn:k=5" or "mine.py:far", a `Scorer`, or a user's function, class or object.
+MethodLike: TypeAlias = Any
+
+
+class Choice:
+    """A method with its parameters, and the label that results show for it."""
+
+    def __init__(self, method: MethodLike, /, **parameters: Any) -> None:
+        self.label: str
+        self.spec: Spec
+        if isinstance(method, Choice):
+            self.label, self.spec = method.label, method.spec
+        elif isinstance(method, str):
+            self.label, self.spec = method, parse_spec(method)
+        else:
+            from uosr_cli.scorers.own.loading import from_object
+
+            self.spec = from_object(method).spec()
+            self.label = self.spec.method.name
+        if parameters:
+            settings = ",".join(f"{key}={show(value)}" for key, value in parameters.items())
+            values = {**self.spec.values, **parse_settings(self.spec.method, settings)}
+            self.spec = self.spec._replace(values=values)
+            self.label += ("," if name_and_settings(self.label)[1] else ":") + settings
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.spec.text()!r})"
+
+
+def listed(methods: Sequence[MethodLike] | MethodLike) -> list[MethodLike]:
+    """One method may stand for a list of one."""
+    is_list = isinstance(methods, Iterable) and not isinstance(methods, str)
+    return (
+        list(methods)
+        if is_list and not hasattr(methods, "fit")
+        else [methods] * (methods is not None)
+    )

@@ -1,0 +1,251 @@
+"""A scorer with its fitted state, which scores new rows without the training files."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from uosr_cli.data.classes import OUTSIDE
+from uosr_cli.data.split import Split
+from uosr_cli.data.table_slice import ColumnName
+from uosr_cli.engine.graph import Node, Planner, either, states_under
+from uosr_cli.engine.program import Program
+from uosr_cli.engine.state import restored
+from uosr_cli.errors import InputError, Unavailable
+from uosr_cli.io.reader import reading
+from uosr_cli.io.saving import check_target
+from uosr_cli.io.values import Value
+from uosr_cli.numerics import blas
+from uosr_cli.numerics.arrays import Array, blocks
+from uosr_cli.numerics.parallel import parallel_map
+from uosr_cli.scorers import probes
+from uosr_cli.scorers.blocks.terms import PREDICTION
+from uosr_cli.scorers.choice import MethodLike
+from uosr_cli.scorers.definition import Formula
+from uosr_cli.scorers.intake import Batch, Intake, is_table
+from uosr_cli.scorers.recipe import Recipe
+from uosr_cli.scorers.saved import read_saved, write_saved
+from uosr_cli.vocabulary import EVALUATED, Need
+
+BATCH_ROWS = 1024
+
+
+class Answers(NamedTuple):
+    uncertainty: Array
+    positions: Array  # of the predicted classes; OUTSIDE where there is no prediction
+    rows: Split | None = None  # if they came as a table
+
+
+def serving_nodes(
+    formula: Formula, has: Callable[[Need], bool]
+) -> tuple[list[Node], dict[Node, str]]:
+    """The uncertainty and any prediction of new rows, and the names of the state that they read.
+
+    If it changes nothing else, they read the softmax's input, so probabilities will do too.
+    """
+
+    def settled(*absent: str) -> tuple[list[Node], Planner]:
+        planner = Planner(
+            lambda n: not (n[0] == EVALUATED and n[1] in absent) and has(n), fitted=True
+        )
+        roots = (formula.uncertainty, formula.prediction or either(PREDICTION, None))
+        return [node for node in map(planner.settle, roots) if node], planner
+
+    (usual, planner), (lenient, other) = settled("label"), settled("label", "logits")
+    needs_logits = any((EVALUATED, "logits") in other.needs(node) for node in lenient)
+    same = not needs_logits and states_under(lenient) == states_under(usual)
+    return lenient if same else usual, planner.names
+
+
+class FittedScorer:
+    """Made by `Scorer.fit`, or read with `load`. One may serve many threads, and can be pickled.
+
+    `state` holds the fitted arrays by name.
+    """
+
+    def __init__(self, recipe: Recipe, state: Mapping[str, Any]) -> None:
+        self.recipe, self.method = recipe, recipe.method
+        self.state: Mapping[str, Any] = MappingProxyType(dict(state))
+        self.probes: dict[str, Array] = {}
+        self.inputs: list[Path] = []  # files that `save` must not replace
+        self.notes: list[str] = []  # what the fitting had to say
+        self._nodes, names = serving_nodes(recipe.origin.formula(), recipe.has)
+        self._values = restored(self._nodes, names, state)
+        self._serve(self._nodes)
+
+    def _serve(self, nodes: Sequence[Node]) -> None:
+        recipe, self._program = self.recipe, Program(nodes, self._values)
+        self.columns: list[ColumnName] = [node.head for node in self._program.inputs]
+        self.predicts = len(nodes) > 1
+        self.intake = Intake(
+            self.method,
+            self.columns,
+            recipe.classes,
+            recipe.shapes,
+            recipe.needs_predictions and "prediction" in self.columns,
+            recipe.trusts_logits,
+        )
+        self._names = _with_none(recipe.classes.names, self.predicts)
+
+    @cached_property
+    def _without_prediction(self) -> Self:
+        """A score of the features alone should not ask for logits."""
+        twin = FittedScorer.__new__(type(self))
+        vars(twin).update(vars(self))
+        twin._serve(self._nodes[:1])
+        return twin
+
+    def __repr__(self) -> str:
+        return f"FittedScorer({self.method!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FittedScorer.from_parts, (*self.parts(), self.recipe.own_code, "the pickle")
+
+    def parts(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """What a file holds of it: the description, and the arrays."""
+        return self.recipe.description() | {"probed": bool(self.probes)}, {
+            **self.state,
+            **self.probes,
+        }
+
+    @classmethod
+    def from_parts(
+        cls,
+        description: Mapping[str, Any],
+        arrays: Mapping[str, Any],
+        method: MethodLike,
+        name: str,
+    ) -> Self:
+        state, stored = probes.apart(arrays)
+        changed = InputError(
+            f"{name} does not give the scores that it was saved with, so it is damaged or "
+            + (
+                "your scorer has changed. Supply the code"
+                if method is not None
+                else "this uosr differs. Use the version"
+            )
+            + " that fitted it, or fit it again."
+        )
+        with reading(name, "a uosr rejector"):
+            recipe = Recipe.from_description(description, method, name)
+            try:
+                scorer = cls(recipe, state)
+                rows = probes.rows_in(stored, scorer.columns) if description["probed"] else None
+            except KeyError:
+                raise changed from None
+            # Without probes, state that does not fit together still fails now.
+            results = scorer.raw_results(rows or recipe.rows_of_ones(scorer.columns))
+            failures = [result for result in results if isinstance(result, Unavailable)]
+            if rows and failures and method is not None:
+                raise failures[0]
+            if rows and (failures or not probes.agree(stored, results)):
+                raise changed
+        scorer.probes = stored
+        return scorer
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], method: MethodLike = None) -> Self:
+        """A file of your own scorer never has its code imported: supply it as `method`."""
+        return cls.from_parts(*read_saved(path), method, str(path))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        check_target(path, self.inputs)
+        write_saved(path, *self.parts())
+
+    def raw_results(self, batch: Batch) -> list[Any]:
+        return self._program([batch[column] for column in self.columns])
+
+    def _run(self, batch: Batch) -> Answers:
+        results = self.raw_results(batch)
+        for result in results:
+            if isinstance(result, Unavailable):
+                raise InputError(f"{self.method} cannot score these rows: {result.message}")
+        uncertainty = results[0].astype(np.float64, copy=False)
+        return Answers(
+            uncertainty, results[1] if self.predicts else np.full(len(uncertainty), OUTSIDE)
+        )
+
+    def answer_batches(
+        self, batches: Iterable[Batch], count: int, locate: Callable[[int], str]
+    ) -> Iterator[Answers]:
+        done = 0
+        scored = (
+            map(self._run, batches)
+            if count == 1
+            else parallel_map(self._run, batches, count, "Deciding")
+        )
+        for answers in scored:
+            if not (finite := np.isfinite(answers.uncertainty)).all():
+                where = locate(done + int(finite.argmin()))
+                raise InputError(
+                    f"{where}: the score is not finite. Check it for huge values."
+                    if self.recipe.own_code is None
+                    else f"{where}: your code gave NaN or infinity. Return a finite score there."
+                )
+            done += len(answers.uncertainty)
+            yield answers
+
+    def answer_rows(self, rows: Split) -> Iterator[Answers]:
+        size = rows.batch_size(self.columns)
+        return self.answer_batches(
+            rows.batches(self.columns, size), -(-len(rows) // size), rows.locate
+        )
+
+    def answers(
+        self, logits: Any, features: Any, probs: Any, prediction: Any, score: Any
+    ) -> Answers:
+        if is_table(logits):
+            rows = self.intake.open(logits)
+            return _joined(self.answer_rows(rows))._replace(rows=rows)
+        given = next((x for x in (logits, probs, features, score) if x is not None), 0)
+        if getattr(given, "ndim", 1) and hasattr(given, "__len__") and not len(given):
+            return Answers(np.zeros(0), np.zeros(0, int))
+        batch = self.intake.batch_of(logits, probs, features, prediction, score)
+        if (count := len(batch[self.columns[0]])) > BATCH_ROWS:
+            spans = list(blocks(count, BATCH_ROWS))
+            batches = ({name: rows[span] for name, rows in batch.items()} for span in spans)
+            return _joined(self.answer_batches(batches, len(spans), "row {}".format))
+        if not self.state:  # with nothing fitted, there is no product for BLAS to do
+            return next(self.answer_batches([batch], 1, "row {}".format))
+        with blas.shared():
+            return next(self.answer_batches([batch], 1, "row {}".format))
+
+    def class_names(self, answers: Answers) -> Array:
+        names = (
+            self._names
+            if answers.rows is None
+            else _with_none(answers.rows.classes.names, self.predicts)
+        )
+        found: Array = names[answers.positions]
+        return found
+
+    def score(
+        self,
+        logits: Any = None,
+        features: Any = None,
+        *,
+        probs: Any = None,
+        prediction: Any = None,
+        score: Any = None,
+    ) -> Array:
+        """The uncertainty of each row, as [rows]. Higher means reject.
+
+        Give a batch of arrays, one row as plain vectors, or first a table or run.
+        """
+        return self._without_prediction.answers(
+            logits, features, probs, prediction, score
+        ).uncertainty
+
+
+def _with_none(names: Sequence[Value], predicts: bool) -> Array:
+    """The class names by position. Without predictions, every position is None."""
+    return np.array(names if predicts else [None])
+
+
+def _joined(batches: Iterable[Answers]) -> Answers:
+    uncertainty, positions, _ = zip(*batches)
+    return Answers(np.concatenate(uncertainty), np.concatenate(positions))

@@ -1,0 +1,174 @@
+"""What a fitted scorer expects of new rows, whether they come as arrays or as a table."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from uosr_cli.data.classes import Classes, with_those_seen
+from uosr_cli.data.columns import is_known_column
+from uosr_cli.data.layout import find_layout
+from uosr_cli.data.outputs import is_distribution, is_log_distribution, log_of_probs, output_columns
+from uosr_cli.data.run import Run, as_run
+from uosr_cli.data.split import Split
+from uosr_cli.data.table import Table
+from uosr_cli.data.table_slice import ColumnName, Content, Stored, TableSlice, holds
+from uosr_cli.errors import InputError
+from uosr_cli.io import vectors
+from uosr_cli.io.arrow import CellError, as_array
+from uosr_cli.io.opening import is_path
+from uosr_cli.io.values import parse_value
+from uosr_cli.numerics.arrays import Array
+
+Batch: TypeAlias = dict[Any, Array]
+_FEW_VALUES = 10  # so few lone logits may lie between 0 and 1 by chance
+
+
+def is_table(value: Any) -> bool:
+    """A data frame whose columns have no role is just a matrix of logits."""
+    if type(value) is np.ndarray:
+        return False
+    names = getattr(value, "column_names", getattr(value, "columns", ()))
+    return (
+        isinstance(value, Run | Mapping)
+        or is_path(value)
+        or any(map(is_known_column, map(str, names)))
+    )
+
+
+@dataclass(frozen=True)
+class Intake:
+    method: str
+    columns: list[ColumnName]  # that the scorer's program reads
+    classes: Classes
+    shapes: Mapping[str, tuple[int, ...]]  # of one row of logits, and of features
+    needs_predictions: bool  # it was fitted on predictions that are not the argmax
+    trusts_logits: bool  # the user said that they are logits, whatever they look like
+
+    @property
+    def stored_names(self) -> list[str]:
+        return [column.name for column in self.columns if isinstance(column, Stored)]
+
+    def _require_shape(self, role: str, shape: tuple[int, ...], where: str) -> None:
+        if shape != (expected := self.shapes.get(role, shape)):
+            found, wanted = (" x ".join(map(str, sizes)) for sizes in (shape, expected))
+            raise InputError(
+                f"{where} has width {found}, but the rejector was fitted on width {wanted}. "
+                "Give outputs of the same model and layer."
+            )
+
+    def _require_own_predictions(self, where: str) -> None:
+        if self.needs_predictions:
+            raise InputError(
+                f"{where} has no prediction, but the rejector was calibrated on predictions that "
+                "are not the argmax of the logits. Give them too."
+            )
+
+    def split_of(self, parts: Sequence[TableSlice]) -> Split:
+        """The rows of tables, checked against what the scorer was fitted on."""
+        classes = self.classes
+        if classes.origin is None:  # those seen in fitting need not be all that there are
+            classes = with_those_seen(classes, parts)
+        for part in parts:
+            table = part.table
+            for column in self.columns:
+                # An unknown split may go without predictions in a benchmark, but not here.
+                if reason := Split([TableSlice(table, part.rows)], classes).why_unavailable(column):
+                    raise InputError(f"{self.method} cannot run: {reason}.")
+            if part.outputs.role:
+                where = f"{table.name}: column '{table.columns.describe(part.outputs.role)}'"
+                self._require_shape("logits", part.outputs.shape, where)
+            if "features" in self.columns:
+                where = f"{table.name}: column 'features'"
+                self._require_shape("features", part.shape("features"), where)
+            if not table.has("prediction"):
+                self._require_own_predictions(table.name)
+        return Split(parts, classes)
+
+    def open(self, source: Any) -> Split:
+        """A run means its test rows and unknown sets. Any one table means all its rows."""
+        if not isinstance(source, Run) and list(layout := find_layout(source)) == ["test"]:
+            return self.split_of(
+                [TableSlice(Table(layout["test"], "arrays", {}, self.stored_names))]
+            )
+        run = as_run(source)
+        if not (parts := [*run.slices("test"), *run.slices("ood")]):
+            raise InputError(f"{run.name} has no test rows. Name the file or folder to score.")
+        return self.split_of(parts)
+
+    def _rows(self, name: str, role: str, values: Any) -> Array:
+        try:
+            rows = vectors.from_values(values, self.shapes.get(role, (1,) * (role == "score")))
+            self._require_shape(role, rows.shape[1:], name)
+            return log_of_probs(rows) if name == "probs" else rows
+        except CellError as error:
+            raise InputError(f"{name}, row {error.row}: {error}") from None
+        except InputError:
+            raise
+        except (ValueError, TypeError, pa.ArrowException) as error:
+            raise InputError(f"{name} is not an array of numbers ({error}).") from None
+
+    def _logits(self, values: Any) -> Array:
+        rows = self._rows("logits", "logits", values)
+        if self.trusts_logits or (rows.shape[1:] == (1,) and len(rows) < _FEW_VALUES):
+            return rows
+        # One row of real logits may sum to about 1 by chance, or be typed as [0, 1, 0].
+        tolerance = 0.01 if len(rows) > 1 else 1e-5
+        if is_distribution(rows, tolerance) and (len(rows) > 1 or rows.max() < 1):
+            raise InputError(
+                "every row of logits is a distribution, so these look like probabilities. "
+                "Pass them as probs=..., or pass the model's logits."
+            )
+        if "logits" in self.columns and is_log_distribution(rows, tolerance):
+            raise InputError(
+                f"these are log-probabilities, and {self.method} needs true logits. Pass those."
+            )
+        return rows
+
+    def _class_numbers(self, prediction: Any) -> Array:
+        places = {**self.classes.synonyms, **{n: i for i, n in enumerate(self.classes.names)}}
+        try:
+            return np.array([places[parse_value(str(p))] for p in as_array(prediction).reshape(-1)])
+        except KeyError as error:
+            raise InputError(
+                f"the prediction {error} is not one of the rejector's classes."
+            ) from None
+
+    def batch_of(
+        self, logits: Any, probs: Any, features: Any, prediction: Any, score: Any
+    ) -> Batch:
+        batch: Batch = {}
+        wanted = [*self.columns, "argmax"]
+        if logits is not None:
+            batch = output_columns(self._logits(logits), wanted)
+        elif probs is not None:
+            batch = output_columns(self._rows("probs", "logits", probs), wanted)
+            batch.pop("logits", None)
+        if features is not None and "features" in self.columns:
+            batch["features"] = self._rows("features", "features", features)
+        if prediction is not None:
+            batch["prediction"] = self._class_numbers(prediction)
+        elif "argmax" in batch:
+            self._require_own_predictions("the call")
+            batch["prediction"] = batch["argmax"]
+        for column in self.columns:
+            if holds(column, Content.NUMBER) and score is not None:
+                batch[column] = self._rows("score", "score", score).reshape(-1)
+            elif holds(column, Content.CLASS) and prediction is not None:
+                batch[column] = batch["prediction"]
+            elif column not in batch:
+                needed = self._keyword(column)
+                raise InputError(f"{self.method} needs {needed}. Pass {needed}=...")
+        if len({len(rows) for rows in batch.values()}) > 1:
+            raise InputError("the arguments differ in their number of rows. Give each row in all.")
+        return batch
+
+    def _keyword(self, column: ColumnName) -> str:
+        if column == "features":
+            return "features"
+        if holds(column, Content.NUMBER):
+            return "score"
+        by_outputs = isinstance(column, str) and "logits" in self.shapes
+        return "logits" if by_outputs else "prediction"

@@ -1,0 +1,1 @@
+"""Users' own scorers. Each joins the graph as one step that fits and one that scores."""

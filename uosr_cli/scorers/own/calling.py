@@ -1,0 +1,76 @@
+"""Running a user's code, so that whatever goes wrong in it is reported as theirs."""
+
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from uosr_cli.errors import Unavailable
+from uosr_cli.io.arrow import as_array
+from uosr_cli.numerics.arrays import Array
+
+_PACKAGE = str(Path(__file__).parents[2])
+_ROWS_ALONE = 8
+
+
+@contextmanager
+def their_code(title: str) -> Iterator[None]:
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        theirs = [f for f in frames if not f.filename.startswith((_PACKAGE, sys.base_prefix))]
+        own = [f for f in theirs if f.filename == theirs[0].filename]
+        where = f" at {own[-1].filename}, line {own[-1].lineno}" if own else ""
+        detail = " ".join(str(error).split())[:300].rstrip(".")
+        raise Unavailable(
+            f"your code ({title}) raised {type(error).__name__}{where}: {detail}. Mend it there."
+        ) from error
+
+
+def protected(value: Any, is_batch: bool) -> Any:
+    """Other methods read the same arrays, so a batch is copied and a whole split is read-only."""
+    if not isinstance(value, np.ndarray):
+        return value
+    if is_batch:
+        return value.copy()
+    view = value.view()
+    view.flags.writeable = False
+    return view
+
+
+def one_per_row(returned: Any, rows: int, title: str) -> Array:
+    def refuse(found: str) -> Unavailable:
+        return Unavailable(
+            f"your code ({title}) returned {found} for a batch of {rows:,} rows. "
+            "Return one number per row."
+        )
+
+    try:
+        values = as_array(returned)
+    except (ValueError, TypeError):
+        raise refuse("something that is no array") from None
+    if values.dtype.kind not in "biuf":
+        raise refuse("None" if returned is None else f"values of type {values.dtype}")
+    if values.shape not in ((rows,), (rows, 1)):
+        raise refuse(f"shape {values.shape}")
+    return values.reshape(rows)
+
+
+def require_rows_apart(scores: Array, of_first: Callable[[int], Array], title: str) -> None:
+    """A score that looks at its batch would change with the batch size, and so mean nothing."""
+    count = min(_ROWS_ALONE, len(scores) // 2)
+    if not count or not np.isfinite(scores).all():
+        return
+    alone = of_first(count)
+    room = 1e-3 * float(np.ptp(scores)) + 1e-5 * float(np.abs(scores).max())
+    differs = not np.allclose(alone, scores[:count], rtol=0, atol=room)
+    if differs and np.array_equal(alone, of_first(count), equal_nan=True):  # else it is random
+        raise Unavailable(
+            f"your code ({title}) gives a row another score in another batch. Take means and "
+            "scales from train_features or the like, not from the rows being scored."
+        )

@@ -1,0 +1,63 @@
+"""Made-up rows whose scores a saved file keeps, so that loading notices any change in the code."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from uosr_cli.data.split import Split
+from uosr_cli.data.table_slice import ColumnName, Stored
+from uosr_cli.numerics.arrays import Array
+
+_PROBES, _SAMPLE_ROWS, _BLENDED = 16, 256, 3
+_PREFIX = "probes."
+# As shares of the scores' range and size: room for another machine's float32 rounding.
+_RANGE_ROOM, _SIZE_ROOM = 2e-4, 1e-5
+
+
+def _key(column: ColumnName) -> str:
+    return f"{_PREFIX}{column.content.name.lower() if isinstance(column, Stored) else column}"
+
+
+def made_up_rows(rows: Split, columns: Sequence[ColumnName]) -> dict[Any, Array]:
+    """Noisy blends of real rows: near enough for scores not to saturate, yet none of them real."""
+    random = np.random.default_rng(0)
+    sample = next(rows.batches(columns, _SAMPLE_ROWS))
+    chosen = random.integers(min(len(rows), _SAMPLE_ROWS), size=(_PROBES, _BLENDED))
+    weights = random.dirichlet(np.ones(_BLENDED), _PROBES) * np.linspace(0.1, 1, _PROBES)[:, None]
+    weights[:, 0] += 1 - weights.sum(axis=1)
+    probes = {}
+    for column in sorted(columns, key=_key):
+        values = sample[column][chosen]
+        if values.dtype.kind != "f":
+            probes[column] = values[:, 0]
+            continue
+        blend = np.einsum("pb,pb...->p...", weights, values)
+        noise = np.random.default_rng(1).lognormal(0, 0.1, blend.shape)
+        probes[column] = (blend * noise).astype(values.dtype)
+    return probes
+
+
+def stored(rows: Mapping[Any, Array], results: Sequence[Array]) -> dict[str, Array]:
+    answers = {f"{_PREFIX}answer_{index}": values for index, values in enumerate(results)}
+    return {_key(column): values for column, values in rows.items()} | answers
+
+
+def apart(arrays: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Array]]:
+    """A file's arrays as the state, and the probes."""
+    probes = {name: value for name, value in arrays.items() if name.startswith(_PREFIX)}
+    return {name: value for name, value in arrays.items() if name not in probes}, probes
+
+
+def rows_in(probes: Mapping[str, Array], columns: Sequence[ColumnName]) -> dict[Any, Array]:
+    return {column: probes[_key(column)] for column in columns}
+
+
+def agree(probes: Mapping[str, Array], results: Sequence[Array]) -> bool:
+    scores, *predictions = (probes[f"{_PREFIX}answer_{index}"] for index in range(len(results)))
+    finite = scores[np.isfinite(scores)]
+    room = _RANGE_ROOM * float(np.ptp(finite)) if len(finite) else 0
+    # Rounding may tip one near tie between two classes.
+    return bool(np.allclose(results[0], scores, _SIZE_ROOM, room, equal_nan=True)) and all(
+        np.count_nonzero(then != now) <= 1 for then, now in zip(predictions, results[1:])
+    )

@@ -1,0 +1,129 @@
+"""All about a fitted scorer but its arrays: the method, and the rows that it was fitted for."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from uosr_cli.data.classes import Classes
+from uosr_cli.data.outputs import output_columns
+from uosr_cli.data.table_slice import ColumnName, Stored
+from uosr_cli.errors import InputError
+from uosr_cli.io.vectors import MAX_WIDTH
+from uosr_cli.numerics.arrays import Array
+from uosr_cli.scorers.catalogue import catalogue, parse_settings
+from uosr_cli.scorers.choice import Choice, MethodLike
+from uosr_cli.scorers.definition import Spec
+from uosr_cli.scorers.parameters import show
+from uosr_cli.scorers.requests import ScoreColumn
+from uosr_cli.version import VERSION
+from uosr_cli.vocabulary import Need
+
+
+def _require(holds: bool, what: str) -> None:
+    if not holds:
+        raise ValueError(what)
+
+
+def _own_spec(saved: Mapping[str, Any], method: MethodLike, name: str) -> Spec:
+    if method is None:
+        raise InputError(
+            f"{name} was fitted with your own scorer, {str(saved['name'])[:200]}, and uosr never "
+            "runs code that a file names. Supply the scorer with --method."
+        )
+    supplied = Choice(method).spec
+    if supplied.method.own_code is None or saved["parameters"].keys() - supplied.values.keys():
+        raise InputError(f"{name} was not fitted with {supplied.method.name}. Supply that scorer.")
+    for key, value in saved["parameters"].items():
+        if supplied.values[key] not in (value, supplied.method.parameters[key].default):
+            raise InputError(f"{name} was fitted with {key}={show(value)}. Leave {key} out.")
+    return supplied._replace(values={**supplied.values, **saved["parameters"]})
+
+
+def _origin(description: Mapping[str, Any], method: MethodLike, name: str) -> Spec | ScoreColumn:
+    if saved := description.get("own_code"):
+        return _own_spec(saved, method, name)
+    if method is not None:
+        raise InputError(f"{name} holds its whole method, {description['method']}. Drop --method.")
+    if saved := description.get("column"):
+        return ScoreColumn(**saved)
+    # Only the catalogue is searched: any other name would have a file choose code to run.
+    known, _, settings = description["method"].partition(":")
+    _require(known in catalogue(), f"there is no method '{known}'")
+    return catalogue()[known].spec(**parse_settings(catalogue()[known], settings))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    method: str
+    origin: Spec | ScoreColumn
+    classes: Classes
+    shapes: Mapping[str, tuple[int, ...]]
+    available: frozenset[Need]  # what the run had, which settles the method's choices
+    needs_predictions: bool
+    trusts_logits: bool
+
+    @property
+    def own_code(self) -> Any:
+        return self.origin.method.own_code if isinstance(self.origin, Spec) else None
+
+    def has(self, need: Need) -> bool:
+        return need in self.available or isinstance(need[1], Stored)
+
+    def description(self) -> dict[str, Any]:
+        origin: dict[str, Any] = {}
+        if isinstance(self.origin, ScoreColumn):
+            origin["column"] = self.origin._asdict()
+        elif self.own_code is not None:
+            origin["own_code"] = {
+                "name": self.origin.method.name,
+                "parameters": dict(self.origin.values),
+            }
+        return {
+            "uosr_version": VERSION,
+            "method": self.method,
+            **origin,
+            "classes": list(self.classes.names),
+            "class_synonyms": list(self.classes.synonyms.items()),
+            "classes_are_certain": self.classes.origin is not None,
+            "shapes": dict(self.shapes),
+            "available": sorted((n for n in self.available if isinstance(n[1], str)), key=str),
+            "needs_predictions": self.needs_predictions,
+            "trusts_logits": self.trusts_logits,
+        }
+
+    @classmethod
+    def from_description(cls, saved: Mapping[str, Any], method: MethodLike, name: str) -> Self:
+        """Raises ValueError, KeyError or TypeError for a description that makes no sense."""
+        names, synonyms = saved["classes"], dict(saved["class_synonyms"])
+        shapes = {role: tuple(shape) for role, shape in saved["shapes"].items()}
+        _require(isinstance(names, list), "the classes are no list")
+        _require(all(isinstance(each, int | str) for each in names), "a class has no name")
+        _require(len(set(names)) == len(names), "a class is listed twice")
+        _require(all(place in range(len(names)) for place in synonyms.values()), "a stray class")
+        for shape in shapes.values():
+            _require(
+                len(shape) in (1, 2) and 0 < min(shape) <= math.prod(shape) <= MAX_WIDTH,
+                "a bad width",
+            )
+        if "logits" in shapes:
+            outputs = max(shapes["logits"][-1], 2)
+            _require(len(names) == outputs, f"it lists {len(names)} classes for {outputs} outputs")
+        flags = {key: saved[key] for key in ("needs_predictions", "trusts_logits")}
+        _require(all(isinstance(flag, bool) for flag in flags.values()), "a flag is no boolean")
+        certain = "the rejector's classes" if saved["classes_are_certain"] else None
+        return cls(
+            method=saved["method"],
+            origin=_origin(saved, method, name),
+            classes=Classes(names, certain, synonyms),
+            shapes=shapes,
+            available=frozenset((split, column) for split, column in saved["available"]),
+            **flags,
+        )
+
+    def rows_of_ones(self, columns: Sequence[ColumnName]) -> dict[Any, Array]:
+        ones = {role: np.ones((1, *shape), np.float32) for role, shape in self.shapes.items()}
+        batch: dict[Any, Any] = {"features": ones.get("features"), "prediction": np.zeros(1, int)}
+        return batch | (output_columns(ones["logits"], columns) if "logits" in ones else {})

@@ -1,0 +1,123 @@
+"""From `-m` and ready-made score columns to the list of scores to compute."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from uosr_cli.data.run import Run
+from uosr_cli.data.table import Table
+from uosr_cli.data.table_slice import Content, Stored
+from uosr_cli.engine.graph import Node, column, either
+from uosr_cli.errors import InputError
+from uosr_cli.scorers.blocks.terms import LABEL, against, side_by_side
+from uosr_cli.scorers.catalogue import ALL, catalogue, installed_names
+from uosr_cli.scorers.choice import Choice, MethodLike, listed
+from uosr_cli.scorers.definition import Formula, Spec
+from uosr_cli.vocabulary import EVALUATED
+
+# Beside `uncertainty_<method>`, a score file holds these for a method with probabilities.
+PROBABILITY_COLUMNS = ("confidence", "nll", "brier")
+
+
+class ScoreColumn(NamedTuple):
+    """A ready-made score."""
+
+    name: str
+    is_confidence: bool = False  # higher means accept
+    prediction: str | None = None  # the column of its own prediction
+
+    def formula(self) -> Formula:
+        values = column(Stored(self.name))
+        own = column(Stored(self.prediction, Content.CLASS)) if self.prediction else None
+        return Formula(-values if self.is_confidence else values, own)
+
+
+class Request(NamedTuple):
+    label: str  # as the user typed it
+    named: bool  # if so, it is an error for it not to run
+    formula: Formula
+    origin: Spec | ScoreColumn
+    probability: Node | None = None
+
+    @property
+    def spec(self) -> Spec | None:
+        return self.origin if isinstance(self.origin, Spec) else None
+
+    @property
+    def is_own_code(self) -> bool:
+        return self.spec is not None and self.spec.method.own_code is not None
+
+    def spec_text(self, fitted: Mapping[str, Any] | None = None) -> str:
+        return self.spec.text(fitted) if self.spec else self.label
+
+
+def method_request(method: MethodLike, named: bool = True) -> Request:
+    choice = Choice(method)
+    formula = choice.spec.formula()
+    probability = formula.softmax and either(against(formula.softmax, LABEL), None)
+    return Request(choice.label, named, formula, choice.spec, probability)
+
+
+def column_request(label: str, origin: ScoreColumn) -> Request:
+    return Request(label, True, origin.formula(), origin)
+
+
+def _stored_request(table: Table, name: str) -> Request:
+    origin = ScoreColumn(table.columns.scores[name])
+    if not table.is_score_file:
+        return column_request(name, origin)
+    own = table.columns.find(f"prediction_{name}")
+    terms = (column(Stored(f"{t}_{name}", Content.NUMBER_OR_GAP)) for t in PROBABILITY_COLUMNS)
+    request = column_request(name, origin._replace(prediction=own))
+    return request._replace(probability=either(side_by_side(*terms), None))
+
+
+def _is_all(method: MethodLike) -> bool:
+    return isinstance(method, str) and method.strip().lower() == ALL
+
+
+def _requests(run: Run, methods: list[MethodLike], defaults: Sequence[str]) -> Iterator[Request]:
+    table = run.rows(EVALUATED).slices[0].table
+    stored = {name.lower(): name for name in table.columns.scores}
+    has_outputs = any(map(table.has, ("logits", "probs", "features")))
+    yield from (column_request(name, ScoreColumn(name)) for name in run.scores)
+    yield from (column_request(name, ScoreColumn(name, True)) for name in run.confidences)
+
+    def with_stored(names: Iterable[str]) -> list[str]:
+        return [*(names if has_outputs or not stored else ()), *table.columns.scores]
+
+    def everything() -> list[str]:
+        built_in = (name for name, method in catalogue().items() if not method.named_only)
+        return with_stored([*built_in, *installed_names()])
+
+    wanted = [] if methods or run.scores or run.confidences else with_stored(defaults)
+    for method in methods:
+        wanted += everything() if _is_all(method) else [method]
+    for method in {m if isinstance(m, str) else id(m): m for m in wanted}.values():
+        if not isinstance(method, str):
+            yield method_request(method)
+        elif name := method if method in stored.values() else stored.get(method.strip().lower()):
+            yield _stored_request(table, name)
+        elif method in methods:
+            yield method_request(method)
+        else:
+            try:
+                yield method_request(method, named=False)
+            except InputError as error:  # another package's method, which must not stop the rest
+                run.notes.append(f"{method} is left out: {error.message}")
+
+
+def labelled_apart(requests: Iterable[Request]) -> list[Request]:
+    """Two objects may have one name, as lambdas do."""
+    found: dict[str, Request] = {}
+    for request in requests:
+        labels = (
+            f"{request.label}-{n}" if n > 1 else request.label for n in range(1, len(found) + 2)
+        )
+        label = next(label for label in labels if label not in found)
+        found[label] = request._replace(label=label)
+    return list(found.values())
+
+
+def requests_for(run: Run, methods: Sequence[MethodLike], defaults: Sequence[str]) -> list[Request]:
+    """A stored `uncertainty_<name>` column answers to `<name>`, ahead of any such method."""
+    return labelled_apart(_requests(run, listed(methods), defaults))

@@ -1,0 +1,38 @@
+"""The versioned file of a fitted scorer. A rejector's is the same, with more in it."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from uosr_cli.errors import InputError
+from uosr_cli.io.archive import read_description, read_state, write_archive
+from uosr_cli.io.reader import reading
+from uosr_cli.scorers import format_1
+
+FORMAT = 2
+
+
+def write_saved(
+    path: str | os.PathLike[str], description: Mapping[str, Any], arrays: Mapping[str, Any]
+) -> None:
+    write_archive(path, {"format_version": FORMAT, **description}, arrays)
+
+
+def read_saved_description(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """In the current format, whichever the file has."""
+    with reading(str(path), "a uosr rejector"):
+        description = read_description(path)
+        if (version := description["format_version"]) == 1:
+            return format_1.migrated(description)
+        if version != FORMAT:
+            raise InputError(
+                f"{path} has format version {version}, which is newer than this uosr reads "
+                f"({FORMAT}). Upgrade uosr."
+            )
+        return description
+
+
+def read_saved(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Any]]:
+    description = read_saved_description(path)
+    with reading(str(path), "a uosr rejector"):
+        return description, read_state(path, description.pop("state"))

@@ -1,0 +1,119 @@
+"""The public `Scorer`, and the taking of a fitted scorer out of a computation."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from uosr_cli.data.run import Run, as_run
+from uosr_cli.engine.graph import Planner, collect, column, states_under
+from uosr_cli.engine.program import Program
+from uosr_cli.engine.state import flattened, named_state
+from uosr_cli.errors import InputError, Unavailable
+from uosr_cli.io.opening import TableLike
+from uosr_cli.numerics.arrays import Array
+from uosr_cli.scorers import probes
+from uosr_cli.scorers.blocks.terms import PREDICTION
+from uosr_cli.scorers.choice import Choice
+from uosr_cli.scorers.fitted import FittedScorer, serving_nodes
+from uosr_cli.scorers.recipe import Recipe
+from uosr_cli.scorers.requests import Request, method_request
+from uosr_cli.scorers.scoring import ScoringPlan
+from uosr_cli.vocabulary import EVALUATED, Need
+
+_EXAMPLE_ROWS = 256
+_ARGMAX = collect(EVALUATED, column("argmax"))
+
+
+class Keeping:
+    """Asks a plan for a request's state. Once the plan is computed, `fitted` gives the scorer."""
+
+    def __init__(self, plan: ScoringPlan, run: Run, request: Request) -> None:
+        self._plan, self._run, self._request = plan, run, request
+        self._rows = run.rows(EVALUATED)
+        asked: dict[Need, bool] = {}
+        self._nodes, self._names = serving_nodes(
+            request.formula, lambda need: asked.setdefault(need, not run.why_unavailable(need))
+        )
+        planner = Planner(lambda _: True)
+        needs = {need for node in self._nodes for need in planner.needs(node)}
+        self._available = frozenset(needs | {need for need, has in asked.items() if has})
+        plan.also_compute(*states_under(self._nodes))
+        self._compares = (
+            request.formula.prediction is None
+            and run.states_predictions()
+            and not self._rows.why_unavailable("argmax")
+        )
+        if self._compares:
+            plan.also_compute(_ARGMAX, collect(EVALUATED, PREDICTION))
+
+    def _recipe(self) -> Recipe:
+        part, value = self._rows.slices[0], self._plan.value
+        shapes = {"logits": part.outputs.shape} if part.outputs.role else {}
+        if (EVALUATED, "features") in self._available:
+            shapes["features"] = part.shape("features")
+        return Recipe(
+            method=self._request.spec_text(),
+            origin=self._request.origin,
+            classes=self._rows.classes,
+            shapes=shapes,
+            available=self._available,
+            needs_predictions=self._compares
+            and not np.array_equal(value(_ARGMAX), value(collect(EVALUATED, PREDICTION))),
+            trusts_logits=part.outputs.trusted,
+        )
+
+    def fitted(self) -> FittedScorer:
+        """It is rebuilt from the named state alone, just as it will be from a file."""
+        named = named_state(self._nodes, self._names)
+        state = flattened({name: self._plan.value(node) for name, node in named.items()})
+        scorer = FittedScorer(self._recipe(), state)
+        rows = probes.made_up_rows(self._rows, scorer.columns)
+        results = self._as_fitted(rows)
+        if failures := [found for found in results if isinstance(found, Unavailable)]:
+            raise InputError(f"{self._request.label} cannot run: {failures[0].message}")
+        scorer.probes = probes.stored(rows, results)
+        again = scorer.raw_results(rows)
+        if any(isinstance(found, Unavailable) for found in again) or not probes.agree(
+            scorer.probes, again
+        ):
+            raise InputError(
+                f"{self._request.label} gives other scores when it is run again, so it cannot be "
+                "saved. Seed its random draws: an argument named seed is filled in."
+            )
+        scorer.inputs, scorer.notes = self._run.paths, self._plan.notes()
+        return scorer
+
+    def _as_fitted(self, rows: Mapping[Any, Array]) -> list[Any]:
+        program = Program(self._nodes, self._plan.session.values)
+        return program([rows[node.head] for node in program.inputs])
+
+
+def with_example_rows(run: Run) -> Run:
+    """Fitting needs a few rows like those to come, for their columns and widths alone."""
+    for splits in (("test", "ood"), ("val",), ("train",)):
+        if any(map(run.has, splits)):
+            rows = run.all_rows(*splits)
+            return run.replacing(**{EVALUATED: rows.where(np.arange(len(rows)) < _EXAMPLE_ROWS)})
+    raise InputError(f"{run.name} has no train, val or test rows to fit on. Add some.")
+
+
+class Scorer(Choice):
+    """A method with its parameters: `Scorer("knn:k=5")`, `Scorer("knn", k=5)`, or your own code.
+
+    It may stand in any list of methods.
+    """
+
+    def fit(self, run: Run | TableLike, *, seed: int = 0) -> FittedScorer:
+        """Learn from whichever of the run's `train`, `val`, `reference` and `outliers` it uses."""
+        run, request = (
+            with_example_rows(as_run(run)),
+            method_request(self)._replace(probability=None),
+        )
+        plan = ScoringPlan(run, seed=seed)
+        plan.plan(request, needs_prediction=False)
+        keeping = Keeping(plan, run, request)
+        plan.compute()
+        return keeping.fitted()
+
+    load = FittedScorer.load

@@ -1,0 +1,186 @@
+"""Runs requests on a run: settles what can run, computes it all at once, and hands it out."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from uosr_cli.data.array_run import ArrayRun
+from uosr_cli.data.run import Run
+from uosr_cli.engine.graph import Node, Planner, collect, column, either
+from uosr_cli.engine.session import Session
+from uosr_cli.errors import InputError, Skipped, Unavailable
+from uosr_cli.numerics.arrays import Array
+from uosr_cli.scorers.blocks.references import Slots
+from uosr_cli.scorers.blocks.terms import GIVEN_SEED, PREDICTION
+from uosr_cli.scorers.requests import Request
+from uosr_cli.vocabulary import EVALUATED, Need, unique
+
+
+class Job(NamedTuple):
+    """A request, settled for one input and episode. Each node is state: a value to look up."""
+
+    request: Request
+    uncertainty: Node
+    prediction: Node | None
+    probability: Node | None
+    shown: Mapping[str, Node]
+    parts: Mapping[str, Node]
+
+    def roots(self) -> list[Node]:
+        nodes = (
+            self.uncertainty,
+            self.prediction,
+            self.probability,
+            *self.shown.values(),
+            *self.parts.values(),
+        )
+        return [node for node in nodes if node is not None]
+
+
+class MethodScores(NamedTuple):
+    spec: str
+    uncertainty: Array
+    prediction: Array | None
+    probability: Array | None
+    fitted: dict[str, Any]
+    parts: dict[str, Array]
+
+    def is_right(self, labels: Array) -> Array:
+        return np.asarray(self.prediction == labels)
+
+
+class ScoringPlan:
+    """Call `plan` for every request, then `compute` once, then `scored` for each job."""
+
+    def __init__(
+        self, run: Run | ArrayRun, given: Mapping[Node, Any] | None = None, seed: int = 0
+    ) -> None:
+        self.run = run
+        self.session = Session(run, {GIVEN_SEED: seed, **(given or {})})
+        self.skipped: list[Skipped] = []
+        self.needs: dict[Need, None] = {}
+        self._why_unavailable = cache(run.why_unavailable)
+        self._jobs: list[Job] = []
+        self._extra_roots: list[Node] = []
+        self._notes: list[str] = []
+
+    def _give_up(self, request: Request, reason: str) -> None:
+        reason = reason.rstrip(".")
+        if request.named:
+            raise InputError(f"{request.label} cannot run: {reason}.")
+        self.skipped = unique([*self.skipped, Skipped(request.label, reason)])
+
+    def plan(
+        self,
+        request: Request,
+        slots: Slots | None = None,
+        *,
+        needs_prediction: bool = True,
+        with_parts: bool = False,
+    ) -> Job | None:
+        planner = Planner(lambda need: self._why_unavailable(need) is None, slots)
+
+        def of_every_row(rows: Node | None) -> Node | None:
+            settled = planner.settle(rows)
+            return settled and collect(EVALUATED, settled)
+
+        formula = request.formula
+        model = PREDICTION if needs_prediction else either(PREDICTION, None)
+        uncertainty = of_every_row(formula.uncertainty)
+        assert uncertainty is not None
+        shown = {
+            name: settled for name, n in formula.shown.items() if (settled := planner.settle(n))
+        }
+        job = Job(
+            request,
+            uncertainty,
+            of_every_row(formula.prediction or model),
+            of_every_row(request.probability),
+            shown,
+            {
+                name: node
+                for name, part in formula.parts.items()
+                if with_parts and (node := of_every_row(part))
+            },
+        )
+        needs = [need for root in job.roots() for need in planner.needs(root)]
+        for need in sorted(needs, key=lambda need: need[0] != EVALUATED):
+            if reason := self._why_unavailable(need):
+                self._give_up(request, reason)
+                return None
+        self.needs.update(dict.fromkeys(needs))
+        self._jobs.append(job)
+        return job
+
+    def also_compute(self, *states: Node) -> None:
+        self._extra_roots += states
+
+    def plan_model_prediction(self) -> Node | None:
+        """The model's own prediction, if there is one, even if no method is judged on it."""
+        if self._why_unavailable((EVALUATED, "prediction")):
+            return None
+        self.also_compute(model := collect(EVALUATED, PREDICTION))
+        return model
+
+    def compute(self, allow_none: bool = False) -> None:
+        self.run.check_widths(self.needs)
+        roots = unique([*(root for job in self._jobs for root in job.roots()), *self._extra_roots])
+        named = {root for job in self._jobs if job.request.named for root in job.roots()}
+        model, argmax = collect(EVALUATED, PREDICTION), collect(EVALUATED, column("argmax"))
+        reads_logits = any((EVALUATED, name) in self.needs for name in ("logits", "log_probs"))
+        compares = reads_logits and self.run.states_predictions() and model in roots
+        self.session.compute([*roots, argmax] if compares else roots, named)
+        values = self.session.values
+        for job in sorted(self._jobs, key=lambda job: not job.request.named):
+            if failure := self._failure(job):
+                self._give_up(job.request, failure)
+        if not allow_none and not any(self._failure(job) is None for job in self._jobs):
+            hint = " To judge a column of scores as it is, pass --score or --confidence."
+            has_outputs = not self._why_unavailable(
+                (EVALUATED, "log_probs")
+            ) or not self._why_unavailable((EVALUATED, "features"))
+            raise InputError(
+                f"no method can run: {self.skipped[0].reason}." + hint * (not has_outputs)
+            )
+        if compares and (differing := int(np.count_nonzero(values[model] != values[argmax]))):
+            self._notes.append(
+                f"the prediction column disagrees with the argmax of the logits on {differing:,} "
+                f"of {len(values[model]):,} rows; the prediction column is used."
+            )
+
+    def _failure(self, job: Job) -> str | None:
+        values = self.session.values
+        for node in job.roots():
+            if isinstance(values.get(node), Unavailable):
+                return str(values[node].message)
+        scores = values.get(job.uncertainty)
+        if scores is not None and not (finite := np.isfinite(scores)).all():
+            where = self.run.rows(EVALUATED).locate(int(finite.argmin()))
+            if job.request.is_own_code:
+                return f"your code gave NaN or infinity for {where}. Return a finite score there"
+            return f"its score is not finite for {where}. Check that row for zero or huge values"
+        return None
+
+    def value(self, node: Node | None) -> Any:
+        return None if node is None else self.session.values[node]
+
+    def scored(self, job: Job | None) -> MethodScores | None:
+        """None if the job was skipped."""
+        if job is None or self._failure(job):
+            return None
+        values = self.session.values
+        fitted = {name: np.asarray(values[node]).tolist() for name, node in job.shown.items()}
+        return MethodScores(
+            job.request.spec_text(fitted),
+            values[job.uncertainty].astype(np.float64, copy=False),
+            self.value(job.prediction),
+            self.value(job.probability),
+            fitted,
+            {name: values[node] for name, node in job.parts.items()},
+        )
+
+    def notes(self) -> list[str]:
+        roots = [root for job in self._jobs if not self._failure(job) for root in job.roots()]
+        return unique([*self.run.notes, *self._notes, *self.session.notes(roots)])
