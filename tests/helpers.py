@@ -42,7 +42,7 @@ def refusal(*arguments, **options):
     return result.stderr
 
 
-def make_run(seed=0, classes=4, width=12, noise=0.9, train=60, scale=1.0):
+def make_run(seed=0, classes=4, width=12, noise=0.9, train=60, scale=1.0, unknown_classes=3):
     """Non-negative class clusters under a linear head. Unknown classes are fainter."""
     random = np.random.default_rng(seed)
     centres = np.full((classes + 3, width), 0.8)
@@ -62,7 +62,8 @@ def make_run(seed=0, classes=4, width=12, noise=0.9, train=60, scale=1.0):
         return rows(np.tile(np.arange(classes), each))
 
     def unknown(each):
-        return rows(np.tile(np.arange(3), each), classes)
+        found = rows(np.tile(np.arange(3), each), classes)
+        return found | {"label": np.arange(3 * each) % unknown_classes}
 
     return {
         "train": known(train),

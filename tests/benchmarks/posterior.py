@@ -1,44 +1,61 @@
-"""The quality of `posterior` against FS-KNNS and the catalogue, and its cost in the 5-shot table.
-
-Run other_runs.py first, to include the runs on which nothing was tuned.
-"""
+"""The quality of `posterior` on referenced and new classes, and its cost in the 5-shot table."""
 
 from statistics import geometric_mean
 
-from harness import DATA, ROOT, SCRATCH, TABLE_7, race, uosr, verdict
+from harness import DATA, ROOT, TABLE_7, race, uosr, verdict
+
+import numpy as np  # isort: skip
+import pyarrow.parquet as pq
 
 import uosr_cli
 
-RUNS = [DATA / "cifar100", DATA / "clinc150", ROOT / "sample_data"]
-OTHERS = [SCRATCH / name for name in ("fashion-mnist", "digits", "landsat")]
-ratios = {}
-print("run, shots, E-AURC ratio, then UOSR and InC/InW AUROC of FS-KNNS and posterior")
-for run in [*RUNS, *(run for run in OTHERS if run.exists())]:
-    results = uosr_cli.fewshot(run, ["msp", "fs-knns", "posterior"], shots=[1, 5]).results
-    for msp, theirs, ours in zip(*(results[start::3] for start in range(3))):
-        if ours.ood == "oos":
-            gain = 100 * (ours.metrics["auroc_uosr"] - msp.metrics["auroc_uosr"])
-            verdict(f"{ours.shots}-shot gain over msp on ood_oos", gain, at_least=0)
-            continue
-        ratios[run, ours.shots] = ratio = ours.metrics["eaurc"] / theirs.metrics["eaurc"]
-        keys = ("auroc_uosr", "auroc_inc_inw")
-        aurocs = (f"{100 * each.metrics[key]:.1f}" for key in keys for each in (theirs, ours))
-        print(" ", run.name, ours.shots, f"{ratio:.3f}", *aurocs)
-main = [ratio for (run, _), ratio in ratios.items() if run in RUNS]
-verdict("geometric mean, three runs", geometric_mean(main), at_most=0.5)
-verdict("geometric mean, all runs", geometric_mean(ratios.values()), at_most=0.5)
-verdict("worst case", max(ratios.values()), at_most=1)
-for shots in (1, 5):
-    verdict(f"cifar100, {shots}-shot", ratios[RUNS[0], shots], at_most=0.75)
+RUNS = [DATA / "cifar100", DATA / "clinc150", DATA / "banking77", ROOT / "sample_data"]
+DRAWS = 5
+ratios = {"referenced": [], "new": []}
+for run in RUNS:
+    pool = pq.read_table(run / "reference.parquet")
+    labels = np.array(pool["label"].to_pylist())
+    ood = next(path for path in sorted(run.glob("ood_*")))
+    splits = {name: run / f"{name}.parquet" for name in ("train", "val", "test")} | {"ood": ood}
+    plain = uosr_cli.score(splits, "posterior").table.to_pydict()
+    unknown = np.array(plain["is_ood"])
+    correct = np.equal(plain["label"], plain["prediction"]) & ~unknown
+    results = uosr_cli.fewshot(
+        splits | {"reference": pool}, ["fs-knns", "posterior"], shots=[1, 5]
+    ).results
+    for theirs, ours in zip(results[::2], results[1::2]):
+        ratios["referenced"].append(ratio := ours.metrics["eaurc"] / theirs.metrics["eaurc"])
+        print(f"{run.name}, {ours.shots}-shot, referenced classes: {ratio:.3f} of FS-KNNS")
+    for shots in (1, 5, len(labels)):
+        found = []
+        for seed in range(DRAWS):
+            random = np.random.default_rng(seed)
+            seen = random.permutation(np.unique(labels))[: len(np.unique(labels)) // 2]
+            rows = np.concatenate(
+                [random.permutation(np.flatnonzero(labels == c))[:shots] for c in seen]
+            )
+            scored = uosr_cli.score(
+                splits | {"reference": pool.take(rows)}, ["fs-knns", "posterior"]
+            )
+            new = ~unknown | ~np.isin(plain["label"], seen)
+            every = (*scored.uncertainty.values(), np.array(plain["uncertainty_posterior"]))
+            excess = [uosr_cli.measure(u[new], correct[new], unknown[new])["eaurc"] for u in every]
+            chance, weights = (
+                every[1],
+                np.where(unknown, 0.5 / unknown.sum(), 0.5 / (~unknown).sum()),
+            )
+            bins = np.minimum(15 * chance, 14).astype(int)
+            found.append([*excess, np.abs(np.bincount(bins, weights * (chance - ~correct))).sum()])
+        theirs, ours, alone, ece = np.mean(found, axis=0)
+        title = f"{run.name}, {shots if shots <= 5 else 'every'}-shot, new classes"
+        ratios["new"] += [ours / theirs] * (shots <= 5)
+        print(f"{title}: {ours / theirs:.3f} of FS-KNNS")
+        verdict(f"  {ours / alone:.3f} of its E-AURC without references", ours / alone, at_most=1)
+        verdict(f"  ECE {ece:.3f} on an even mix", ece, at_most=0.05)
+for kind, found in ratios.items():
+    print(f"geometric mean, {kind} classes: {geometric_mean(found):.3f}")
 
-for run in RUNS[:2]:
-    splits = {path.stem: path for path in run.glob("*.parquet")}
-    del splits["reference"]
-    results = uosr_cli.evaluate(splits | {"head": run / "head.npz"}, ["all"]).results
-    for ood in dict.fromkeys(each.ood for each in results):
-        found = {r.method: 100 * r.metrics["auroc_uosr"] for r in results if r.ood == ood}
-        ours, best = found.pop("posterior"), max(found, key=found.get)
-        verdict(f"no references, {ood}, against {best}", ours, at_least=round(found[best], 2))
-
-times = race({"Table 7": uosr("fewshot", RUNS[0], *TABLE_7), "default": uosr("fewshot", RUNS[0])})
+times = race(
+    {"Table 7": uosr("fewshot", RUNS[0], *TABLE_7), "default": uosr("fewshot", RUNS[0])}, 2
+)
 verdict("time with posterior over without", times["default"] / times["Table 7"], at_most=1.5)

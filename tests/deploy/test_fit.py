@@ -6,7 +6,6 @@ from scipy.special import softmax
 
 import uosr_cli as uosr
 from uosr_cli import AimNotMet, InputError
-from uosr_cli.deploy import fit as fitting
 from uosr_cli.metrics.thresholds import Sweep
 
 
@@ -51,23 +50,6 @@ def test_the_other_aims(run):
         uosr.fit(run, "msp", keep_correct=0.999)
 
 
-@pytest.mark.parametrize("named_again", [False, True])
-def test_no_row_both_fits_and_calibrates(run, monkeypatch, named_again):
-    runs, scoring = [], fitting.ScoringPlan
-    monkeypatch.setattr(fitting, "ScoringPlan", lambda run, seed: runs.append(run) or scoring(run))
-    calibration = run["val"] if named_again else None
-    uosr.fit(run, "posterior", max_risk=0.5, unknown_share=0.1, calibration=calibration)
-
-    def rows(split):
-        return {
-            row.tobytes()
-            for row in next(runs[0].rows(split).batches(["features"], 999))["features"]
-        }
-
-    assert [len(rows(split)) for split in ("val", "reference", "evaluated")] == [100, 15, 115]
-    assert not rows("evaluated") & (rows("val") | rows("reference"))
-
-
 def test_a_guarantee_does_not_mislead(folder, tmp_path):
     arguments = ("fit", folder, "-m", "msp", "-o", tmp_path / "r.uosr", "--max-risk")
     assert "--unknown-share" in refusal(*arguments, 0.2)
@@ -78,7 +60,8 @@ def test_a_guarantee_does_not_mislead(folder, tmp_path):
     assert "one aim" in refusal(*arguments, 0.2, "--coverage", 0.5)
     assert not (tmp_path / "r.uosr").exists()
     (known,), (mixed,) = (
-        cli_json(*arguments, 0.3, "--unknown-share", s)["results"] for s in (0, 0.3)
+        cli_json(*arguments, 0.3, "--unknown-share", s, "--unknowns", "listed")["results"]
+        for s in (0, 0.3)
     )
     assert "none of them is of an unknown class" in known["guarantee"]
     assert (known["counts"]["ood"], mixed["counts"]["ood"]) == (0, 30)

@@ -60,6 +60,14 @@ def roles(texts: list[str] | None) -> dict[str, str]:
     return {role.strip().lower(): name for role, _, name in pairs}
 
 
+AllowOverlap: TypeAlias = Annotated[
+    bool, option("--allow-overlap", help="Judge methods even on rows that they learned from.")
+]
+NoReferences: TypeAlias = Annotated[
+    bool, option("--no-references", help="Let no method see the reference split.")
+]
+
+
 class CheckOptions(NamedTuple):
     require: Annotated[
         list[str] | None,
@@ -68,10 +76,11 @@ class CheckOptions(NamedTuple):
     bootstrap: Annotated[
         int | None, option(metavar="N", help="Add 95% intervals from N resampling draws.")
     ] = None
+    allow_overlap: AllowOverlap = False
     seed: Seed = 0
 
     def keywords(self) -> dict[str, Any]:
-        return {"require": self.require or (), "bootstrap": self.bootstrap or 0, "seed": self.seed}
+        return self._asdict() | {"require": self.require or (), "bootstrap": self.bootstrap or 0}
 
 
 class ReadOptions(NamedTuple):
@@ -82,10 +91,16 @@ class ReadOptions(NamedTuple):
     first_label: Annotated[
         int | None, _reading("first-label", "0|1", "The first class's number.", min=0, max=1)
     ] = None
+    group: Annotated[
+        str | None,
+        _reading(
+            "group", "COLUMN", "Rows with one value here, such as a subject, count as one unit."
+        ),
+    ] = None
 
     def keywords(self) -> dict[str, Any]:
-        columns = roles(self.column)
-        return {"columns": columns, "classes": self.classes, "first_label": self.first_label}
+        given = self._asdict()
+        return {"columns": roles(given.pop("column")), **given}
 
 
 class SplitOptions(NamedTuple):

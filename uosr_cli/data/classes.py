@@ -24,7 +24,7 @@ def marks_unknown(label: Value) -> bool:
     return label is None or label < 0
 
 
-def _names_a_class(label: Value) -> bool:
+def names_a_class(label: Value) -> bool:
     """A spelled-out gap is a class only where predictions or a list of classes say so."""
     return not marks_unknown(label) and str(label).lower() not in _BLANKS
 
@@ -87,7 +87,7 @@ def _union(sets: Iterable[set[Value]]) -> set[Value]:
 
 def _new_names(labels: set[Value], names: Iterable[Value]) -> list[Value]:
     taken = {_fold(name) for name in names}
-    new = (label for label in labels if _names_a_class(label) and _fold(label) not in taken)
+    new = (label for label in labels if names_a_class(label) and _fold(label) not in taken)
     return sorted(new, key=value_order)
 
 
@@ -111,7 +111,7 @@ def _without_logits(evidence: Evidence, first: TableSlice) -> Classes:
         return Classes(sorted((labels | predicted) - {None}, key=value_order), None)
     names = [name for name in predicted if not marks_unknown(name)]
     others = _new_names(labels, names)
-    none_predicted = names and others and len(others) == sum(map(_names_a_class, labels))
+    none_predicted = names and others and len(others) == sum(map(names_a_class, labels))
     if none_predicted and isinstance(names[0], str) != isinstance(others[0], str):
         raise InputError(
             f"{first.table.name}: of the columns 'label' and 'prediction', one holds class "
@@ -182,7 +182,7 @@ def _from_outputs(evidence: Evidence, first: TableSlice, width: int) -> Classes:
             return Classes(range(1, width + 1), f"{origin}, numbered from 1")
     if any(name not in range(width) for name in predicted):
         return _learned_order(evidence, first, width)
-    labels = {label for label in next(evidence.labels(), ()) if _names_a_class(label)}
+    labels = {label for label in next(evidence.labels(), ()) if names_a_class(label)}
     if labels and all(isinstance(label, str) for label in labels):
         raise InputError(
             f"{where} holds class names ({listing(sorted(labels, key=value_order), 4)}), and "
@@ -222,7 +222,7 @@ def _from_numbers_if_any(
 ) -> Classes | None:
     """Names for numbered classes do not settle whether the numbers start at 0 or 1."""
     values = [*first.values("label").present(), *first.values("prediction").present()]
-    if width is None or any(isinstance(value, str) and _names_a_class(value) for value in values):
+    if width is None or any(isinstance(value, str) and names_a_class(value) for value in values):
         return None
     return _from_outputs(evidence, first, width)
 

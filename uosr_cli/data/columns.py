@@ -32,6 +32,7 @@ ROLE_NAMES = {
     ),
     "is_ood": ("is_ood isood is_unknown", "ood"),
     "id": ("id", "ids sample_id image_id row_id uid"),
+    "group": ("", ""),
     "split": ("split", ""),
     "ood_set": ("ood_set", ""),
 }

@@ -1,23 +1,49 @@
-"""Finds rows that two splits have in common."""
+"""Finds rows that two splits have in common: the one check for leaks, and the pairing of rows."""
+
+from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
 
 from uosr_cli.data.split import Split
 from uosr_cli.io import arrow
-from uosr_cli.numerics.arrays import Array
+from uosr_cli.numerics.arrays import Array, fingerprints, row_norms
+
+VECTORS = ("features", "log_probs")
+_RARE, _CLEAR_EXCESS = 0.02, 0.1
+_FEW_PAIRS, _COMPARED_PAIRS = 8, 256
 
 
-def fingerprints(rows: Split, column: str) -> Array:
-    """64 bits per row, the same for equal vectors whichever float type stored them."""
-    multipliers = np.random.default_rng(0).integers(2**64, size=rows.width(column), dtype=np.uint64)
-    found = []
-    for batch in rows.batches([column], rows.batch_size([column])):
-        with np.errstate(over="ignore"):
-            words = (batch[column].astype(np.float32) + np.float32(0)).view(np.uint32)  # -0 is 0
-        words ^= words >> 15  # round numbers end in zero bits, which would waste the multiplier
-        found.append(np.einsum("ij,j->i", words, multipliers[: words.shape[1]], dtype=np.uint64))
-    return np.concatenate(found)
+def read_fingerprints(rows: Split, column: str) -> Array:
+    batches = rows.batches([column], rows.batch_size([column]))
+    return np.concatenate([fingerprints(batch[column]) for batch in batches])
+
+
+def same_vectors(prints: Array, others: Array) -> Array | None:
+    """Which fingerprints are among the others; None if that is no more than chance.
+
+    A coarse model gives many rows equal outputs. How often the others repeat among themselves
+    is how often a new row would match one of them.
+    """
+    distinct, counts = np.unique(others, return_counts=True)
+    found: Array = distinct[distinct.searchsorted(prints).clip(max=len(distinct) - 1)] == prints
+    chance = counts[counts > 1].sum() / len(others)
+    noise = 3 * np.sqrt(chance * (1 - chance) * (1 / len(prints) + 2 / len(others)))
+    is_chance = chance > _RARE and found.mean() <= chance + noise + _CLEAR_EXCESS * (1 - chance)
+    return None if is_chance else found
+
+
+def _same_places(rows: Split, others: Split) -> Array:
+    """Rows that were read from the very same place, as after `--val train.parquet`."""
+    masks = []
+    for part in rows.slices:
+        twins = [o.row_numbers() for o in others.slices if o.table.is_same(part.table)]
+        masks.append(
+            np.isin(part.row_numbers(), np.concatenate(twins))
+            if twins
+            else np.zeros(len(part), bool)
+        )
+    return np.concatenate(masks)
 
 
 def _is_row_counter(ids: pa.Array) -> bool:
@@ -39,12 +65,63 @@ def _telling_ids(rows: Split) -> tuple[Array, pa.Array]:
     return mask, ids.cast(pa.large_string())
 
 
-def shared_ids(rows: Split, other: Split) -> Array:
-    """Which of `rows` have an id that `other` has too."""
-    (mask, ids), (_, other_ids) = _telling_ids(rows), _telling_ids(other)
-    if len(ids):
-        mask[mask] = arrow.to_numpy(arrow.compute().is_in(ids, other_ids, skip_nulls=True))
-    return mask
+def _picked(rows: Split, numbers: Array, column: str) -> Array:
+    distinct, order = np.unique(numbers, return_inverse=True)
+    chosen = rows.where(np.isin(np.arange(len(rows)), distinct))
+    return next(chosen.batches([column], len(distinct)))[column][order].astype(np.float64)
+
+
+def _look_alike(rows: Split, others: Split, ours: Array, theirs: Array) -> bool:
+    """Whether rows of one id are one row. Files often number or name their rows afresh."""
+    ours, theirs = ours[:_COMPARED_PAIRS], theirs[:_COMPARED_PAIRS]
+    if columns := comparable(rows, others):
+        left, right = _picked(rows, ours, columns[-1]), _picked(others, theirs, columns[-1])
+        # Rows of one class are alike anyway, so a pair must be far closer than such rows are.
+        by_class = np.argsort(others.labels[theirs], kind="stable")
+        gaps = (
+            row_norms(left - right)[by_class],
+            row_norms(left[by_class] - np.roll(right[by_class], 1, 0)),
+        )
+        return bool(len(ours) < _FEW_PAIRS or np.median(gaps[0]) < np.median(gaps[1]) / 2)
+    return bool(np.mean(rows.labels[ours] == others.labels[theirs]) >= 0.9)
+
+
+def _same_ids(rows: Split, others: Split) -> Array:
+    found = np.zeros(len(rows), bool)
+    if not rows.has_ids() or not others.has_ids():
+        return found
+    (mask, ids), (other_mask, other_ids) = _telling_ids(rows), _telling_ids(others)
+    if len(ids) and len(other_ids):
+        places = arrow.compute().index_in(ids, other_ids, skip_nulls=True)
+        ours = np.flatnonzero(mask)[~arrow.nulls(places)]
+        theirs = np.flatnonzero(other_mask)[arrow.to_numpy(places.drop_null())]
+        found[ours] = len(ours) and _look_alike(rows, others, ours, theirs)
+    return found
+
+
+def comparable(rows: Split, others: Split) -> list[str]:
+    """The vectors that both have, the narrower first."""
+    both = (c for c in VECTORS if not rows.why_unavailable(c) and not others.why_unavailable(c))
+    return sorted((c for c in both if rows.width(c) == others.width(c)), key=rows.width)
+
+
+def shared_rows(
+    rows: Split, others: Split, prints: Iterable[tuple[Array, Array]] | None = None
+) -> Array:
+    """Which of `rows` are in `others` too, going by their vectors, ids or place in a file.
+
+    `prints` holds both sides' fingerprints, where another pass over the rows has made them.
+    """
+    if not len(rows) or not len(others):
+        return np.zeros(len(rows), bool)
+    if prints is None:
+        columns = comparable(rows, others)
+        prints = ((read_fingerprints(rows, c), read_fingerprints(others, c)) for c in columns)
+    found = _same_places(rows, others)
+    matches = (same_vectors(*pair) for pair in prints)
+    if (by_vectors := next((each for each in matches if each is not None), None)) is not None:
+        found |= by_vectors
+    return np.asarray(found | _same_ids(rows, others))
 
 
 def matching_order(rows: Split, other: Split) -> Array | None:

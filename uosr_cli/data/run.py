@@ -32,7 +32,8 @@ class Run:
 
     The keywords are those of the command line: a table or path for each split and for `head`;
     `ood` by set name; `columns` from role to column name; `classes` as names or a file of them;
-    `scores` and `confidences` as columns to evaluate as they are.
+    `scores` and `confidences` as columns to evaluate as they are; `group` as the column that
+    joins rows which are not independent.
     """
 
     def __init__(
@@ -49,6 +50,7 @@ class Run:
         columns: Mapping[str, str] | None = None,
         classes: str | os.PathLike[str] | Sequence[int | str] | None = None,
         first_label: int | None = None,
+        group: str | None = None,
         exclude_ood_classes: Iterable[int | str] = (),
         scores: Sequence[str] = (),
         confidences: Sequence[str] = (),
@@ -57,7 +59,7 @@ class Run:
         self.name = str(shown) if is_path(shown) else "arrays"
         self.scores, self.confidences = list(scores), list(confidences)
         self.notes: list[str] = []
-        self._chosen = checked_roles(columns)
+        self._chosen = checked_roles(columns) | ({} if group is None else {"group": group})
         tables = find_layout(source, need_test=test is None)
         given = {"train": train, "val": val, "test": test, "reference": reference}
         given |= {"outliers": outliers, "head": head}
@@ -80,6 +82,7 @@ class Run:
             "first_label": first_label,
             "exclude_ood_class": self._excluded,
         }
+        self._withheld: frozenset[str] = frozenset()
         self._slices: dict[str, list[TableSlice]] = {}
 
     def _open(self, table: TableLike, name: str) -> Table:
@@ -96,7 +99,7 @@ class Run:
             return {}
         source.require_known_format()
         for role, column in self._chosen.items():
-            if role not in source.columns.chosen:
+            if role not in source.columns.chosen and role != "group":
                 raise InputError(
                     f"--column {role}={column}: {source.name} has no such column "
                     f"(it has {listing(source.columns.names)})."
@@ -192,12 +195,20 @@ class Run:
         other._splits = self._splits | splits
         return other
 
+    def without(self, split: str) -> "Run":
+        other = copy.copy(self)
+        other._withheld = self._withheld | {split}
+        other.settings = self.settings | {"without": split}
+        return other
+
     def why_unavailable(self, need: Need) -> str | None:
         """Why a column of a split, or a given value, cannot be had, if it cannot."""
         split, name = need
         if split is None:
             absent = name == "head" and self._head is None
             return "it needs the last layer; add head.npz or pass --head" if absent else None
+        if split in self._withheld:
+            return f"it needs the {split} split, which is withheld"
         if split != EVALUATED and not self.has(split):
             return f"it needs the {split} split; add {split}.parquet or pass --{split}"
         rows = self.rows(split)

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from uosr_cli.data.classes import OUTSIDE, Classes
 from uosr_cli.data.table_slice import ColumnName, Content, Stored, TableSlice, holds
+from uosr_cli.errors import InputError
 from uosr_cli.io import arrow, values
 from uosr_cli.io.values import Values
 from uosr_cli.numerics.arrays import Array, blocks
@@ -108,6 +109,24 @@ class Split:
             for part, start in zip(self.slices, self._starts)
         ]
         return arrow.joined_ids(chunks)
+
+    @cached_property
+    def groups(self) -> Array | None:
+        """A number for each set of rows that are not independent; None if all are.
+
+        The `group` column says which, and without one a repeated id within a table does.
+        """
+        if any(part.table.has("group") for part in self.slices):
+            texts = arrow.joined_ids([part.texts("group") for part in self.slices])
+            codes = arrow.codes_of(texts)
+        elif wanted := self.slices[0].table.was_told("group"):
+            raise InputError(f"--group {wanted}: {self.slices[0].table.absent(wanted)}.")
+        elif self.has_ids():
+            each = [arrow.codes_of(part.texts("id")) for part in self.slices]
+            codes = np.concatenate([found + start for found, start in zip(each, self._starts)])
+        else:
+            return None
+        return codes if np.bincount(codes).max() > 1 else None
 
     def _stored(self, part: TableSlice, column: ColumnName) -> ColumnName | None:
         """The column of numbers behind a column, or None if it is one of classes."""

@@ -1,6 +1,7 @@
 """One table, whatever holds it: its columns found by role, read and validated."""
 
 import json
+import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
@@ -87,6 +88,16 @@ class Table:
 
     def __len__(self) -> int:
         return self._starts[-1]
+
+    def is_same(self, other: "Table") -> bool:
+        ours: Any = self._table
+        theirs: Any = other._table
+        on_disk = all(is_path(each) and os.path.exists(each) for each in (ours, theirs))
+        return os.path.samefile(ours, theirs) if on_disk else ours is theirs
+
+    def was_told(self, role: str) -> str | None:
+        """The column that the user named for a role."""
+        return self._chosen.get(role)
 
     def has(self, role: str) -> bool:
         return role in self.columns.roles
@@ -257,13 +268,15 @@ class Table:
         self.check("is_ood", None, lambda value: flag(value) is None, why)
         return self.values("is_ood").map(flag)
 
-    def ids(self, rows: Array | None) -> pa.Array:
-        (column,) = self.columns.roles["id"][0]
+    def ids(self, rows: Array | None, role: str = "id") -> pa.Array:
+        (column,) = self.columns.roles[role][0]
         chunks = [batch[column] for _, batch in self._batches([column], _SCALAR_BATCH, rows)]
         try:
             return arrow.joined_ids(chunks)
         except pa.ArrowException:
-            self.refuse("id", 0, "ids must be numbers or UTF-8 text. Ignore it with --column id=")
+            self.refuse(
+                role, 0, f"it must hold numbers or UTF-8 text. Ignore it with --column {role}="
+            )
 
     @property
     def is_score_file(self) -> bool:

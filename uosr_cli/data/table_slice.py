@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+import pyarrow as pa
 
 from uosr_cli.data.outputs import OUTPUT_COLUMNS, Outputs
 from uosr_cli.data.table import Key, Table
@@ -71,6 +72,14 @@ class TableSlice:
         if not isinstance(key, str) or self.table.has(key):
             return self.table.values(key).take(self.rows)
         return repeated(None, len(self))
+
+    def texts(self, role: str) -> pa.Array:
+        """A column of names or numbers, such as ids; null where the table lacks it."""
+        return (
+            self.table.ids(self.rows, role)
+            if self.table.has(role)
+            else pa.nulls(len(self), pa.int64())
+        )
 
     def flagged(self) -> Array:
         """The rows that are unknown whatever their label."""

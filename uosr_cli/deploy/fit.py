@@ -6,9 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from uosr_cli.data.run import Run, as_run
-from uosr_cli.data.split import Split
+from uosr_cli.deploy.cross_fitting import CrossFitting, folds_of
 from uosr_cli.deploy.rejector import Rejector
-from uosr_cli.deploy.threshold_rows import calibration_source, keep_apart, with_unknown_part
+from uosr_cli.deploy.threshold_rows import (
+    ThresholdRows,
+    Unknowns,
+    count_classes,
+    named_classes,
+    threshold_rows,
+    threshold_source,
+)
 from uosr_cli.engine.graph import Planner
 from uosr_cli.errors import AimNotMet, InputError
 from uosr_cli.io.opening import TableLike
@@ -19,8 +26,10 @@ from uosr_cli.reports.report import Report, plain, signature
 from uosr_cli.scorers.choice import MethodLike
 from uosr_cli.scorers.requests import Request, requests_for
 from uosr_cli.scorers.scorer import Keeping
-from uosr_cli.scorers.scoring import ScoringPlan
+from uosr_cli.scorers.scoring import GivenValues, ScoringPlan
 from uosr_cli.vocabulary import EVALUATED
+
+_NOVEL_SHARES = {"new": 0.6, "listed": 0.02}  # of unknown rows that resemble no reference
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,15 +39,22 @@ class Threshold:
     source: str
     method: str
     spec: str
+    uses: list[str]
     aim: str
     target: float
     delta: float | None
     unknown_share: float | None
+    unknowns: str | None  # "new" or "listed": which unknown classes the figures are for
+    unknown_classes: int | None
+    groups: int | None
     counts: dict[str, int] | None
     threshold: float
     coverage: float
     risk: float | None
+    risk_new: float | None
+    risk_listed: float | None
     correct_kept: float | None
+    bound: str | None  # "exact" or "approximate"
     guarantee: str
 
 
@@ -89,25 +105,6 @@ def _choose(sweep: Sweep, aim: str, target: float, delta: float) -> int:
     return index
 
 
-def _guarantee(aim: str, target: float, delta: float, share: float | None, rows: Split) -> str:
-    if share:
-        mix = f"a share of {share:.4g} is unknown, of the same kinds as there"
-    elif share == 0 or not rows.unknown.any():
-        mix = "none of them is of an unknown class"
-    else:
-        mix = f"a share of {rows.unknown.mean():.4g} is unknown, as it is there"
-    claim = {
-        "max-risk": f"With probability {1 - delta:g}, the risk is at most {target:g}",
-        "keep-correct": f"On average, at least {target:g} of the correct rows are accepted",
-        "coverage": f"About {target:g} of the rows are accepted",
-    }[aim]
-    return f"{claim}, if new rows are drawn like the calibration rows and {mix}. " + (
-        "The method and aim must not have been chosen on those rows."
-        if aim == "max-risk"
-        else "Nothing is promised about the risk."
-    )
-
-
 def _splits_needed(run: Run, request: Request) -> set[str]:
     planner = Planner(lambda need: run.why_unavailable(need) is None)
     nodes = map(planner.settle, (request.formula.uncertainty, request.formula.prediction))
@@ -123,32 +120,37 @@ def _request(run: Run, method: MethodLike) -> Request:
     return requests[0]._replace(probability=None)
 
 
-def _calibration(
-    run: Run,
-    request: Request,
-    rows: Split,
-    is_val: bool,
-    aim: str,
-    share: float | None,
-    seed: int,
-) -> tuple[Run, Split]:
-    if aim != "coverage" and (reason := rows.why_unavailable("label")):
-        raise InputError(f"{reason}. Only --coverage works without labels.")
-    if aim == "max-risk" and share is None and not rows.unknown.any():
-        raise InputError(
-            "the calibration rows hold no unknown rows, so a bound on their risk would not hold "
-            "once some appear. Pass --unknown-share with the share to expect; 0 asks for a "
-            "guarantee on known rows only."
-        )
-    fitted_on = _splits_needed(run.replacing(**{EVALUATED: rows}), request)
-    run, rows = keep_apart(run, rows, is_val, fitted_on, seed)
-    if share == 0:
-        rows = rows.where(~rows.unknown)
-    elif share and not rows.unknown.any():
-        run, rows = with_unknown_part(run, rows, fitted_on, seed)
-    if rows.unknown.all():
-        raise InputError("the calibration rows hold no known rows. Check their labels.")
-    return run.replacing(**{EVALUATED: rows}), rows
+def _guarantee(
+    aim: str, target: float, delta: float, share: float | None, held: ThresholdRows
+) -> str:
+    rows = held.rows
+    if held.unknowns == "new":
+        mix = f"a share of {share:.4g} is of new unknown classes"
+        mix += f", drawn like the {count_classes(rows)} that set the threshold"
+    elif share:
+        mix = f"a share of {share:.4g} is of the listed unknown classes, and none is of another"
+    elif not rows.unknown.any():
+        mix = "none of them is of an unknown class"
+    else:
+        mix = f"a share of {rows.unknown.mean():.4g} is unknown, as it is there"
+    claim = {
+        "max-risk": f"With probability {1 - delta:g}, the risk is at most {target:g}",
+        "keep-correct": f"On average, at least {target:g} of the correct rows are accepted",
+        "coverage": f"About {target:g} of the rows are accepted",
+    }[aim]
+    return f"{claim}, if new rows are drawn like the calibration rows and {mix}. " + (
+        "The method and aim must not have been chosen on those rows."
+        if aim == "max-risk"
+        else "Nothing is promised about the risk."
+    )
+
+
+def _informed(request: Request, share: float | None, unknowns: Unknowns) -> Request:
+    """A method that has a parameter for what the aim says of the unknown rows gets its value."""
+    if request.spec is None or share is None:
+        return request
+    spec = request.spec.suggesting(unknown_share=float(share), novel_share=_NOVEL_SHARES[unknowns])
+    return request.with_spec(spec)._replace(probability=None)
 
 
 def fit(
@@ -163,38 +165,71 @@ def fit(
     coverage: float | None = None,
     calibration: TableLike | None = None,
     unknown_share: float | None = None,
+    unknowns: Unknowns = "new",
     seed: int = 0,
 ) -> Fitted:
     """Give one aim. Raises `AimNotMet`, saying what could be met, if no threshold meets it."""
     aims = {"max-risk": max_risk, "keep-correct": keep_correct, "coverage": coverage}
     aim, target = _aim(aims, delta, unknown_share)
+    if unknowns not in ("new", "listed"):
+        raise InputError(f"--unknowns must be new or listed, not '{unknowns}'.")
     run = as_run(run)
     run.scores += [score] if score else []
     run.confidences += [confidence] if confidence else []
-    rows = calibration_source(run, calibration)
-    request = _request(run.replacing(**{EVALUATED: rows}), method)
-    run, rows = _calibration(run, request, rows, calibration is None, aim, unknown_share, seed)
+    rows = threshold_source(run, calibration)
+    if aim != "coverage" and (reason := rows.why_unavailable("label")):
+        raise InputError(f"{reason}. Only --coverage works without labels.")
+    preview = run.replacing(**{EVALUATED: rows})
+    request = _informed(_request(preview, method), unknown_share, unknowns)
+    held = threshold_rows(
+        run,
+        rows,
+        is_val=calibration is None,
+        learns_from=_splits_needed(preview, request),
+        unknown_share=unknown_share,
+        unknowns=unknowns,
+        promises_risk=aim == "max-risk",
+        seed=seed,
+    )
+    run, rows, values = held.run, held.rows, GivenValues()
     if labelled := not (rows.why_unavailable("label") or rows.why_unavailable("prediction")):
         rows.require_labels()
-    scoring = ScoringPlan(run, seed=seed)
-    job = scoring.plan(request, needs_prediction=aim != "coverage")
+    folds = folds_of(held, values, seed) if held.unknowns else {}
+    scoring = ScoringPlan(run, values, seed)
+    fitting = CrossFitting(scoring, request, folds, needs_prediction=aim != "coverage")
     keeping = Keeping(scoring, run, request)
     scoring.compute()
-    scored = scoring.scored(job)
+    scored = scoring.scored(fitting.job)
     assert scored is not None
+    by_kind = fitting.uncertainties(scored.uncertainty, ~rows.unknown)
+    assert by_kind is not None
     kinds = row_kinds(rows.unknown, scored.is_right(rows.labels))
-    sweep = Sweep(scored.uncertainty, kinds, unknown_share)
+    uncertainty = by_kind[held.unknowns] if held.unknowns else scored.uncertainty
+    classes = named_classes(rows) if held.unknowns == "new" else None
+    sweep = Sweep(uncertainty, kinds, unknown_share, rows.groups, classes)
     point = sweep.at(_choose(sweep, aim, target, delta))
+    risks = {
+        kind: Sweep(each, kinds, unknown_share).below(point.threshold).risk
+        for kind, each in by_kind.items()
+    }
+    is_exact = not unknown_share and rows.groups is None
     result = Threshold(
         source=run.name,
         method=request.label,
         spec=scored.spec,
+        uses=scored.uses,
         aim=aim,
         target=target,
         delta=delta if aim == "max-risk" else None,
         unknown_share=unknown_share,
+        unknowns=held.unknowns,
+        unknown_classes=count_classes(rows) if held.unknowns else None,
+        groups=None if rows.groups is None else len(np.unique(rows.groups)),
         counts=count_kinds(kinds) if labelled else None,
-        guarantee=_guarantee(aim, target, delta, unknown_share, rows),
+        risk_new=risks.get("new"),
+        risk_listed=risks.get("listed"),
+        bound=("exact" if is_exact else "approximate") if aim == "max-risk" else None,
+        guarantee=_guarantee(aim, target, delta, unknown_share, held),
         **(point if labelled else point._replace(risk=None))._asdict(),
     )
     calibrated = {key: value for key, value in plain(result).items() if key != "source"}

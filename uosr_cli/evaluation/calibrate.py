@@ -24,6 +24,7 @@ def calibrate(
     require: Sequence[str] = (),
     bootstrap: int = 0,
     details: bool = False,
+    allow_overlap: bool = False,
     seed: int = 0,
 ) -> Report[Result]:
     """The fitted temperature first, then 1 and `temperatures` in rising order."""
@@ -33,7 +34,9 @@ def calibrate(
     # Temperatures that were asked for are worth showing even with no val to fit on.
     requests = [method_request(fitted, named=not temperatures), *map(method_request, fixed)]
     gates = checked_gates(require, requests, bootstrap)
-    report = evaluate_requests(run, requests, JudgingOptions(bootstrap, seed, details))
+    report = evaluate_requests(
+        run, requests, JudgingOptions(bootstrap, seed, details, allow_overlap)
+    )
     values = dict(zip(fixed, sweep))
     results = [
         replace(

@@ -1,7 +1,7 @@
 """Whether a difference between two inputs, or two methods, is more than sampling noise."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from uosr_cli.data.run import Run, as_run
 from uosr_cli.data.truth import row_sets
 from uosr_cli.errors import InputError, Skipped, require_within
 from uosr_cli.evaluation.evaluate import scored_requests
-from uosr_cli.evaluation.judging import judge
+from uosr_cli.evaluation.judging import JudgingOptions, judge
 from uosr_cli.io.opening import TableLike
 from uosr_cli.metrics.bootstrap import LEAST_DRAWS, MOST_DRAWS, resample
 from uosr_cli.metrics.names import METRICS, metric_key
@@ -40,6 +40,8 @@ class Comparison:
     method: str
     ood: str | None
     paired: bool
+    uses: list[str] = field(default_factory=list)
+    baseline_uses: list[str] = field(default_factory=list)
     metric: str
     baseline: float | None
     candidate: float | None
@@ -84,11 +86,14 @@ def _differences(
     for names in _matched(list(sets[0]), list(sets[1]), "unknown set", notes):
         masks = [each[name] for each, name in zip(sets, names)]
         judged: list[list[Outcomes]] = [
-            [judge(rows[i], sides[i].scores[pair[i]], masks[i]) for pair in methods] for i in (0, 1)
+            [judge(rows[i], sides[i].scores[pair[i]], masks[i], resampled=True) for pair in methods]
+            for i in (0, 1)
         ]
         order = matching_order(rows[0].where(masks[0]), rows[1].where(masks[1]))
         if order is not None:
             judged[1] = [each.take(order) for each in judged[1]]
+            groups = next((s[0].groups for s in judged if s[0].groups is not None), None)
+            judged = [[each._replace(groups=groups) for each in side] for side in judged]
         else:
             notes.append("the inputs hold different rows, so the comparison is not paired.")
             if np.ptp([np.mean(each[0].kinds == OOD) for each in judged]) > 0.01:
@@ -106,6 +111,8 @@ def _differences(
                     method=pair[1],
                     ood=names[1],
                     paired=order is not None,
+                    uses=sides[1].scores[pair[1]].uses,
+                    baseline_uses=sides[0].scores[pair[0]].uses,
                     metric=key,
                     baseline=old,
                     candidate=new,
@@ -163,6 +170,8 @@ def compare(
     metrics: Sequence[str] = (),
     no_regression: Sequence[str] = (),
     bootstrap: int = 1000,
+    references: bool = True,
+    allow_overlap: bool = False,
     seed: int = 0,
 ) -> Report[Comparison]:
     """Each method on two inputs; or, on one input, each later method against the first."""
@@ -173,8 +182,11 @@ def compare(
     skipped: list[Skipped] = []
     sides = []
     for run in [as_run(each) for each in (baseline, candidate) if each is not None]:
+        run = run if references else run.without("reference")
         scores, left_out, said = scored_requests(
-            run, requests_for(run, methods, DEFAULT_METHODS), seed
+            run,
+            requests_for(run, methods, DEFAULT_METHODS),
+            JudgingOptions(bootstrap, seed, False, allow_overlap),
         )
         sides.append(_Side(run, scores))
         skipped, notes = skipped + left_out, notes + said

@@ -7,6 +7,7 @@ import numpy as np
 from uosr_cli.data.classes import marks_unknown
 from uosr_cli.data.run import Run
 from uosr_cli.data.split import Split
+from uosr_cli.data.truth import row_sets
 from uosr_cli.errors import InputError
 from uosr_cli.io import values
 from uosr_cli.numerics.arrays import Array, members
@@ -14,6 +15,7 @@ from uosr_cli.vocabulary import EVALUATED
 
 MAX_SET_ASIDE = 50
 MAX_EPISODES = 10_000
+CLASS_KINDS = ("referenced", "new")
 
 
 def unknown_classes(rows: Split) -> dict[str, Array]:
@@ -76,3 +78,42 @@ def draw_episodes(
             yield from np.concatenate(blocks, axis=1)
 
     return [episode for _, episode in zip(range(wanted), endless())]
+
+
+def withhold_classes(run: Run, share: float, seed: int) -> tuple[Run, dict[str | None, Array], str]:
+    """The run without some classes' references, and masks of the rows for each result.
+
+    An unknown set that has the references' classes is parted into referenced and new ones.
+    """
+    references, rows = run.rows("reference"), run.rows(EVALUATED)
+    classes = list(unknown_classes(references).values())
+    count = round(share * len(classes))
+    if not 0 < count < len(classes):
+        raise InputError(
+            f"--new-classes {share:g} withholds {count} of the {len(classes)} reference classes. "
+            "Give a share that leaves some on each side."
+        )
+    kept = np.ones(len(references), bool)
+    for index in np.random.default_rng([seed, 2]).permutation(len(classes))[:count]:
+        kept[classes[index]] = False
+    masks: dict[str | None, Array] = {}
+    labels, their_labels = rows.values("label"), references.values("label")
+    for name, mask in row_sets(rows).items():
+        # References that were set aside know their set. Others can only be matched by label.
+        own = references.unknown_sets.among([name])
+        theirs = own if own.any() else np.ones(len(references), bool)
+        listed = set(their_labels.take(theirs).present())
+        if 2 * len(listed & set(labels.take(mask & rows.unknown).present())) <= len(listed):
+            masks[name] = mask
+            continue
+        referenced = labels.among(set(their_labels.take(theirs & kept).present()))
+        for word, side in zip(CLASS_KINDS, (referenced, ~referenced)):
+            if (mask & rows.unknown & side).any():
+                masks[f"{name}/{word}"] = mask & (side | ~rows.unknown)
+    note = f"{count} of the {len(classes)} reference classes are withheld, and judged as new."
+    if masks.keys() == row_sets(rows).keys():
+        raise InputError(
+            "no unknown set has the labels of the reference classes, so --new-classes cannot tell "
+            "which of its rows are referenced. Label both alike, or drop the option."
+        )
+    return run.replacing(reference=references.where(kept)), masks, note

@@ -8,6 +8,7 @@ from uosr_cli.errors import Skipped
 from uosr_cli.evaluation.judging import (
     Entry,
     JudgingOptions,
+    group_notes,
     results_of,
     shifted_labels,
     undefined_notes,
@@ -18,20 +19,23 @@ from uosr_cli.reports.report import Report, signature
 from uosr_cli.reports.result import Result
 from uosr_cli.scorers.catalogue import DEFAULT_METHODS
 from uosr_cli.scorers.choice import MethodLike
+from uosr_cli.scorers.leaks import LeakCheck
 from uosr_cli.scorers.requests import Request, requests_for
 from uosr_cli.scorers.scoring import MethodScores, ScoringPlan
 from uosr_cli.vocabulary import EVALUATED, unique
 
 
 def scored_requests(
-    run: Run, requests: Sequence[Request], seed: int, details: bool = False
+    run: Run, requests: Sequence[Request], options: JudgingOptions
 ) -> tuple[dict[str, MethodScores], list[Skipped], list[str]]:
     """The scores of the labelled rows, what was skipped, and notes. The fitted state is let go."""
-    rows, scoring = labelled_rows(run), ScoringPlan(run, seed=seed)
-    jobs = [scoring.plan(request, with_parts=details) for request in requests]
+    rows, scoring = labelled_rows(run), ScoringPlan(run, seed=options.seed)
+    jobs = [scoring.plan(request, with_parts=options.details) for request in requests]
+    leaks = LeakCheck(scoring, run)
     scoring.compute()
     done = {r.label: scored for r, job in zip(requests, jobs) if (scored := scoring.scored(job))}
-    notes = [f"{run.unknown_rule()}.", *scoring.notes()]
+    notes = [f"{run.unknown_rule()}.", *scoring.notes(), *leaks.notes(options.allow_overlap)]
+    notes += group_notes(rows) if options.bootstrap else []
     predictions = next(iter(done.values())).prediction
     if predictions is not None and (warning := shifted_labels(rows, predictions)):
         notes.append(warning)
@@ -41,10 +45,10 @@ def scored_requests(
 def evaluate_requests(
     run: Run, requests: Sequence[Request], options: JudgingOptions
 ) -> Report[Result]:
-    done, skipped, notes = scored_requests(run, requests, options.seed, options.details)
+    done, skipped, notes = scored_requests(run, requests, options)
     sets = row_sets(run.rows(EVALUATED))
     entries = [Entry(label, ood, [scored]) for ood in sets for label, scored in done.items()]
-    results = results_of(run, entries, options)
+    results = results_of(run, entries, sets, options)
     return Report("evaluate", "", results, skipped, [*notes, *undefined_notes(results)])
 
 
@@ -70,17 +74,21 @@ def evaluate(
     require: Sequence[str] = (),
     bootstrap: int = 0,
     details: bool = False,
+    references: bool = True,
+    allow_overlap: bool = False,
     seed: int = 0,
 ) -> Report[Result]:
     """Every metric for each method and unknown set. A list of inputs gives one report.
 
     `require` holds gates such as "auroc_uosr>=0.85". `bootstrap` draws add 95% intervals.
-    `details` keeps the curves, histograms and failures that figures need.
+    `details` keeps the curves, histograms and failures that figures need. With
+    `references=False`, no method sees the reference split.
     """
     runs = [as_run(each) for each in (inputs if isinstance(inputs, list) else [inputs])]
+    runs = runs if references else [run.without("reference") for run in runs]
     requests = [requests_for(run, methods, DEFAULT_METHODS) for run in runs]
     gates = checked_gates(require, [request for each in requests for request in each], bootstrap)
-    options = JudgingOptions(bootstrap, seed, details)
+    options = JudgingOptions(bootstrap, seed, details, allow_overlap)
     reports = [evaluate_requests(run, each, options) for run, each in zip(runs, requests)]
     results = [result for report in reports for result in report.results]
     settings = {"seed": seed, "bootstrap": bootstrap or None, **runs[0].settings}

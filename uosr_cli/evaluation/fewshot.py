@@ -1,17 +1,30 @@
 """Few-shot episodes: the mean and spread of each metric."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
 from uosr_cli.data.run import Run, as_run
 from uosr_cli.data.table_slice import Stored
 from uosr_cli.data.truth import labelled_rows, row_sets
-from uosr_cli.engine.graph import Node, column, given, step
+from uosr_cli.engine.graph import Node, column, step
 from uosr_cli.errors import InputError, require_within
-from uosr_cli.evaluation.episodes import MAX_EPISODES, draw_episodes, set_aside_references
-from uosr_cli.evaluation.judging import Entry, JudgingOptions, results_of, undefined_notes
+from uosr_cli.evaluation.episodes import (
+    CLASS_KINDS,
+    MAX_EPISODES,
+    draw_episodes,
+    set_aside_references,
+    withhold_classes,
+)
+from uosr_cli.evaluation.judging import (
+    Entry,
+    JudgingOptions,
+    group_notes,
+    results_of,
+    undefined_notes,
+)
 from uosr_cli.io.opening import TableLike
 from uosr_cli.io.published import REFERENCE_TERMS, TRAIN_TERMS, episode_column
 from uosr_cli.numerics.arrays import Array
@@ -22,21 +35,15 @@ from uosr_cli.reports.result import Result
 from uosr_cli.scorers.blocks.references import Terms, episode_slots
 from uosr_cli.scorers.catalogue import FEW_SHOT_METHODS
 from uosr_cli.scorers.choice import MethodLike
+from uosr_cli.scorers.leaks import LeakCheck
 from uosr_cli.scorers.requests import method_request, requests_for
-from uosr_cli.scorers.scoring import ScoringPlan
+from uosr_cli.scorers.scoring import GivenValues, ScoringPlan
 from uosr_cli.vocabulary import EVALUATED, UNKNOWN_CLASS, unique
 
 PUBLISHED_SHOTS = 5
 
 
-class _Given(dict[Node, Any]):
-    def node(self, value: Any) -> Node:
-        node = given(("episode data", len(self)))
-        self[node] = value
-        return node
-
-
-def _published_episodes(run: Run, shots: Sequence[int], values: _Given) -> list[Terms]:
+def _published_episodes(run: Run, shots: Sequence[int], values: GivenValues) -> list[Terms]:
     """The paper's few-shot files hold u0 and each episode's u1, not features."""
     source = run.rows(EVALUATED).slices[0].table
     stored = source.readers[0].episode_terms
@@ -70,24 +77,32 @@ def fewshot(
     shots: int | Sequence[int] = 5,
     episodes: int | None = None,
     shuffle: bool = True,
+    new_classes: float | None = None,
     scaling: Literal["none", "minmax"] = "none",
     require: Sequence[str] = (),
     bootstrap: int = 0,
     details: bool = False,
+    allow_overlap: bool = False,
     seed: int = 0,
 ) -> Report[Result]:
-    """One result for each number of shots, unknown set and method."""
+    """One result for each number of shots, unknown set and method.
+
+    `new_classes` is the share of the unknown classes to withhold from the references.
+    """
     run = as_run(run)
     shots = unique([shots] if isinstance(shots, int) else shots)
     require_within("shots", min(shots, default=0), 1)
     require_within("episodes", episodes, 1, MAX_EPISODES)
     if scaling not in ("none", "minmax"):
         raise InputError(f"scaling must be none or minmax, not '{scaling}'.")
-    labelled_rows(run)
-    values, notes = _Given(), []
+    require_within("new_classes", new_classes, 0, 1)
+    sets = row_sets(labelled_rows(run))
+    values, notes = GivenValues(), []
     requests = requests_for(run, methods, FEW_SHOT_METHODS)
     draws: dict[int, Sequence[Node | Terms]] = {}
     if published := _published_episodes(run, shots, values):
+        if new_classes:
+            raise InputError(f"{run.name} holds finished episodes. Drop --new-classes.")
         draws[PUBLISHED_SHOTS] = published[:episodes]
         stored = {request.label for request in requests}
         requests += [
@@ -101,18 +116,23 @@ def fewshot(
             notes.append(note)
         if reason := run.why_unavailable(("reference", UNKNOWN_CLASS)):
             raise InputError(f"{reason}.")
+        sets = row_sets(run.rows(EVALUATED))
+        if new_classes:
+            run, sets, note = withhold_classes(run, new_classes, seed)
+            notes.append(note)
         for count in shots:
             drawn = draw_episodes(run.rows("reference"), count, episodes, seed, shuffle)
             _require_room(run, drawn, len(requests))
             draws[count] = [values.node(rows) for rows in drawn]
     gates = checked_gates(require, requests, bootstrap)
-    sets = row_sets(run.rows(EVALUATED))
     among = {ood: values.node(mask) if scaling == "minmax" else None for ood, mask in sets.items()}
     scoring = ScoringPlan(run, values, seed)
     jobs = {
         (count, ood, index): [
             scoring.plan(
-                request, episode_slots(e, among[ood]), with_parts=details and e is drawn[0]
+                request._replace(stored_uses=["reference"] * bool(published and request.spec)),
+                episode_slots(e, among[ood]),
+                with_parts=details and e is drawn[0],
             )
             for e in drawn
         ]
@@ -120,17 +140,28 @@ def fewshot(
         for ood in sets
         for index, request in enumerate(requests)
     }
+    leaks = LeakCheck(scoring, run)
     scoring.compute()
+    notes += leaks.notes(allow_overlap) + (group_notes(run.rows(EVALUATED)) if bootstrap else [])
     entries = []
     for (count, ood, index), planned in jobs.items():
         done = [scored for job in planned if (scored := scoring.scored(job))]
         if len(done) == len(planned):
             entries.append(Entry(requests[index].label, ood, done, count))
-    results = results_of(run, entries, JudgingOptions(bootstrap, seed, details))
+    results = results_of(run, entries, sets, JudgingOptions(bootstrap, seed, details))
+    for place, result in enumerate(results if new_classes else ()):
+        if (kind := str(result.ood).rpartition("/")[2]) in CLASS_KINDS:
+            results[place] = replace(result, classes=kind)
     if scaling == "minmax":
         notes.append("min-max scaling looks at the test rows, so it cannot be deployed.")
     notes = [f"{run.unknown_rule()}.", *notes, *scoring.notes(), *undefined_notes(results)]
-    settings = {"shots": shots, "episodes": episodes, "shuffle": shuffle, "scaling": scaling}
+    settings = {
+        "shots": shots,
+        "episodes": episodes,
+        "shuffle": shuffle,
+        "scaling": scaling,
+        "new_classes": new_classes,
+    }
     signed = signature(
         "fewshot", [run.name], seed=seed, bootstrap=bootstrap or None, **settings, **run.settings
     )

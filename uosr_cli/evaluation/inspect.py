@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from uosr_cli.data.overlap import fingerprints, shared_ids
+from uosr_cli.data.overlap import VECTORS, comparable, read_fingerprints, shared_rows
 from uosr_cli.data.run import Run, as_run
 from uosr_cli.data.split import Split
 from uosr_cli.data.table_slice import TableSlice
@@ -19,7 +19,7 @@ from uosr_cli.reports.report import Report, signature
 from uosr_cli.scorers.catalogue import catalogue
 from uosr_cli.scorers.requests import method_request
 from uosr_cli.scorers.scoring import ScoringPlan
-from uosr_cli.vocabulary import EVALUATED, unique
+from uosr_cli.vocabulary import EVALUATED, LEARNING_SPLITS, unique
 
 _SPLITS = ("train", "val", "test", "ood", "reference", "outliers")
 
@@ -79,25 +79,20 @@ def _describe(split: str, part: TableSlice, rows: Split, warnings: list[str]) ->
 
 
 def _leaks(run: Run) -> Iterator[str]:
-    splits = {s: run.all_rows(s) for s in ("train", "val", "reference", "outliers") if run.has(s)}
-    judged = splits[EVALUATED] = run.rows(EVALUATED)
-    prints = cache(lambda split, column: fingerprints(splits[split], column))
-    pairs = [(EVALUATED, split) for split in splits if split != EVALUATED] + [("val", "train")]
-    for split, other in pairs:
+    splits = {s: run.all_rows(s) for s in ("train", *LEARNING_SPLITS) if run.has(s)}
+    splits[EVALUATED] = run.rows(EVALUATED)
+    prints = cache(lambda split, column: read_fingerprints(splits[split], column))
+    for split, other in [*((EVALUATED, s) for s in splits if s != EVALUATED), ("val", "train")]:
         if not len(splits.get(split, ())) or not len(splits.get(other, ())):
             continue
         rows, others = splits[split], splits[other]
-        shared = {"id": shared_ids(rows, others)}
-        for column, words in (("features", "features"), ("log_probs", "logits")):
-            if not rows.why_unavailable(column) and not others.why_unavailable(column):
-                shared[words] = np.isin(prints(split, column), prints(other, column))
-                break
-        if (either := np.logical_or.reduce(list(shared.values()))).any():
-            same = " or ".join(words for words, mask in shared.items() if mask.any())
+        columns = sorted(comparable(rows, others), key=VECTORS.index)
+        shared = shared_rows(rows, others, ((prints(split, c), prints(other, c)) for c in columns))
+        if shared.any():
             yield (
-                f"{either.sum():,} {'judged' if rows is judged else split} rows are also in "
-                f"{other} (the same {same}), first {rows.locate(int(either.argmax()))}. Shared "
-                "rows flatter methods that are fitted on them; remove them from one side."
+                f"{shared.sum():,} {'judged' if split == EVALUATED else split} rows are also in "
+                f"{other}, first {rows.locate(int(shared.argmax()))}. Shared rows flatter methods "
+                "that are fitted on them; remove them from one side."
             )
 
 

@@ -1,6 +1,6 @@
 """From scores to results: the known test rows plus each unknown set, and their metrics."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -8,7 +8,6 @@ import numpy as np
 
 from uosr_cli.data.run import Run
 from uosr_cli.data.split import Split
-from uosr_cli.data.truth import row_sets
 from uosr_cli.evaluation.details import Describer
 from uosr_cli.metrics.bootstrap import intervals, resample
 from uosr_cli.metrics.calibration import CALIBRATION_METRICS
@@ -21,6 +20,7 @@ from uosr_cli.reports.result import Result
 from uosr_cli.scorers.scoring import MethodScores
 from uosr_cli.vocabulary import EVALUATED
 
+_FEW_GROUPS = 30
 _RESAMPLED_AT_ONCE = 1 << 21  # scores
 
 
@@ -30,6 +30,7 @@ class JudgingOptions(NamedTuple):
     bootstrap: int
     seed: int
     details: bool
+    allow_overlap: bool = False
 
 
 class Entry(NamedTuple):
@@ -61,10 +62,10 @@ def shifted_labels(rows: Split, predictions: Array) -> str | None:
     return None
 
 
-def judge(rows: Split, scored: MethodScores, mask: Array) -> Outcomes:
+def judge(rows: Split, scored: MethodScores, mask: Array, resampled: bool = False) -> Outcomes:
     kinds = row_kinds(rows.unknown, scored.is_right(rows.labels))
     probability = scored.probability if rows.classes.aligned else None
-    judged = Outcomes(scored.uncertainty, kinds, probability)
+    judged = Outcomes(scored.uncertainty, kinds, probability, rows.groups if resampled else None)
     return judged if mask.all() else judged.take(mask)
 
 
@@ -89,6 +90,7 @@ def _result(run: Run, entry: Entry, mask: Array, describer: Describer | None) ->
         ood=entry.ood,
         method=entry.method,
         spec=first.spec,
+        uses=first.uses,
         shots=entry.shots,
         episodes=len(entry.episodes) if few_shot else None,
         counts=judged.counts(),
@@ -106,7 +108,7 @@ def _intervals(
     """Of the mean over episodes, as the rows are resampled. All methods get the same draws."""
     batch: list[list[Outcomes]] = []
     for entry in entries:
-        batch.append([judge(rows, scored, mask) for scored in entry.distinct()])
+        batch.append([judge(rows, scored, mask, resampled=True) for scored in entry.distinct()])
         if sum(map(len, batch)) * len(mask) > _RESAMPLED_AT_ONCE or entry is entries[-1]:
             values = resample([judged for each in batch for judged in each], draws, seed)
             ends = np.cumsum([len(each) for each in batch])[:-1]
@@ -114,9 +116,10 @@ def _intervals(
             batch = []
 
 
-def results_of(run: Run, entries: list[Entry], options: JudgingOptions) -> list[Result]:
-    masks = row_sets(run.rows(EVALUATED))
-    bootstrap, seed, details = options
+def results_of(
+    run: Run, entries: list[Entry], masks: Mapping[str | None, Array], options: JudgingOptions
+) -> list[Result]:
+    bootstrap, seed, details = options.bootstrap, options.seed, options.details
     describer = Describer(run.rows(EVALUATED)) if details else None
 
     def measure(entry: Entry) -> Result:
@@ -139,3 +142,13 @@ def undefined_notes(results: Sequence[Result]) -> list[str]:
             if key not in CALIBRATION_METRICS:
                 keys.setdefault(reason, {})[key] = None
     return [f"undefined because {reason}: {', '.join(found)}." for reason, found in keys.items()]
+
+
+def group_notes(rows: Split) -> list[str]:
+    if rows.groups is None:
+        return []
+    count = len(np.unique(rows.groups))
+    few = " With so few, intervals come out too narrow." * (count < _FEW_GROUPS)
+    return [
+        f"the {len(rows):,} rows are resampled as {count:,} groups, by --group or repeated id.{few}"
+    ]

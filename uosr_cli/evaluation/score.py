@@ -18,10 +18,12 @@ from uosr_cli.errors import Skipped
 from uosr_cli.io import arrow
 from uosr_cli.io.opening import TableLike
 from uosr_cli.io.saving import check_target, save_tables
+from uosr_cli.io.values import repeated
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.scorers.catalogue import DEFAULT_METHODS
 from uosr_cli.scorers.choice import MethodLike
-from uosr_cli.scorers.requests import PROBABILITY_COLUMNS, requests_for
+from uosr_cli.scorers.leaks import LeakCheck
+from uosr_cli.scorers.requests import PROBABILITY_COLUMNS, USES_PREFIX, requests_for
 from uosr_cli.scorers.scoring import MethodScores, ScoringPlan
 from uosr_cli.vocabulary import EVALUATED
 
@@ -57,6 +59,8 @@ def _table(rows: Split, model: Array | None, scored: Mapping[str, MethodScores])
             gaps = (None, rows.labels == OUTSIDE, rows.labels == OUTSIDE)
             for term, numbers, missing in zip(PROBABILITY_COLUMNS, scores.probability.T, gaps):
                 columns[f"{term}_{name}"] = arrow.from_numpy(numbers, missing)
+        if scores.uses:
+            columns[f"{USES_PREFIX}_{name}"] = repeated(" ".join(scores.uses), len(rows)).to_arrow()
     columns[FORMAT_COLUMN] = arrow.from_numpy(np.full(len(rows), SCORE_FORMAT, np.int8))
     return pa.Table.from_arrays(list(columns.values()), list(columns))
 
@@ -70,8 +74,15 @@ def score(
     requests = requests_for(run, methods, DEFAULT_METHODS)
     jobs = [scoring.plan(request, needs_prediction=False) for request in requests]
     model = scoring.plan_model_prediction()
+    leaks = LeakCheck(scoring, run)
     scoring.compute()
     scored = {r.label: done for r, job in zip(requests, jobs) if (done := scoring.scored(job))}
     table = _table(rows, scoring.value(model), scored)
     uncertainty = {name: done.uncertainty for name, done in scored.items()}
-    return Scores(uncertainty, table, scoring.skipped, scoring.notes(), run.paths)
+    return Scores(
+        uncertainty,
+        table,
+        scoring.skipped,
+        [*scoring.notes(), *leaks.notes(allowed=True)],
+        run.paths,
+    )

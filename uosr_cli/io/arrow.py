@@ -132,3 +132,13 @@ def joined_ids(chunks: Sequence[pa.Array]) -> pa.Array:
     ids = pa.concat_arrays([chunk if chunk.type == kind else chunk.cast(kind) for chunk in chunks])
     ids.validate(full=True)
     return ids
+
+
+def codes_of(ids: pa.Array) -> Array:
+    """A number below `len(ids)` for each distinct id. Each null or empty one is its own."""
+    encoded = ids.dictionary_encode()
+    codes, missing = to_numpy(encoded.indices).astype(np.int64), nulls(ids)
+    if is_text(ids.type):
+        missing = missing | (to_numpy(compute().binary_length(ids)) == 0)
+    codes[missing] = -1 - np.arange(missing.sum())
+    return np.unique(codes, return_inverse=True)[1] if missing.any() else codes

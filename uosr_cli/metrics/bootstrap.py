@@ -32,26 +32,40 @@ class _Reweighted:
         return [found.get(key, np.nan) for key in METRICS]
 
 
-def _weights(groups: Sequence[Array], rows: int, random: "np.random.Generator") -> Array:
+def _strata(unknown: Array, groups: Array | None) -> list[Array]:
+    """The units to draw among: known rows and unknown rows, or groups by the kinds they hold."""
+    if groups is None:
+        return [np.flatnonzero(~unknown), np.flatnonzero(unknown)]
+    holds = (np.bincount(groups, ~unknown) > 0) + 2 * (np.bincount(groups, unknown) > 0)
+    return [np.flatnonzero(holds == kinds) for kinds in (1, 2, 3)]
+
+
+def _weights(
+    strata: Sequence[Array], rows: int, groups: Array | None, random: "np.random.Generator"
+) -> Array:
     drawn = [
-        group.take(random.integers(len(group), size=len(group))) for group in groups if len(group)
+        units.take(random.integers(len(units), size=len(units))) for units in strata if len(units)
     ]
-    return np.bincount(np.concatenate(drawn), minlength=rows).astype(np.float64)
+    counts = np.bincount(
+        np.concatenate(drawn), minlength=rows if groups is None else groups.max() + 1
+    )
+    return (counts if groups is None else counts[groups]).astype(np.float64)
 
 
 def resample(scores: Sequence[Outcomes], draws: int, seed: int, stream: int = 0) -> Array:
     """[draws, scores, METRICS], NaN where undefined. The scores must be of the same rows.
 
     Known and unknown rows are drawn apart, since their ratio is the benchmark's choice and not
-    chance. A seed and stream give the same draws in every call on those rows.
+    chance. Rows of one group are drawn together. A seed and stream give the same draws in every
+    call on those rows.
     """
     unknown = scores[0].kinds == OOD
-    groups = [np.flatnonzero(~unknown), np.flatnonzero(unknown)]
+    strata = _strata(unknown, groups := scores[0].groups)
     rankings = list(parallel_map(_Reweighted, scores, len(scores), uses_blas=False))
 
     def measure(span: slice) -> list[list[list[float]]]:
         randoms = (np.random.default_rng([seed, stream, d]) for d in range(span.start, span.stop))
-        weights = (_weights(groups, len(unknown), random) for random in randoms)
+        weights = (_weights(strata, len(unknown), groups, random) for random in randoms)
         return [[ranking.metrics(each) for ranking in rankings] for each in weights]
 
     spans = list(blocks(draws, max(1, min(50, (1 << 22) // (len(unknown) * len(scores))))))

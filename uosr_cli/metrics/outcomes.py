@@ -18,10 +18,10 @@ class Outcomes(NamedTuple):
     uncertainty: Array
     kinds: Array
     probability: Array | None = None  # per row: confidence, log loss, Brier score
+    groups: Array | None = None  # a number for each set of rows that are not independent
 
     def take(self, rows: Array | slice) -> "Outcomes":
-        probability = None if self.probability is None else self.probability[rows]
-        return Outcomes(self.uncertainty[rows], self.kinds[rows], probability)
+        return Outcomes(*(None if column is None else column[rows] for column in self))  # type: ignore[arg-type]
 
     def counts(self) -> dict[str, int]:
         return count_kinds(self.kinds)

@@ -1,14 +1,26 @@
 """Choosing a threshold from calibration rows, with or without a guarantee on the risk."""
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from uosr_cli.metrics.ranking import rank
+from uosr_cli.metrics.bounds import (
+    effective_size,
+    implied_correlation,
+    lower_bound,
+    observed_correlation,
+    score_correlation,
+    upper_bound,
+)
+from uosr_cli.metrics.ranking import OOD, rank
 from uosr_cli.numerics.arrays import Array
 
 _START_SPACING = 2.5
+_FIRM_SHARE = 0.7  # of delta, for a threshold beyond the strictest that passes on new classes
+# Real unknown classes have about this much. A sample with less has mostly missed the hard ones.
+_LEAST_CORRELATION = 0.5
 
 
 class Operating(NamedTuple):
@@ -20,21 +32,52 @@ class Operating(NamedTuple):
     correct_kept: float | None
 
 
-def _upper_bound(hits: float, trials: float, level: float) -> float:
-    """Clopper-Pearson: the rate exceeds this with probability at most `level`."""
-    from scipy.special import betainccinv
+class _Sample:
+    """The groups of some rows, in order of score, so that a threshold accepts the first few."""
 
-    return float(betainccinv(hits + 1, trials - hits, level)) if hits < trials else 1.0
+    def __init__(self, uncertainty: Array, groups: Array | None) -> None:
+        self.rows = len(uncertainty)
+        self._groups = (
+            None
+            if groups is None
+            else np.unique(groups, return_inverse=True)[1][np.argsort(uncertainty, kind="stable")]
+        )
+        self._worth: dict[int, float] = {}
+
+    def sizes(self, count: int) -> Array:
+        assert self._groups is not None
+        return np.bincount(self._groups[:count], minlength=self._groups.max() + 1)
+
+    @cached_property
+    def correlation(self) -> float:
+        assert self._groups is not None
+        return max(score_correlation(self._groups), _LEAST_CORRELATION)
+
+    def worth(self, count: int) -> float:
+        """The first `count` rows as a number of independent ones, at the worst."""
+        if self._groups is None:
+            return count
+        if count not in self._worth:
+            self._worth[count] = effective_size(self.sizes(count))
+        return self._worth[count]
 
 
 class Sweep:
     """Every threshold that the calibration rows tell apart, by index; 0 accepts nothing.
 
     With `unknown_share`, known and unknown rows are two samples, mixed in that proportion.
-    Without it, they are one sample of what the model will meet.
+    Without it, they are one sample of what the model will meet. Rows of one of the `groups` are
+    not independent. `classes` makes the unknown rows a sample of classes, and not of rows.
     """
 
-    def __init__(self, uncertainty: Array, kinds: Array, unknown_share: float | None) -> None:
+    def __init__(
+        self,
+        uncertainty: Array,
+        kinds: Array,
+        unknown_share: float | None,
+        groups: Array | None = None,
+        classes: Array | None = None,
+    ) -> None:
         (self._inc, self._inw, self._ood), self._scores = rank(uncertainty, kinds)
         self._known, self._unknown = int(self._inc[-1] + self._inw[-1]), int(self._ood[-1])
         self._share, self._rows = unknown_share, len(kinds)
@@ -43,12 +86,22 @@ class Sweep:
         per_known, per_unknown = (1 - share) / max(self._known, 1), share / max(self._unknown, 1)
         self._errors = per_known * self._inw + per_unknown * self._ood
         self._coverage = self._errors + per_known * self._inc
+        unknown = kinds == OOD
+        first = ~unknown if unknown_share else np.ones(len(kinds), bool)
+        self._first = _Sample(uncertainty[first], None if groups is None else groups[first])
+        self._second = _Sample(uncertainty[unknown], None if groups is None else groups[unknown])
+        self._classes = None if classes is None else _Sample(uncertainty[unknown], classes[unknown])
 
     def at(self, index: int) -> Operating:
         coverage, correct = float(self._coverage[index]), int(self._inc[-1])
         risk = float(self._errors[index] / coverage) if coverage else None
         kept = int(self._inc[index]) / correct if correct else None
         return Operating(float(self._scores[index - 1]), min(coverage, 1.0), risk, kept)
+
+    def below(self, threshold: float) -> Operating:
+        return self.at(int(self._scores.searchsorted(threshold, "right")))._replace(
+            threshold=threshold
+        )
 
     def covering(self, share: float) -> int:
         wanted = min(share * (self._rows + 1) / self._rows, 1) - 1e-12
@@ -62,53 +115,85 @@ class Sweep:
     def most_keepable(self) -> float:
         return int(self._inc[-1]) / (int(self._inc[-1]) + 1)
 
-    def _risk_bound(self, inc: int, inw: int, ood: int, level: float) -> float:
-        if not self._share:
-            return _upper_bound(inw + ood, inc + inw + ood, level)
-        # Three rates, each bounded at a third of the level.
-        right = 1 - _upper_bound(self._known - inc, self._known, level / 3)
-        wrong = _upper_bound(inw, self._known, level / 3)
-        errors = (1 - self._share) * wrong + self._share * _upper_bound(
-            ood, self._unknown, level / 3
+    def _unknown_worth(self, accepted: int, tolerable: float) -> float:
+        """Few accepted rows cannot show how they clump by class, but all the rows' scores can."""
+        worth = self._second.worth(self._unknown)
+        if self._classes is None:
+            return worth
+        sizes = self._classes.sizes(self._unknown)
+        correlation = max(
+            implied_correlation(self._classes.correlation, min(tolerable, 0.5)),
+            observed_correlation(self._classes.sizes(accepted), sizes),
         )
-        return errors / (errors + (1 - self._share) * right)
+        return min(worth, effective_size(sizes, correlation))
 
-    def _grid(self, risk: float, delta: float) -> tuple[list[int], list[int]]:
-        """The thresholds to test, and those at which a walk may start. Neither reads a label."""
+    def _passes(self, inc: int, inw: int, ood: int, risk: float, level: float) -> bool:
+        """Whether these accepted rows show, at this level, that the risk is at most `risk`."""
+        if not self._share:
+            count = inc + inw + ood
+            return upper_bound((inw + ood) / count, self._first.worth(count), level) <= risk
+        if not (count := inc + inw):
+            return False
+        # The risk is within the bound if what the known rows have to spare covers the unknown.
+        answered, wrong, let_in = count / self._known, inw / count, ood / self._unknown
+        known, price = 1 - self._share, self._share * (1 - risk)
+        spare = known * answered * (risk - wrong)
+        if spare <= price * let_in:
+            return False
+        margins = (
+            known * answered * (upper_bound(wrong, self._first.worth(count), level) - wrong),
+            known
+            * (risk - wrong)
+            * (answered - lower_bound(answered, self._first.worth(self._known), level)),
+            price * (upper_bound(let_in, self._unknown_worth(ood, spare / price), level) - let_in),
+        )
+        return math.hypot(*margins) <= spare - price * let_in
+
+    @cached_property
+    def _grid(self) -> dict[int, tuple[int, int, int]]:
+        """The thresholds to test, chosen without labels, and how many of each kind they accept."""
         counts, count = [], 1
         while count < self._rows:
             counts.append(count)
-            count += max(1, min(count // 10, self._rows // 100))
+            count += max(1, min(count // 10, self._rows // 200))
         grid = np.unique(self._accepted.searchsorted([*counts, self._rows])).tolist()
+        return {i: (int(self._inc[i]), int(self._inw[i]), int(self._ood[i])) for i in grid}
+
+    def _starts(self, risk: float, delta: float) -> list[int]:
         starts: list[int] = []
-        for index in grid:
+        for index in self._grid:
             count = int(self._accepted[index])
             if starts:
                 is_start = count >= _START_SPACING * self._accepted[starts[-1]]
             else:  # the first that would pass with room to spare if every row were right
-                is_start = (
-                    self._risk_bound(min(count, self._known or count), 0, 0, delta**2) <= risk
-                )
-            starts += [index] * bool(is_start)
-        return grid, starts or grid[-1:]
+                is_start = self._passes(min(count, self._known or count), 0, 0, risk, delta**2)
+            starts += [index] if is_start else []
+        return starts or list(self._grid)[-1:]
 
-    def within_risk(self, risk: float, delta: float) -> int | None:
-        """The laxest threshold whose risk is at most `risk` with probability 1 - `delta`.
+    def _walk(self, risk: float, delta: float) -> int | None:
+        """Wiens's fallback procedure.
 
-        Wiens's fallback procedure: each start gets an equal share of delta, a pass hands its level
-        on to the next threshold, and a failure loses it. One unlucky row among the first few thus
-        costs one share, where it would end a plain walk.
+        Each start gets an equal share of delta, a pass hands its level on to the next threshold,
+        and a failure loses it. One unlucky row among the first few thus costs one share, where it
+        would end a plain walk.
         """
-        grid, starts = self._grid(risk, delta)
-        level, best = 0.0, None
-        for index in grid:
+        starts, level, best = self._starts(risk, delta), 0.0, None
+        for index, counts in self._grid.items():
             level += delta / len(starts) * (index in starts)
-            inc, inw, ood = (int(each[index]) for each in (self._inc, self._inw, self._ood))
-            if level and self._risk_bound(inc, inw, ood, level) <= risk:
+            if level and self._passes(*counts, risk, level):
                 best = index
             else:
                 level = 0.0
         return best
+
+    def within_risk(self, risk: float, delta: float) -> int | None:
+        """The laxest threshold whose risk is at most `risk` with probability 1 - `delta`."""
+        if self._classes is None:
+            return self._walk(risk, delta)
+        # With few classes only a narrow band of thresholds can pass, and a walk would miss it.
+        passing = [i for i, counts in self._grid.items() if self._passes(*counts, risk, delta)]
+        firm = [i for i in passing if self._passes(*self._grid[i], risk, _FIRM_SHARE * delta)]
+        return firm[-1] if firm else next(iter(passing), None)
 
     def least_risk(self, above: float, delta: float) -> tuple[float, int] | None:
         """The lowest whole percent that could be met, and its threshold."""

@@ -1,6 +1,7 @@
 """The array type, and small row-wise operations that several layers use."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -68,3 +69,16 @@ def content_order(rows: Array) -> Array:
     """An order that depends on what the rows hold, and not on where they stand."""
     direction = np.random.default_rng(0).normal(size=(1, rows.shape[1]))
     return np.argsort(row_dots(rows, np.broadcast_to(direction, rows.shape)), kind="stable")
+
+
+@cache
+def _multipliers(width: int) -> Array:
+    return np.random.default_rng(0).integers(2**64, size=width, dtype=np.uint64)
+
+
+def fingerprints(rows: Array) -> Array:
+    """64 bits per row, the same for equal vectors whichever float type stored them."""
+    with np.errstate(over="ignore"):
+        words = np.add(rows, 0, dtype=np.float32).view(np.uint32)  # -0 is 0
+    words ^= words >> 15  # round numbers end in zero bits, which would waste the multiplier
+    return np.asarray(np.einsum("ij,j->i", words, _multipliers(words.shape[1]), dtype=np.uint64))

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from uosr_cli.data.array_run import ArrayRun
+from uosr_cli.data.overlap import same_vectors
 from uosr_cli.data.run import Run
 from uosr_cli.data.truth import labelled_rows
 from uosr_cli.engine.graph import Node, collect
 from uosr_cli.engine.session import Session
 from uosr_cli.errors import InputError, Skipped, require_within
 from uosr_cli.metrics.open_set import best_threshold
-from uosr_cli.numerics.arrays import Array, members
+from uosr_cli.numerics.arrays import Array, fingerprints, members
 from uosr_cli.reports.report import Report, Row, signature
 from uosr_cli.scorers.blocks.references import Slots
 from uosr_cli.scorers.blocks.terms import FEATURES
@@ -95,6 +96,12 @@ class ClassSplitExperiment:
         requests = labelled_apart(method_request(method, bool(chosen)) for method in distinct)
         self.requests = [self._as_classifier(request) for request in requests]
         self.train, self.test = self._split(train_rows)
+        repeats = same_vectors(fingerprints(self.test.features), fingerprints(self.train.features))
+        if repeats is not None and repeats.any():
+            self.notes.append(
+                f"{repeats.sum():,} of the {len(repeats):,} test rows are also training rows, "
+                "which flatters every classifier."
+            )
         self.classes = np.intersect1d(self.train.labels, self.test.labels)
         if lost := len(np.union1d(self.train.labels, self.test.labels)) - len(self.classes):
             self.notes.append(f"{lost} classes lack training or test rows, and are left out.")

@@ -1,6 +1,6 @@
 """The result of `evaluate`, `fewshot` and `calibrate`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from uosr_cli.reports.details import Detail
@@ -15,6 +15,10 @@ class Result:
     ood: str | None
     method: str
     spec: str
+    uses: list[str] = field(
+        default_factory=list
+    )  # which of val, reference and outliers it learned from
+    classes: str | None = optional()  # "referenced" or "new", with `fewshot --new-classes`
     shots: int | None = optional()
     episodes: int | None = optional()
     temperature: float | None = optional()

@@ -28,8 +28,7 @@ class Choice:
             self.label = self.spec.method.name
         if parameters:
             settings = ",".join(f"{key}={show(value)}" for key, value in parameters.items())
-            values = {**self.spec.values, **parse_settings(self.spec.method, settings)}
-            self.spec = self.spec._replace(values=values)
+            self.spec = self.spec.with_values(parse_settings(self.spec.method, settings))
             self.label += ("," if name_and_settings(self.label)[1] else ":") + settings
 
     def __repr__(self) -> str:

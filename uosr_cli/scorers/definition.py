@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
@@ -64,14 +64,25 @@ class Method:
 
     def spec(self, **values: Any) -> "Spec":
         defaults = {name: parameter.default for name, parameter in self.parameters.items()}
-        return Spec(self, defaults | values)
+        return Spec(self, defaults | values, frozenset(values))
 
 
-class Spec(NamedTuple):
+@dataclass(frozen=True)
+class Spec:
     """A method with a value for every parameter. Its text parses back to it."""
 
     method: Method
     values: Mapping[str, Any]
+    typed: frozenset[str] = field(default=frozenset(), compare=False)  # not left to the default
+
+    def with_values(self, values: Mapping[str, Any]) -> "Spec":
+        return Spec(self.method, {**self.values, **values}, self.typed | set(values))
+
+    def suggesting(self, **values: Any) -> "Spec":
+        """With those of the values for which it has a parameter that the user did not set."""
+        return self.with_values(
+            {k: v for k, v in values.items() if k in self.values.keys() - self.typed}
+        )
 
     def formula(self) -> Formula:
         built = self.method.build(**self.values)

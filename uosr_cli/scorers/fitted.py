@@ -169,25 +169,27 @@ class FittedScorer:
             uncertainty, results[1] if self.predicts else np.full(len(uncertainty), OUTSIDE)
         )
 
+    def _finite(self, answers: Answers, first_row: int, locate: Callable[[int], str]) -> Answers:
+        if not (finite := np.isfinite(answers.uncertainty)).all():
+            where = locate(first_row + int(finite.argmin()))
+            raise InputError(
+                f"{where}: the score is not finite. Check it for huge values."
+                if self.recipe.own_code is None
+                else f"{where}: your code gave NaN or infinity. Return a finite score there."
+            )
+        return answers
+
     def answer_batches(
         self, batches: Iterable[Batch], count: int, locate: Callable[[int], str]
     ) -> Iterator[Answers]:
         done = 0
-        scored = (
+        for answers in (
             map(self._run, batches)
             if count == 1
             else parallel_map(self._run, batches, count, "Deciding")
-        )
-        for answers in scored:
-            if not (finite := np.isfinite(answers.uncertainty)).all():
-                where = locate(done + int(finite.argmin()))
-                raise InputError(
-                    f"{where}: the score is not finite. Check it for huge values."
-                    if self.recipe.own_code is None
-                    else f"{where}: your code gave NaN or infinity. Return a finite score there."
-                )
+        ):
+            yield self._finite(answers, done, locate)
             done += len(answers.uncertainty)
-            yield answers
 
     def answer_rows(self, rows: Split) -> Iterator[Answers]:
         size = rows.batch_size(self.columns)
@@ -210,9 +212,9 @@ class FittedScorer:
             batches = ({name: rows[span] for name, rows in batch.items()} for span in spans)
             return _joined(self.answer_batches(batches, len(spans), "row {}".format))
         if not self.state:  # with nothing fitted, there is no product for BLAS to do
-            return next(self.answer_batches([batch], 1, "row {}".format))
+            return self._finite(self._run(batch), 0, "row {}".format)
         with blas.shared():
-            return next(self.answer_batches([batch], 1, "row {}".format))
+            return self._finite(self._run(batch), 0, "row {}".format)
 
     def class_names(self, answers: Answers) -> Array:
         names = (

@@ -82,6 +82,10 @@ _ORDERS = {
 }
 
 
+# Parameters that a method has gained since, at the values that it then had built in.
+_BUILT_IN = {"posterior": "novel_share=0.02"}
+
+
 def _names(method: str, keys: list[str]) -> list[str]:
     """Branches differ in their number of arrays, or else in whether they hold the bank."""
     has_bank = any(key.endswith("-train") for key in keys)
@@ -95,13 +99,15 @@ def migrated(description: dict[str, Any]) -> dict[str, Any]:
     old = description["state"]
     keys = sorted(old, key=lambda key: int(key.partition("-")[0]))
     state: dict[str, Any] = {}
-    for name, key in zip(_names(description["method"].partition(":")[0], keys), keys):
+    method = description["method"].partition(":")[0]
+    for name, key in zip(_names(method, keys), keys):
         if "entries" in old[key]:
             state |= {f"{name}.{k}": v for k, v in old[key]["entries"].items() if k != "note"}
         elif name != "unused":
             state[name] = old[key]
     available = [[EVALUATED if s == "judged" else s, c] for s, c in description["available"]]
     return description | {
+        "method": ",".join(filter(None, [description["method"], _BUILT_IN.get(method)])),
         "state": state,
         "available": available,
         "classes_are_certain": True,

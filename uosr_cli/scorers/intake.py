@@ -112,16 +112,22 @@ class Intake:
 
     def _logits(self, values: Any) -> Array:
         rows = self._rows("logits", "logits", values)
-        if self.trusts_logits or (rows.shape[1:] == (1,) and len(rows) < _FEW_VALUES):
+        if rows.item(0) > 1 or self.trusts_logits:
+            return rows
+        if rows.shape[1:] == (1,) and len(rows) < _FEW_VALUES:
             return rows
         # One row of real logits may sum to about 1 by chance, or be typed as [0, 1, 0].
         tolerance = 0.01 if len(rows) > 1 else 1e-5
-        if is_distribution(rows, tolerance) and (len(rows) > 1 or rows.max() < 1):
+        if (
+            rows.item(0) >= 0
+            and is_distribution(rows, tolerance)
+            and (len(rows) > 1 or rows.max() < 1)
+        ):
             raise InputError(
                 "every row of logits is a distribution, so these look like probabilities. "
                 "Pass them as probs=..., or pass the model's logits."
             )
-        if "logits" in self.columns and is_log_distribution(rows, tolerance):
+        if rows.item(0) <= 0 and "logits" in self.columns and is_log_distribution(rows, tolerance):
             raise InputError(
                 f"these are log-probabilities, and {self.method} needs true logits. Pass those."
             )
@@ -154,11 +160,13 @@ class Intake:
             self._require_own_predictions("the call")
             batch["prediction"] = batch["argmax"]
         for column in self.columns:
+            if column in batch:
+                continue
             if holds(column, Content.NUMBER) and score is not None:
                 batch[column] = self._rows("score", "score", score).reshape(-1)
             elif holds(column, Content.CLASS) and prediction is not None:
                 batch[column] = batch["prediction"]
-            elif column not in batch:
+            else:
                 needed = self._keyword(column)
                 raise InputError(f"{self.method} needs {needed}. Pass {needed}=...")
         if len({len(rows) for rows in batch.values()}) > 1:

@@ -38,6 +38,7 @@ Count: TypeAlias = Annotated[int, Between(1)]
 Positive: TypeAlias = Annotated[float, Between(0, open_low=True)]
 NonNegative: TypeAlias = Annotated[float, Between(0)]
 Percentile: TypeAlias = Annotated[float, Between(0, 100)]
+Chance: TypeAlias = Annotated[float, Between(0, 1, open_high=True)]
 Share: TypeAlias = Annotated[float, Between(0, 1, open_low=True, open_high=True)]
 
 

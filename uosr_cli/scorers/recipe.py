@@ -39,7 +39,7 @@ def _own_spec(saved: Mapping[str, Any], method: MethodLike, name: str) -> Spec:
     for key, value in saved["parameters"].items():
         if supplied.values[key] not in (value, supplied.method.parameters[key].default):
             raise InputError(f"{name} was fitted with {key}={show(value)}. Leave {key} out.")
-    return supplied._replace(values={**supplied.values, **saved["parameters"]})
+    return supplied.with_values(saved["parameters"])
 
 
 def _origin(description: Mapping[str, Any], method: MethodLike, name: str) -> Spec | ScoreColumn:

@@ -1,6 +1,6 @@
 """From `-m` and ready-made score columns to the list of scores to compute."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from uosr_cli.data.run import Run
@@ -16,6 +16,7 @@ from uosr_cli.vocabulary import EVALUATED
 
 # Beside `uncertainty_<method>`, a score file holds these for a method with probabilities.
 PROBABILITY_COLUMNS = ("confidence", "nll", "brier")
+USES_PREFIX = "uses"
 
 
 class ScoreColumn(NamedTuple):
@@ -31,12 +32,17 @@ class ScoreColumn(NamedTuple):
         return Formula(-values if self.is_confidence else values, own)
 
 
+def _probability(formula: Formula) -> Node | None:
+    return formula.softmax and either(against(formula.softmax, LABEL), None)
+
+
 class Request(NamedTuple):
     label: str  # as the user typed it
     named: bool  # if so, it is an error for it not to run
     formula: Formula
     origin: Spec | ScoreColumn
     probability: Node | None = None
+    stored_uses: Collection[str] = ()  # the splits behind a column of a score file
 
     @property
     def spec(self) -> Spec | None:
@@ -46,6 +52,10 @@ class Request(NamedTuple):
     def is_own_code(self) -> bool:
         return self.spec is not None and self.spec.method.own_code is not None
 
+    def with_spec(self, spec: Spec) -> "Request":
+        formula = spec.formula()
+        return self._replace(formula=formula, origin=spec, probability=_probability(formula))
+
     def spec_text(self, fitted: Mapping[str, Any] | None = None) -> str:
         return self.spec.text(fitted) if self.spec else self.label
 
@@ -53,8 +63,7 @@ class Request(NamedTuple):
 def method_request(method: MethodLike, named: bool = True) -> Request:
     choice = Choice(method)
     formula = choice.spec.formula()
-    probability = formula.softmax and either(against(formula.softmax, LABEL), None)
-    return Request(choice.label, named, formula, choice.spec, probability)
+    return Request(choice.label, named, formula, choice.spec, _probability(formula))
 
 
 def column_request(label: str, origin: ScoreColumn) -> Request:
@@ -68,7 +77,9 @@ def _stored_request(table: Table, name: str) -> Request:
     own = table.columns.find(f"prediction_{name}")
     terms = (column(Stored(f"{t}_{name}", Content.NUMBER_OR_GAP)) for t in PROBABILITY_COLUMNS)
     request = column_request(name, origin._replace(prediction=own))
-    return request._replace(probability=either(side_by_side(*terms), None))
+    listed_uses = table.columns.find(f"{USES_PREFIX}_{name}")
+    uses = str(table.values((listed_uses,)).at(0)).split() if listed_uses else []
+    return request._replace(probability=either(side_by_side(*terms), None), stored_uses=uses)
 
 
 def _is_all(method: MethodLike) -> bool:

@@ -8,14 +8,14 @@ import numpy as np
 
 from uosr_cli.data.array_run import ArrayRun
 from uosr_cli.data.run import Run
-from uosr_cli.engine.graph import Node, Planner, collect, column, either
+from uosr_cli.engine.graph import Node, Planner, collect, column, either, given
 from uosr_cli.engine.session import Session
 from uosr_cli.errors import InputError, Skipped, Unavailable
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.scorers.blocks.references import Slots
 from uosr_cli.scorers.blocks.terms import GIVEN_SEED, PREDICTION
 from uosr_cli.scorers.requests import Request
-from uosr_cli.vocabulary import EVALUATED, Need, unique
+from uosr_cli.vocabulary import EVALUATED, LEARNING_SPLITS, Need, unique
 
 
 class Job(NamedTuple):
@@ -27,6 +27,8 @@ class Job(NamedTuple):
     probability: Node | None
     shown: Mapping[str, Node]
     parts: Mapping[str, Node]
+    splits: frozenset[str] = frozenset()  # that it learns from
+    quiet: bool = False  # its notes would only repeat those of another job
 
     def roots(self) -> list[Node]:
         nodes = (
@@ -46,9 +48,19 @@ class MethodScores(NamedTuple):
     probability: Array | None
     fitted: dict[str, Any]
     parts: dict[str, Array]
+    uses: list[str]  # the LEARNING_SPLITS that it learned from
 
     def is_right(self, labels: Array) -> Array:
         return np.asarray(self.prediction == labels)
+
+
+class GivenValues(dict[Node, Any]):
+    """Values that a workflow hands to the graph, such as the rows of an episode."""
+
+    def node(self, value: Any) -> Node:
+        node = given(("workflow value", len(self)))
+        self[node] = value
+        return node
 
 
 class ScoringPlan:
@@ -79,6 +91,7 @@ class ScoringPlan:
         *,
         needs_prediction: bool = True,
         with_parts: bool = False,
+        quiet: bool = False,
     ) -> Job | None:
         planner = Planner(lambda need: self._why_unavailable(need) is None, slots)
 
@@ -111,6 +124,9 @@ class ScoringPlan:
                 self._give_up(request, reason)
                 return None
         self.needs.update(dict.fromkeys(needs))
+        job = job._replace(
+            quiet=quiet, splits=frozenset(s for s, _ in needs if s and s != EVALUATED)
+        )
         self._jobs.append(job)
         return job
 
@@ -179,8 +195,15 @@ class ScoringPlan:
             self.value(job.probability),
             fitted,
             {name: values[node] for name, node in job.parts.items()},
+            [s for s in LEARNING_SPLITS if s in job.splits or s in job.request.stored_uses],
+        )
+
+    def learners_from(self, split: str) -> list[str]:
+        return unique(
+            j.request.label for j in self._jobs if split in j.splits and not self._failure(j)
         )
 
     def notes(self) -> list[str]:
-        roots = [root for job in self._jobs if not self._failure(job) for root in job.roots()]
+        jobs = [job for job in self._jobs if not job.quiet and not self._failure(job)]
+        roots = [root for job in jobs for root in job.roots()]
         return unique([*self.run.notes, *self._notes, *self.session.notes(roots)])

@@ -130,7 +130,7 @@ def test_ssvm_bounds_a_class_that_surrounds_another():
     labels = np.repeat([0, 1], 100)
     assert SVC(gamma=1).fit(x, labels == 0).intercept_[0] > 0
     run = {"train": {"features": x, "label": labels}, "test": {"features": x, "label": labels}}
-    found = result(run, "ssvm:gamma=1")
+    (found,) = uosr.evaluate(run, "ssvm:gamma=1", allow_overlap=True).results
     assert found.fitted["largest_bias"] < 0
     assert found.metrics["accuracy"] == 1
     assert scores(run | {"test": {"features": [[99.0, 99]]}}, "ssvm:gamma=1")[0] > 0

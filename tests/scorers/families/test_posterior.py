@@ -46,7 +46,10 @@ def test_it_halves_the_excess_risk_on_the_sample_run():
 
 def test_its_score_is_a_probability_for_the_assumed_share():
     share = 1520 / 3597
-    found = uosr.score(SAMPLE, [f"posterior:unknown_share={share}", "posterior:unknown_share=1e-9"])
+    found = uosr.score(
+        SAMPLE,
+        [f"posterior:unknown_share={share},novel_share=0.02", "posterior:unknown_share=1e-9"],
+    )
     table, (mixed, known_only) = found.table.to_pydict(), found.uncertainty.values()
     unknown = np.array(table["is_ood"])
     wrong = unknown | (np.array(table["label"]) != np.array(table["prediction"]))

@@ -6,7 +6,9 @@ import typer
 
 import uosr_cli as uosr
 from uosr_cli.cli.options import (
+    AllowOverlap,
     Methods,
+    NoReferences,
     ReadOptions,
     ScoreColumnOptions,
     Seed,
@@ -37,6 +39,8 @@ def compare(
         ),
     ] = None,
     bootstrap: Annotated[int, option(metavar="N", help="Resampling draws.")] = 1000,
+    no_references: NoReferences = False,
+    allow_overlap: AllowOverlap = False,
     seed: Seed = 0,
     metrics: MetricOption = None,
     output: OutputOptions,
@@ -57,6 +61,8 @@ def compare(
         metrics=metrics or (),
         no_regression=no_regression or (),
         bootstrap=bootstrap,
+        references=not no_references,
+        allow_overlap=allow_overlap,
         seed=seed,
     )
     shown.show(report)

@@ -8,6 +8,7 @@ import uosr_cli as uosr
 from uosr_cli.cli.options import (
     CheckOptions,
     Methods,
+    NoReferences,
     ReadOptions,
     ScoreColumnOptions,
     SplitOptions,
@@ -32,6 +33,7 @@ def evaluate(
     ] = None,
     *,
     methods: Methods = None,
+    no_references: NoReferences = False,
     checking: CheckOptions,
     metrics: MetricOption = None,
     output: OutputOptions,
@@ -50,5 +52,11 @@ def evaluate(
         output, [path for run in runs for path in run.paths], pictures, metrics, detail
     )
     shown.show(
-        uosr.evaluate(runs, methods or (), details=shown.wants_details, **checking.keywords())
+        uosr.evaluate(
+            runs,
+            methods or (),
+            references=not no_references,
+            details=shown.wants_details,
+            **checking.keywords(),
+        )
     )

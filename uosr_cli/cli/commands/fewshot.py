@@ -39,6 +39,10 @@ def fewshot(
     no_shuffle: Annotated[
         bool, option("--no-shuffle", help="Cut episodes from the references in file order.")
     ] = False,
+    new_classes: Annotated[
+        float | None,
+        option(metavar="SHARE", help="Withhold this share of the classes, and judge them apart."),
+    ] = None,
     scaling: Annotated[
         Scaling, option(help="minmax is the authors' rescaling, which looks at the test rows.")
     ] = Scaling.none,
@@ -57,6 +61,7 @@ def fewshot(
         methods or (),
         shots=shots or 5,
         episodes=episodes,
+        new_classes=new_classes,
         shuffle=not no_shuffle,
         scaling="minmax" if scaling is Scaling.minmax else "none",
         details=shown.wants_details,

@@ -1,5 +1,6 @@
 """`uosr fit`."""
 
+from enum import StrEnum
 from typing import Annotated, Any
 
 import typer
@@ -25,6 +26,11 @@ from uosr_cli.cli.presenting import (
 from uosr_cli.errors import AimNotMet
 
 
+class Unknowns(StrEnum):
+    new = "new"
+    listed = "listed"
+
+
 def _aim(metavar: str, help: str) -> Any:
     return option(panel="Aim (give one of the first three)", metavar=metavar, help=help)
 
@@ -45,6 +51,10 @@ def fit(
     unknown_share: Annotated[
         float | None, _aim("SHARE", "The share of unknown rows to expect; 0 for known rows only.")
     ] = None,
+    unknowns: Annotated[
+        Unknowns,
+        _aim("new|listed", "Promise for unknown classes never seen, or only the references'."),
+    ] = Unknowns.new,
     calibration: Annotated[
         str | None, _aim("PATH", "The rows that set the threshold. Default: val.")
     ] = None,
@@ -71,6 +81,7 @@ def fit(
             coverage=coverage,
             calibration=calibration,
             unknown_share=unknown_share,
+            unknowns="new" if unknowns is Unknowns.new else "listed",
             seed=seed,
         )
     except AimNotMet as error:

@@ -3,17 +3,21 @@
 from uosr_cli.data.split import DEFAULT_SET
 from uosr_cli.evaluation.compare import LEVEL, Comparison
 from uosr_cli.metrics.names import METRICS
-from uosr_cli.render.tables.results import short_sources
+from uosr_cli.render.tables.results import marked, short_sources
 
 
 def comparison_title(result: Comparison, brief: bool = False) -> str:
     names = short_sources([result.baseline_source, result.source])
-    if result.method != result.baseline_method:
-        title = f"{result.method} against {result.baseline_method}"
+    method, baseline = (
+        marked(result.method, result.uses),
+        marked(result.baseline_method, result.baseline_uses),
+    )
+    if method != baseline:
+        title = f"{method} against {baseline}"
     elif brief:
-        title = result.method
+        title = method
     else:
-        title = f"{result.method}: {names[result.source]} against {names[result.baseline_source]}"
+        title = f"{method}: {names[result.source]} against {names[result.baseline_source]}"
     return title + (
         f", unknown set {result.ood}" if not brief and result.ood not in (None, DEFAULT_SET) else ""
     )

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import takewhile
+from itertools import chain, takewhile
 from typing import Any
 
 from uosr_cli.data.split import DEFAULT_SET
@@ -19,7 +19,7 @@ from uosr_cli.render.tables.grid import (
 )
 from uosr_cli.reports.report import Report
 from uosr_cli.reports.result import Result
-from uosr_cli.vocabulary import unique
+from uosr_cli.vocabulary import LEARNING_SPLITS, unique
 
 AUROCS = ("auroc_uosr", "auroc_osr", "auroc_inc_inw", "auroc_inc_ood")
 
@@ -58,6 +58,17 @@ def group_title(results: Sequence[Result]) -> str:
     return title
 
 
+def marked(method: str, uses: Sequence[str]) -> str:
+    """The method with the initials of the extra splits that it learned from."""
+    return f"{method} ({','.join(split[0] for split in uses)})" if uses else method
+
+
+def uses_caption(uses: Iterable[Sequence[str]]) -> list[str]:
+    found = set(chain.from_iterable(uses))
+    words = ", ".join(f"({split[0]}) {split}" for split in LEARNING_SPLITS if split in found)
+    return [f"Learned from: {words}."] if words else []
+
+
 def name_columns(results: Sequence[Result]) -> list[Column]:
     if results[0].temperature is not None:
         values = (f"{r.temperature:.4g}{' (fitted)' * bool(r.fitted)}" for r in results)
@@ -68,8 +79,8 @@ def name_columns(results: Sequence[Result]) -> list[Column]:
         columns.append(text_column("Input", (sources[result.source] for result in results)))
     if len({result.ood for result in results}) > 1:
         columns.append(text_column("Unknown set", (result.ood for result in results)))
-    if len(sources) == 1 or len({result.method for result in results}) > 1:
-        columns.append(text_column("Method", (result.method for result in results)))
+    if len(sources) == 1 or len({marked(r.method, r.uses) for r in results}) > 1 or results[0].uses:
+        columns.append(text_column("Method", (marked(r.method, r.uses) for r in results)))
     return columns
 
 
@@ -95,6 +106,8 @@ def _captions(results: Sequence[Result], metrics: Sequence[str]) -> Iterator[str
     spread = "± std over episodes" if results[0].std else ""
     if note := "; ".join(filter(None, [scale_note(metrics), spread])):
         yield f"{note}."
+    if results[0].temperature is None:
+        yield from uses_caption(result.uses for result in results)
     reasons: dict[str, list[str]] = {}
     for result in results:
         for key in metrics:

@@ -7,7 +7,7 @@ from uosr_cli.evaluation.compare import Comparison
 from uosr_cli.metrics.names import METRICS
 from uosr_cli.render.tables.comparisons import comparison_title, finding
 from uosr_cli.render.tables.grid import DASH, Cell, Column, Grid, scaled, text_column
-from uosr_cli.render.tables.results import scale_note
+from uosr_cli.render.tables.results import scale_note, uses_caption
 from uosr_cli.reports.report import Report
 from uosr_cli.vocabulary import unique
 
@@ -44,7 +44,8 @@ def tables(report: Report[Comparison], metrics: Sequence[str]) -> list[Grid]:
         grids.append(Grid(title, columns, subtitle="paired" if results[0].paired else "not paired"))
     note = scale_note(unique(result.metric for result in report.results))
     captions = [
-        f"{note}. " * bool(note) + "95% intervals and p-values are corrected for all these rows."
+        f"{note}. " * bool(note) + "95% intervals and p-values are corrected for all these rows.",
+        *uses_caption(uses for r in report.results for uses in (r.uses, r.baseline_uses)),
     ]
     return [*grids[:-1], grids[-1]._replace(captions=captions)]
 

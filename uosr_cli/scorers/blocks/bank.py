@@ -65,13 +65,13 @@ def largest(found: Neighbours, k: int) -> Any:
 
 
 @step
-def _kth(found: Neighbours, k: int) -> Any:
+def kth_largest(found: Neighbours, k: int) -> Any:
     return found.values[:, k - 1].astype(np.float64)
 
 
 def kth_cosine(bank: Node, k: Node, queries: Node = UNIT) -> Node:
     searcher = search if queries.per_row else search_stored
-    return _kth(searcher(queries, bank, Largest, k), k)
+    return kth_largest(searcher(queries, bank, Largest, k), k)
 
 
 def kth_train_cosine(k: int) -> Node:

@@ -11,10 +11,10 @@ from uosr_cli.numerics.covariance import whitener
 from uosr_cli.numerics.neighbours import Largest, Neighbours
 from uosr_cli.numerics.softmax import Softmax
 from uosr_cli.scorers.blocks import terms
-from uosr_cli.scorers.blocks.bank import BANK, TRAIN_LABELS, search, search_stored
+from uosr_cli.scorers.blocks.bank import BANK, TRAIN_LABELS, search
 from uosr_cli.scorers.blocks.distances import to_centres
 from uosr_cli.scorers.blocks.moments import class_means, train_moments
-from uosr_cli.scorers.blocks.references import REFERENCES, of_references
+from uosr_cli.scorers.blocks.references import nearest_to_references, of_references
 from uosr_cli.scorers.blocks.terms import LOG_SUM_EXP, PREDICTION, SOFTMAX, UNIT
 
 _NEIGHBOURS = 10
@@ -109,7 +109,7 @@ def _neighbour_block(cues: Callable[[Node, Node], Node], *priors: tuple[float, f
     of_rows = cues(search(UNIT, BANK, Largest, k), PREDICTION)
     return _Block(
         of_rows,
-        cues(search_stored(REFERENCES, BANK, Largest, k), of_references(PREDICTION)),
+        cues(nearest_to_references(k), of_references(PREDICTION)),
         priors,
     )
 

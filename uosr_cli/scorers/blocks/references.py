@@ -7,8 +7,14 @@ import numpy as np
 
 from uosr_cli.engine.graph import Node, collect, column, named, slot, step
 from uosr_cli.numerics.arrays import Array
-from uosr_cli.numerics.neighbours import LargestPerBankRow
-from uosr_cli.scorers.blocks.bank import BANK, kth_cosine, neighbour_count, search_stored
+from uosr_cli.numerics.neighbours import Largest, LargestPerBankRow, Neighbours
+from uosr_cli.scorers.blocks.bank import (
+    BANK,
+    kth_cosine,
+    kth_largest,
+    neighbour_count,
+    search_stored,
+)
 from uosr_cli.scorers.blocks.terms import ERROR, UNIT
 from uosr_cli.vocabulary import EVALUATED, UNKNOWN_CLASS
 
@@ -21,7 +27,18 @@ def of_references(rows: Node) -> Node:
 
 
 REFERENCES = named("references", of_references(UNIT))
+_POOL = collect("reference", UNIT)
 REFERENCE_CLASSES = of_references(column(UNKNOWN_CLASS))
+
+
+def nearest_to_references(k: Node) -> Node:
+    """Each reference's k nearest training rows."""
+    return slot("reference neighbours", search_stored(REFERENCES, BANK, Largest, k), k)
+
+
+@step
+def _of_rows(found: Neighbours, rows: Array) -> Neighbours:
+    return Neighbours(found.values[rows], found.rows[rows])
 
 
 class Terms(NamedTuple):
@@ -35,12 +52,13 @@ def _plain_terms(k: int) -> Terms:
     train_k = neighbour_count(BANK, k)
     reference_k = neighbour_count(REFERENCES, k, "references", "reference_k")
 
-    def u1(rows: Node) -> Node:
-        return 1 - kth_cosine(BANK, train_k, rows) + kth_cosine(REFERENCES, reference_k, rows)
+    u1 = 1 - kth_cosine(BANK, train_k) + kth_cosine(REFERENCES, reference_k)
+    to_train = kth_largest(nearest_to_references(train_k), train_k)
+    of_references = 1 - to_train + kth_cosine(REFERENCES, reference_k, REFERENCES)
 
-    # Read along its other axis, the product that u1(REFERENCES) needs gives the training term too.
+    # Read along its other axis, the product that `to_train` needs gives the training term too.
     of_train = search_stored(REFERENCES, BANK, LargestPerBankRow, reference_k)
-    return Terms(ERROR, u1(UNIT), u1(REFERENCES), of_train)
+    return Terms(ERROR, u1, of_references, of_train)
 
 
 def few_shot_terms(k: int) -> Terms:
@@ -74,3 +92,12 @@ def episode_slots(episode: Node | Terms, scale_among: Node | None = None) -> Slo
         return pool if isinstance(episode, Terms) else pool[episode]
 
     return {"terms": term, "references": rows}
+
+
+def fold_slots(kept: Node) -> Slots:
+    """Fill the slots for most of the references. Such folds share one search of `train`."""
+
+    def neighbours(_: Node, k: Node) -> Node:
+        return _of_rows(search_stored(_POOL, BANK, Largest, k), kept)
+
+    return episode_slots(kept) | {"reference neighbours": neighbours}

@@ -1,5 +1,6 @@
 """Methods made for misclassified and unknown rows together."""
 
+import math
 from typing import Any, Literal
 
 import numpy as np
@@ -26,7 +27,7 @@ from uosr_cli.scorers.definition import Formula, method
 from uosr_cli.scorers.families.logits import doctor, energy, entropy, margin
 from uosr_cli.scorers.families.norms import l1_norm
 from uosr_cli.scorers.families.subspace import residual_norm
-from uosr_cli.scorers.parameters import Count, NonNegative, Share
+from uosr_cli.scorers.parameters import Chance, Count, NonNegative
 
 
 def sirc_penalty(score: Node, spread: Node) -> Node:
@@ -83,12 +84,13 @@ def _log_density_ratio(known: Array, unknown: Array | None) -> dict[str, Any]:
 
 def chance_of_either(wrong: Node, log_density_ratio: Node, unknown_share: float) -> Node:
     """Bayes' rule for P(unknown), then P(unknown or wrong) in a form that is exact near 0."""
-    unknown = terms.sigmoid(log_density_ratio + float(np.log(unknown_share / (1 - unknown_share))))
+    prior_odds = math.log(unknown_share / (1 - unknown_share)) if unknown_share else -math.inf
+    unknown = terms.sigmoid(log_density_ratio + prior_odds)
     return unknown + wrong * (1 - unknown)
 
 
 @method("scod", "joint", "Narasimhan et al. 2024; Franc et al. 2024")
-def scod(unknown_share: Share = 0.5, second: Literal["knn", "energy"] | None = None) -> Formula:
+def scod(unknown_share: Chance = 0.5, second: Literal["knn", "energy"] | None = None) -> Formula:
     """(r + L g) / (1 + L g), with r = 1 - max p and L = unknown_share / (1 - unknown_share)
 
     The density ratio of unknown to known is g = exp(slope * v + intercept), fitted by balanced

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from uosr_cli.engine.graph import Node, collect, named, step, when, whether
+from uosr_cli.engine.graph import Node, collect, named, step, when
 from uosr_cli.errors import Unavailable
 from uosr_cli.numerics import discriminator
 from uosr_cli.numerics.arrays import Array, content_order
@@ -22,14 +22,17 @@ from uosr_cli.scorers.blocks.references import REFERENCE_CLASSES, REFERENCES, of
 from uosr_cli.scorers.blocks.terms import CORRECT
 from uosr_cli.scorers.definition import method
 from uosr_cli.scorers.families.joint import chance_of_either
-from uosr_cli.scorers.parameters import Share
+from uosr_cli.scorers.parameters import Chance, Share
 
 MAX_KERNEL_ROWS = 1500  # of val, and of the references
 _LEAST_VAL_ROWS, _FEW_ERRORS = 10, 10
 _WRONG_PENALTY, _UNKNOWN_PENALTY, _INTERCEPT_PENALTY = 3.0, 10.0, 0.1
 _ASSUMED_SHIFT = 1.5  # how many deviations unknown rows lie along the prior direction
-_LIKENESS_PRIOR = (1.0, 0.3)  # the kernel discriminator, and the nearest prototype
-_UNLIKE_REFERENCES = 0.02  # the share of unknown rows expected to resemble no reference
+_LIKENESS_PRIOR = (0.9, 0.9)  # the kernel discriminator, and the nearest prototype
+_WITH_LIKENESS = 2.0  # on the prior direction: a known row near a reference is near training too
+_NEW_CLASS_PENALTY = 5.0
+_VAL_CORRECT = collect("val", CORRECT)
+_ROWS_PER_CLASS = 5  # what one class is worth, at most, as evidence about other classes
 
 
 def _design(values: Array, scaling: dict[str, Array]) -> Array:
@@ -79,34 +82,62 @@ def _prior_direction(val: Array, priors: Array) -> Array:
 
 
 @step
-def _generic_model(val: Array, priors: Array, has_references: bool) -> dict[str, Any]:
+def _generic_model(val: Array, priors: Array) -> dict[str, Any]:
     note = "with no usable references, posterior takes far from training to mean unknown."
-    line = _line(_prior_direction(val, priors), standardiser(val))
-    return line if has_references else line | {"note": note}
+    return _line(_prior_direction(val, priors), standardiser(val)) | {"note": note}
+
+
+def _to_keep(rows: Array, correct: Array) -> Array:
+    """Wrong rows are to be rejected anyway, so unknown rows are told from the correct ones."""
+    return rows[correct] if correct.sum() >= _LEAST_VAL_ROWS else rows
+
+
+def _balanced_fit(
+    known: Array,
+    unknown: Array,
+    worth: float,
+    scaling: dict[str, Array],
+    prior: Array,
+    strength: float,
+) -> dict[str, Any]:
+    """Logistic regression with equal weight on both sides; the unknown is worth `worth` rows."""
+    sizes = np.array([len(known), len(unknown)])
+    weights = np.repeat(2 / (1 / len(known) + 1 / worth) / sizes, sizes)
+    inputs, targets = _design(np.vstack([known, unknown]), scaling), np.repeat([0.0, 1.0], sizes)
+    penalty = _penalty(strength, known.shape[1])
+    return _line(logistic_regression(inputs, targets, weights, prior, penalty), scaling)
+
+
+@step
+def _new_class_model(
+    val: Array, correct: Array, priors: Array, references: Array, classes: Array
+) -> Any:
+    """These cues never look at a reference, so to them every reference class is a new one."""
+    worth = np.minimum(np.unique(classes, return_counts=True)[1], _ROWS_PER_CLASS).sum()
+    val = _to_keep(val, correct)
+    prior = _prior_direction(val, priors)
+    return _balanced_fit(val, references, worth, standardiser(val), prior, _NEW_CLASS_PENALTY)
 
 
 @step
 def _unknown_model(
-    val: Array, priors: Array, known: Array, unknown: Array, *likeness: Array
+    val: Array, priors: Array, known: Array, correct: Array, unknown: Array, *likeness: Array
 ) -> dict[str, Any]:
     """Balanced logistic regression, shrunk toward the prior direction and not toward 0.
 
     `likeness` is empty, or holds the likeness cues of the known and of the unknown rows.
     """
     scaling, prior = standardiser(val), _prior_direction(val, priors)
+    known = _to_keep(known, correct)
     if likeness:
-        of_known, of_unknown = likeness
+        of_known, of_unknown = _to_keep(likeness[0], correct), likeness[1]
         mean, variance = of_known.mean(axis=0), of_known.var(axis=0)
         variance[0] = (variance[0] + of_unknown[:, 0].var()) / 2  # near 0 for most known rows
         scale = deviations(mean, variance)
         scaling = {"mean": np.r_[mean, scaling["mean"]], "scale": np.r_[scale, scaling["scale"]]}
         known, unknown = np.hstack([of_known, known]), np.hstack([of_unknown, unknown])
-        prior = np.r_[_LIKENESS_PRIOR, prior]
-    sizes = np.array([len(known), len(unknown)])
-    weights = np.repeat(2 / (1 / sizes).sum() / sizes, sizes)
-    inputs, targets = _design(np.vstack([known, unknown]), scaling), np.repeat([0.0, 1.0], sizes)
-    penalty = _penalty(_UNKNOWN_PENALTY, known.shape[1])
-    return _line(logistic_regression(inputs, targets, weights, prior, penalty), scaling)
+        prior = np.r_[_LIKENESS_PRIOR, _WITH_LIKENESS * prior[:-1], prior[-1]]
+    return _balanced_fit(known, unknown, len(unknown), scaling, prior, _UNKNOWN_PENALTY)
 
 
 @step
@@ -150,27 +181,41 @@ def _with_likeness(val: Node) -> Node:
     val_cosines = terms.row_max(collect("val", OVERALL_DIRECTION)[val_rows] @ means["directions"])
     of_known = _likeness(ridge["on_known"], val_cosines)
     of_unknown = _likeness(ridge["on_unknown"], _loo_cosines(means, val_cosines)[chosen])
-    line = _unknown_model(val, PRIORS, val[val_rows], REFERENCE_CUES[chosen], of_known, of_unknown)
+    line = _unknown_model(
+        val,
+        PRIORS,
+        val[val_rows],
+        _VAL_CORRECT[val_rows],
+        REFERENCE_CUES[chosen],
+        of_known,
+        of_unknown,
+    )
     return _log_odds(terms.side_by_side(of_rows, CUES), "like_references", line)
 
 
 @step
-def _mixture(like_references: Array, generic: Array) -> Any:
-    shares = np.log([1 - _UNLIKE_REFERENCES, _UNLIKE_REFERENCES])
-    return np.logaddexp(like_references + shares[0], generic + shares[1])
+def _mixture(like_references: Array, unlike: Array, novel_share: float) -> Any:
+    return np.logaddexp(like_references + np.log1p(-novel_share), unlike + np.log(novel_share))
 
 
 @method("posterior", "joint", "uosr")
-def posterior(unknown_share: Share = 0.5) -> Node:
+def posterior(unknown_share: Chance = 0.5, novel_share: Share = 0.4) -> Node:
     """1 - P(known) * P(correct | known), each a logistic model on cues from logits and features
 
     The probability that the answer is wrong, if `unknown_share` of the rows are unknown. It learns
-    from labelled val rows, and from the references if there are any.
+    from labelled val rows, and from the references if there are any. `novel_share` of the unknown
+    rows are taken to resemble no reference.
     """
     val = collect("val", CUES)
-    wrong = _wrong_model(val, collect("val", CORRECT), PRIORS, cues.HAS_CLASS_GEOMETRY)
-    plain = _log_odds(CUES, "like_references", _unknown_model(val, PRIORS, val, REFERENCE_CUES))
-    generic = _log_odds(CUES, "unlike_references", _generic_model(val, PRIORS, whether(plain)))
+    wrong = _wrong_model(val, _VAL_CORRECT, PRIORS, cues.HAS_CLASS_GEOMETRY)
+    generic = _log_odds(CUES, "unlike_references", _generic_model(val, PRIORS))
+    new = _new_class_model(val, _VAL_CORRECT, PRIORS, REFERENCE_CUES, REFERENCE_CLASSES)
+    plain = _log_odds(
+        CUES, "like_references", _unknown_model(val, PRIORS, val, _VAL_CORRECT, REFERENCE_CUES)
+    )
     alike = _with_likeness(val)
-    ratio = when(alike, _mixture(alike, generic), when(plain, _mixture(plain, generic), generic))
-    return chance_of_either(terms.sigmoid(_log_odds(CUES, "wrong", wrong)), ratio, unknown_share)
+    mixed = _mixture(
+        when(alike, alike, plain), _log_odds(CUES, "unlike_references", new), novel_share
+    )
+    chance_wrong = terms.sigmoid(_log_odds(CUES, "wrong", wrong))
+    return chance_of_either(chance_wrong, when(plain, mixed, generic), unknown_share)

@@ -1,6 +1,6 @@
 """Open-set classifiers built on support vector machines. They need features and labels only."""
 
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +14,7 @@ from uosr_cli.scorers.blocks import terms
 from uosr_cli.scorers.blocks.classifying import SLOW, tail_state, training_set, unsaturated
 from uosr_cli.scorers.blocks.terms import FEATURES
 from uosr_cli.scorers.definition import Formula, Rule, method
-from uosr_cli.scorers.parameters import Between, Count, Positive, Share
-
-Chance = Annotated[float, Between(0, 1, open_high=True)]
+from uosr_cli.scorers.parameters import Chance, Count, Positive, Share
 
 
 @step

@@ -1,0 +1,71 @@
+"""Confidence bounds on a rate, for rows that are independent or that come in groups."""
+
+import math
+
+import numpy as np
+
+from uosr_cli.numerics.arrays import Array
+
+
+def upper_bound(rate: float, size: float, level: float) -> float:
+    """Clopper-Pearson, for `rate` seen in `size` independent rows. Either may be fractional.
+
+    The true rate exceeds it with probability at most `level`.
+    """
+    from scipy.special import betainccinv
+
+    return (
+        float(betainccinv(rate * size + 1, (1 - rate) * size, level)) if rate < 1 and size else 1.0
+    )
+
+
+def lower_bound(rate: float, size: float, level: float) -> float:
+    return 1 - upper_bound(1 - rate, size, level)
+
+
+def effective_size(sizes: Array, correlation: float = 1.0) -> float:
+    """How many independent rows these groups are worth, by Kish's design effect.
+
+    At the worst correlation, 1, each group is one observation.
+    """
+    rows = float(sizes.sum())
+    return rows / (1 + (float(sizes @ sizes) / rows - 1) * correlation) if rows else 0.0
+
+
+def score_correlation(groups: Array) -> float:
+    """The intraclass correlation of normal scores. `groups` numbers the rows in order of score."""
+    from scipy.special import ndtri
+
+    rows, sizes = len(groups), np.bincount(groups)
+    if not 1 < len(sizes) < rows:
+        return 1.0
+    scores = ndtri((np.arange(rows) + 0.5) / rows)
+    means = np.bincount(groups, scores) / sizes
+    between = float(sizes @ means**2) / (len(sizes) - 1)
+    within = float(((scores - means[groups]) ** 2).sum()) / (rows - len(sizes))
+    typical = (rows - float(sizes @ sizes) / rows) / (len(sizes) - 1)
+    return max((between - within) / (between + (typical - 1) * within), 0.0)
+
+
+def implied_correlation(of_scores: float, rate: float) -> float:
+    """That of being among the lowest `rate` of the rows, if the scores are bivariate normal."""
+    from scipy.special import ndtri, owens_t
+
+    apart = 2 * owens_t(ndtri(rate), math.sqrt((1 - of_scores) / (1 + of_scores)))
+    return float(1 - apart / (rate * (1 - rate)))
+
+
+def observed_correlation(hits: Array, sizes: Array) -> float:
+    """That of hits within a group, from Korn and Graubard's design effect; 0 with no hits.
+
+    The effect is raised by (t / z)^2, since few groups estimate it poorly.
+    """
+    from scipy.special import ndtri, stdtrit
+
+    rows, groups, found = float(sizes.sum()), len(sizes), float(hits.sum())
+    typical = float(sizes @ sizes) / rows
+    if groups < 2 or typical <= 1 or not 0 < found < rows:
+        return 0.0
+    spread = groups / (groups - 1) * float(((hits - found / rows * sizes) ** 2).sum())
+    effect = spread / (found * (1 - found / rows)) * (stdtrit(groups - 1, 0.05) / ndtri(0.05)) ** 2
+    return float(np.clip((effect - 1) / (typical - 1), 0, 1))
