@@ -66,7 +66,7 @@ def test_the_scikit_learn_recipe(clone):
     y = np.array(list("qwertyuiop"))[y]
     model = GaussianNB().fit(x[:900], y[:900])
     exec(
-        blocks("inputs.md", "python")[-1],
+        blocks("exporting.md", "python")[-1],
         {"uosr_cli": uosr_cli, "model": model, "X": x[900:], "y": y[900:]},
     )
     assert result("run").metrics["accuracy"] == pytest.approx(model.score(x[900:], y[900:]))

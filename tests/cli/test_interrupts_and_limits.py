@@ -72,7 +72,14 @@ def test_threads_and_progress():
     assert seen == [("task", done, 9) for done in range(10)]
 
 
-def test_a_container_quota_limits_the_cores(tmp_path, monkeypatch):
+@linux_only
+@pytest.mark.parametrize("holder", [".", "slurm/job"])
+def test_the_limits_of_a_container_or_job(tmp_path, monkeypatch, holder):
+    (tmp_path / "slurm/job/step").mkdir(parents=True)
+    (tmp_path / "own").write_text("0::/slurm/job/step\n")
+    (tmp_path / holder / "cpu.max").write_text("50000 100000\n")
+    (tmp_path / holder / "memory.max").write_text("1000\n")
     monkeypatch.setattr(resources, "_CGROUP", tmp_path)
-    (tmp_path / "cpu.max").write_text("50000 100000\n")
-    assert resources.usable_cores() == 1
+    monkeypatch.setattr(resources, "_OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(resources, "_core_quota", resources._core_quota.__wrapped__)
+    assert (resources.usable_cores(), resources.free_memory()) == (1, 0)

@@ -78,7 +78,7 @@ def test_refusals_name_the_place(tmp_path, columns, words):
         ("t.csv", b"logit_0,logit_1,label,label\n1,2,0,1\n", "two columns named 'label'"),
         ("t.csv", b'logit_0,logit_1,label\n1.5,2,0\n"1,200",2,0\n', "'1,200' is not a number"),
         ("t.csv", "logit_0,logit_1,label\n1,2,0\n".encode("utf-16"), "UTF-8"),
-        ("t.jsonl", b'[{"logits": [1, 2]}]', "one object per line"),
+        ("t.jsonl", b'{"logits": [1, 2]} {', "one object per line"),
     ],
 )
 def test_files_that_cannot_be_read(tmp_path, name, content, words):
@@ -188,7 +188,7 @@ def test_inspect_finds_what_spoils_a_benchmark(run):
     run["test"]["prediction"][5:8] ^= 1
     run["val"]["label"] = run["val"]["label"] + 1
     warnings = uosr.inspect(run).warnings
-    wanted = ["val: the labels look shifted", "on 3 of 160 rows", "7 judged rows are also in train"]
+    wanted = ["the labels look shifted", "on 3 of 160 rows", "7 judged rows are also in train"]
     for words, warning in zip(
         [*wanted, "3 judged rows are also in reference"], warnings, strict=True
     ):

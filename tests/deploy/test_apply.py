@@ -1,9 +1,11 @@
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import time
 from contextlib import ExitStack
+from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -11,7 +13,9 @@ import pytest
 from helpers import cli, cli_json, make_run, refusal, to_table, without, write
 
 import uosr_cli as uosr
-from uosr_cli.deploy import shards
+from uosr_cli import InputError
+from uosr_cli.deploy import cluster, shards
+from uosr_cli.io.saving import try_lock
 
 
 @pytest.fixture
@@ -161,3 +165,51 @@ def test_a_cluster_that_loses_a_worker(rejector, tmp_path):
     uosr.apply(rejector, source, tmp_path / "local")
     assert sorted(os.listdir(out)) == sorted(os.listdir(tmp_path / "local"))
     assert pq.read_table(out) == pq.read_table(tmp_path / "local")
+
+
+def test_another_inputs_parts_and_the_users_copies_stay(rejector, tmp_path):
+    monday, tuesday, out = (
+        write_parts(tmp_path / "mon", 3),
+        write_parts(tmp_path / "tue", 2),
+        tmp_path / "out",
+    )
+    cli("apply", rejector, monday, "-o", out)
+    before = {path: path.read_bytes() for path in out.iterdir()}
+    assert "another input" in refusal("apply", rejector, tuesday, "-o", out)
+    assert {path: path.read_bytes() for path in out.iterdir()} == before
+    copied = Path(shutil.copy(min(before), out / "mine.parquet"))
+    assert "mine.parquet, which is a copy" in refusal("apply", rejector, monday, "-o", out)
+    copied.unlink()
+    (monday / "p2.parquet").unlink()
+    assert f"removed {max(before).name}" in cli("apply", rejector, monday, "-o", out).stderr
+    with (out / "_UOSR_INCOMPLETE").open("wb") as mark:
+        assert try_lock(mark)
+        assert "another apply" in refusal("apply", rejector, monday, "-o", out)
+
+
+def test_outputs_are_settled_for_the_whole_input(run, tmp_path):
+    uosr.fit(run, "msp", coverage=0.5).rejector.save(tmp_path / "r.uosr")
+    source = write_parts(tmp_path / "in", 1)
+    write(source / "z.parquet", {"logits": np.eye(1, 4), "features": np.ones((1, 12)), "id": [999]})
+    assert uosr.apply(tmp_path / "r.uosr", source, tmp_path / "out").rows == 161
+
+
+def test_a_cluster_that_loses_its_last_worker(monkeypatch):
+    from distributed import LocalCluster
+
+    monkeypatch.setattr(cluster, "_RETURN_SECONDS", 0.2)
+    options = {
+        "host": "127.0.0.1",
+        "protocol": "tcp",
+        "dashboard_address": None,
+        "processes": False,
+    }
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=1, **options) as local,
+        cluster.on_cluster(local.scheduler_address) as mapped,
+    ):
+        results = mapped(time.sleep, [0.05] * 99, 99, "task")
+        next(results)
+        local.scale(0)
+        with pytest.raises(InputError, match="no workers left"):
+            list(results)

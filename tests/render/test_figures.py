@@ -1,4 +1,5 @@
 import base64
+import io
 import json
 import os
 import re
@@ -9,12 +10,14 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from helpers import cli, refusal, write
+from helpers import SHARED, cli, needs_shared, refusal, write
 
 import uosr_cli as uosr
 from uosr_cli.metrics.curves import histogram
 from uosr_cli.metrics.outcomes import Outcomes
 from uosr_cli.render.figures.gallery import pictures
+from uosr_cli.render.figures.rows import distributions
+from uosr_cli.render.figures.style import Palette
 from uosr_cli.render.formats import summary_of
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -192,3 +195,31 @@ def test_problems_are_found_before_the_work(tmp_path, monkeypatch):
     assert "is the input" in refusal("evaluate", path, "--report", path)
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     assert 'pip install ".[plot]"' in refusal("evaluate", path, "--plots", tmp_path)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_scores_of_any_shape_can_be_drawn(seed):
+    random = np.random.default_rng(seed)
+    scores = random.lognormal(0, random.choice([0.01, 1, 30]), 300) * 10.0 ** random.choice(
+        [-200, -8, 0, 20]
+    )
+    scores *= random.choice([[1], [-1]][seed % 2] if seed % 3 else [1, -1], 300)
+    scores[random.random(300) < random.choice([0, 0.02, 0.5, 0.99])] = 0
+    rows = {
+        "uncertainty": scores,
+        "label": random.choice([0, 0, 1, -1], 300),
+        "prediction": [0] * 300,
+    }
+    (found,) = uosr.evaluate(rows, details=True).results
+    assert found.detail.histogram.counts.sum() == 300
+    (picture,) = distributions({"u": (found, found.detail)}, Palette(["u"]))
+    picture.figure.savefig(io.BytesIO(), format="svg")
+
+
+@needs_shared
+def test_every_published_file_can_be_drawn():
+    paths = sorted((SHARED / "data" / "published").glob("*-scratch/*.npz"))
+    paths += sorted((SHARED / "data" / "published").glob("image-pretrained/*.npz"))
+    for found in uosr.evaluate(paths, details=True).results:
+        (picture,) = distributions({"u": (found, found.detail)}, Palette(["u"]))
+        assert picture.figure.axes[0].get_xticks().size

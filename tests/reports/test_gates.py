@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from helpers import cli, cli_json, refusal, write
+from helpers import cli, cli_json, refusal, without, write
 from scipy import stats
 
 import uosr_cli as uosr
@@ -154,3 +154,25 @@ def test_equal_models_rarely_fail():
         uosr.compare(normal_scores(s), normal_scores(s + 500), **options) for s in range(100)
     ]
     assert sum(not report.passed for report in reports) <= 10
+
+
+def test_a_lost_method_or_set_is_a_regression(run):
+    run["ood_far"] = run["reference"]
+    both = uosr.score(run, ["msp", "knn"]).table
+    for candidate, lost in (
+        (uosr.score(run, "msp"), "method knn"),
+        (uosr.score(without(run, "ood_far"), ["msp", "knn"]), "unknown set far"),
+    ):
+        report = uosr.compare(both, candidate.table, no_regression=["aurc"], bootstrap=20)
+        assert [verdict.subject for verdict in report.gates if not verdict.passed] == [
+            f"the {lost}"
+        ]
+
+
+def test_two_rows_prove_nothing():
+    rows = {"label": [0, -1], "prediction": [0, 0]}
+    report = uosr.compare(
+        rows | {"uncertainty": [0, 1]}, rows | {"uncertainty": [1, 0]}, no_regression=["aurc"]
+    )
+    assert {result.p_value for result in report.results} == {None}
+    assert not report.passed

@@ -120,3 +120,11 @@ def test_the_listing_comes_from_the_definitions():
 
 def test_the_docs_list_the_catalogue():
     assert PAGE.read_text() == updated_page(), "run: python tests/catalogue_page.py"
+
+
+@every_method
+def test_the_spec_of_a_report_replays(name):
+    run = run_for(name)
+    run["reference"] = {column: rows[:3] for column, rows in run["reference"].items()}
+    first = result(run, name)
+    assert result(run, first.spec).metrics == pytest.approx(first.metrics)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from uosr_cli.cli.console import progress_bars, tell
 from uosr_cli.errors import InputError
@@ -23,6 +24,23 @@ _THREADS = inspect.Parameter(
         typer.Option(metavar="N", min=1, help="Threads to use. Default: every usable core."),
     ],
 )
+
+
+class SingleValues(TyperCommand):
+    """Click would keep the last value of a repeated option, and drop the others in silence."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = self.make_parser(ctx).parse_args(list(args))[2]
+        for option in given:
+            if given.count(option) > 1 and not (
+                option.multiple or getattr(option, "is_flag", True)
+            ):
+                tell(
+                    "error",
+                    f"{option.opts[0]} takes one value, but is repeated. Keep one.",
+                )
+                raise typer.Exit(BAD_INPUT)
+        return super().parse_args(ctx, args)
 
 
 def _is_group(annotation: Any) -> bool:

@@ -15,8 +15,15 @@ _COLOURS = {"error": "red", "failed": "red", "passed": "green", "skipped": "yell
 _QUIET_SECONDS = 0.4  # a job that ends sooner shows no progress
 
 
+def is_terminal(stream: TextIO | None) -> bool:
+    """Python gives None for a stream that was closed before it started."""
+    return stream is not None and stream.isatty()
+
+
 def has_colour(stream: TextIO) -> bool:
-    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    return (
+        is_terminal(stream) and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    )
 
 
 def table_width() -> int:
@@ -29,13 +36,16 @@ def tell(kind: str, message: str) -> None:
     from uosr_cli.render.tables.grid import printable
 
     label = style(f"{kind}:", fg=_COLOURS[kind]) if has_colour(sys.stderr) else f"{kind}:"
-    with suppress(OSError):
-        print(label, printable(message), file=sys.stderr, flush=True)
+    with suppress(OSError, AttributeError):
+        sys.stderr.write(f"{label} {printable(message)}\n")
+        sys.stderr.flush()
 
 
 @contextmanager
 def standard_output() -> Iterator[BinaryIO]:
     """A reader that has seen enough is no error; a full disk is."""
+    if sys.stdout is None:
+        raise InputError("standard output is closed. Name a file with -o.")
     try:
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
@@ -89,6 +99,6 @@ class _Bars:
 def progress_bars() -> Iterator[Callable[[str, int, int], None] | None]:
     bars = _Bars()
     try:
-        yield bars.update if sys.stderr.isatty() else None
+        yield bars.update if is_terminal(sys.stderr) else None
     finally:
         bars.close()

@@ -3,13 +3,12 @@
 import gc
 import os
 import sys
-from contextlib import suppress
 from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from uosr_cli.cli.command import as_command
+from uosr_cli.cli.command import INTERRUPTED, SingleValues, as_command
 from uosr_cli.version import VERSION
 
 # The groups of --help. Each command is the function of that name in `commands/<name>.py`.
@@ -54,7 +53,9 @@ def build_app(arguments: list[str]) -> typer.Typer:
     )
     for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
         module = import_module(f"uosr_cli.cli.commands.{name}")
-        app.command(name, rich_help_panel=COMMANDS[name])(as_command(getattr(module, name)))
+        app.command(name, cls=SingleValues, rich_help_panel=COMMANDS[name])(
+            as_command(getattr(module, name))
+        )
     return app
 
 
@@ -66,9 +67,13 @@ def main() -> None:
     except SystemExit as stop:
         status = int(stop.code or 0)
     except KeyboardInterrupt:
-        status = 130
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(OSError, AttributeError):
+        status = INTERRUPTED
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
             stream.flush()
-    # Outputs are closed by now. A normal exit would wait for workers that an interrupt abandoned.
-    os._exit(status)
+        except OSError:  # already dealt with; Python would try again as it exits, and complain
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    if status == INTERRUPTED:  # a normal exit would wait for the workers that were abandoned
+        os._exit(status)
+    gc.freeze()  # so that the exit does not walk every object first
+    sys.exit(status)

@@ -57,7 +57,10 @@ def roles(texts: list[str] | None) -> dict[str, str]:
     pairs = [text.partition("=") for text in texts or ()]
     if odd := [role for role, equals, _ in pairs if not equals]:
         raise InputError(f"--column {odd[0]}: write ROLE=NAME, as in --column label=truth.")
-    return {role.strip().lower(): name for role, _, name in pairs}
+    found = {role.strip().lower(): name for role, _, name in pairs}
+    if len(found) < len(pairs):
+        raise InputError("--column names one role twice. Give each role once.")
+    return found
 
 
 AllowOverlap: TypeAlias = Annotated[
@@ -91,6 +94,19 @@ class ReadOptions(NamedTuple):
     first_label: Annotated[
         int | None, _reading("first-label", "0|1", "The first class's number.", min=0, max=1)
     ] = None
+    keep_outputs: Annotated[
+        str | None,
+        _reading("keep-outputs", "FILE", "The outputs of a class subset, in label order."),
+    ] = None
+    ignore_label: Annotated[
+        list[str] | None,
+        _reading(
+            "ignore-label", "LABEL", "Leave out such rows, as with -100. Empty keeps them all."
+        ),
+    ] = None
+    allow_chance: Annotated[
+        bool, option("--allow-chance", panel="Reading the input", help="Accept accuracy at chance.")
+    ] = False
     group: Annotated[
         str | None,
         _reading(
@@ -100,6 +116,8 @@ class ReadOptions(NamedTuple):
 
     def keywords(self) -> dict[str, Any]:
         given = self._asdict()
+        if (ignored := given.pop("ignore_label")) is not None:
+            given["ignore_labels"] = list(filter(None, ignored))
         return {"columns": roles(given.pop("column")), **given}
 
 

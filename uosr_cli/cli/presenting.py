@@ -11,7 +11,7 @@ import typer
 
 import uosr_cli as uosr
 from uosr_cli.cli.command import GATE_FAILED
-from uosr_cli.cli.console import emit, has_colour, standard_output, table_width, tell
+from uosr_cli.cli.console import emit, has_colour, is_terminal, standard_output, table_width, tell
 from uosr_cli.cli.options import Format, option
 from uosr_cli.errors import InputError
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from uosr_cli.errors import Skipped
+    from uosr_cli.io.saving import Reserved
     from uosr_cli.reports.report import Report
 
 PANEL = "Output"
@@ -90,7 +91,7 @@ class Presenter:
     def __init__(
         self,
         output: OutputOptions,
-        inputs: Sequence[Path] = (),
+        inputs: "Sequence[Path | Reserved]" = (),
         pictures: PictureOptions | None = None,
         metrics: Sequence[str] | None = None,
         detail: str | None = None,
@@ -156,7 +157,7 @@ def show_rows(tables: "Iterable[pa.Table]", style: Format | None, preview: Seque
     from uosr_cli.io.saving import write_csv
     from uosr_cli.render.formats import grids_text, rows_grid
 
-    if style == Format.csv or (style is None and not sys.stdout.isatty()):
+    if style == Format.csv or (style is None and not is_terminal(sys.stdout)):
         with standard_output() as out:
             write_csv(tables, out)
         return

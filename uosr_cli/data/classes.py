@@ -1,7 +1,11 @@
 """The model's classes: what they are called, their order, and which labels lie outside them."""
 
+import operator
+import re
+import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +18,7 @@ from uosr_cli.io.values import Value, value_order
 from uosr_cli.numerics.arrays import Array
 
 OUTSIDE = -1
+_FEW_ROWS, _COMPARED_NAMES = 3, 200
 _BLANKS = ("nan", "na", "n/a", "#n/a", "<na>", "null", "none")
 _CLASSES_REMEDY = "Pass --classes FILE, with one class name per line in the order of the logits."
 
@@ -102,6 +107,28 @@ def _declared(names: Sequence[Value], width: int | None, first: int, origin: str
     return Classes(names, origin, synonyms)
 
 
+def _letters(name: str) -> str:
+    return re.sub(r"[\s_.,\-\x00-\x1f]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def refuse_near_miss(
+    part: TableSlice, strays: Iterable[Value], classes: Iterable[Value], present: Collection[Value]
+) -> None:
+    """A label that is no class, but is one but for its spacing, or nearly one that has no rows."""
+    labels = sorted(label for label in strays if isinstance(label, str) and names_a_class(label))
+    names = {_letters(name): name for name in (classes if labels else ()) if isinstance(name, str)}
+    unused = {key: name for key, name in names.items() if name not in present}
+    for label in labels[:_COMPARED_NAMES] if names else ():
+        from difflib import get_close_matches
+
+        digits, letters = re.findall(r"\d+", label), _letters(label)
+        alike = [key for key, name in unused.items() if re.findall(r"\d+", name) == digits]
+        if close := [letters] if letters in names else get_close_matches(letters, alike, 1, 0.85):
+            why = f"{{}} is no class, but '{names[close[0]]}' is. Spell them alike; or, if it is "
+            why += "an unknown class, flag its rows in an is_ood column."
+            part.table.check("label", part.rows, partial(operator.eq, label), why)
+
+
 def _without_logits(evidence: Evidence, first: TableSlice) -> Classes:
     if trained := _new_names(_union(evidence.labels("train")), ()):
         return Classes(trained, "the labels of train")
@@ -117,6 +144,7 @@ def _without_logits(evidence: Evidence, first: TableSlice) -> Classes:
             f"{first.table.name}: of the columns 'label' and 'prediction', one holds class "
             f"names and the other numbers. {_CLASSES_REMEDY}"
         )
+    refuse_near_miss(first, others, names, labels)
     return Classes(sorted([*names, *others], key=value_order), None)
 
 
@@ -166,6 +194,39 @@ def _learned_order(evidence: Evidence, first: TableSlice, width: int) -> Classes
     return Classes(names, f"the {width} outputs of the model", aligned=aligned)
 
 
+def _refuse_codes(evidence: Evidence, first: TableSlice, width: int) -> None:
+    """Exactly as many label codes as outputs, and yet an output that no label names."""
+
+    def codes(labels: set[Value]) -> list[int]:
+        return sorted(label for label in labels if isinstance(label, int))
+
+    own = codes(next(evidence.labels(), set()))
+    if not first.table.has("label") or len(own) > width or set(own) <= set(range(width)):
+        return
+    if len(found := codes(_union(evidence.labels()))) != width:
+        return
+    rows = first.where(~first.flagged())
+    places: dict[Value, int] = {code: place for place, code in enumerate(found)}
+    labels = rows.values("label")
+    in_order, as_positions = (
+        labels.map(lambda v: places.get(v, OUTSIDE), int),
+        labels.among(range(width)),
+    )
+    tops = np.concatenate([batch["argmax"] for batch in rows.read(["argmax"], 1024)])
+    right, strays = tops == in_order, ~as_positions & (in_order != OUTSIDE)
+    # Unknown rows would fall on any output. These do about as well as all rows, on their own one.
+    if (
+        strays.sum() >= _FEW_ROWS
+        and right[strays].mean() > (1 / width + right.mean()) / 2 > 1 / width
+    ):
+        raise InputError(
+            f"{first.table.name}: column 'label' holds {width} codes ({listing(found)}) for "
+            f"{width} outputs, and the outputs follow them, so they are not positions. List the "
+            "codes in the order of the outputs with --classes FILE. If they do mark unknown "
+            "rows, flag those in an is_ood column."
+        )
+
+
 def _from_outputs(evidence: Evidence, first: TableSlice, width: int) -> Classes:
     origin = f"the {width} outputs of the model"
     where = f"{first.table.name}: column 'label'"
@@ -189,11 +250,14 @@ def _from_outputs(evidence: Evidence, first: TableSlice, width: int) -> Classes:
             f"nothing gives their order among the logits. {_CLASSES_REMEDY}"
         )
     if not predicted and not evidence.zero_occurs() and width in _union(evidence.labels()):
+        if first.table.columns.numbered_from_one(str(first.outputs.role)):
+            return Classes(range(1, width + 1), f"{origin}, numbered from 1 as its columns are")
         raise InputError(
             f"{where} never holds 0 but does hold {width}, so with {width} classes it may be "
             f"one-based (1 to {width}) or use {width} for unknown rows. Settle it with "
             "--first-label 1 or --first-label 0."
         )
+    _refuse_codes(evidence, first, width)
     return Classes(range(width), origin)
 
 
@@ -202,6 +266,10 @@ def find_classes(
 ) -> Classes:
     first = next(evidence.slices("test", "val", "train", "ood"))
     width = first.outputs.classes if first.outputs.role else None
+    if declared is None and (named := first.table.interpretation.class_names):
+        kept = first.outputs.kept or range(len(named))
+        origin = "the names of its columns"
+        return _declared([named[place] for place in kept], width, first_label or 0, origin)
     if declared is not None:
         if first_label is None and all(isinstance(name, str) for name in declared):
             numbered = _from_numbers_if_any(evidence, first, width)
@@ -222,7 +290,11 @@ def _from_numbers_if_any(
 ) -> Classes | None:
     """Names for numbered classes do not settle whether the numbers start at 0 or 1."""
     values = [*first.values("label").present(), *first.values("prediction").present()]
-    if width is None or any(isinstance(value, str) and names_a_class(value) for value in values):
+    if (
+        first.table.interpretation.class_names
+        or width is None
+        or any(isinstance(value, str) and names_a_class(value) for value in values)
+    ):
         return None
     return _from_outputs(evidence, first, width)
 

@@ -1,7 +1,7 @@
 """Which columns play which role, going by their names."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TypeAlias
 
 from uosr_cli.errors import InputError
@@ -27,7 +27,12 @@ ROLE_NAMES = {
     ),
     "prediction": (
         "prediction predictions pred preds y_pred y_hat predicted predicted_label pred_label "
-        "predicted_class pred_class",
+        "predicted_class pred_class prediction_label predict",
+        "",
+    ),
+    "confidence": (
+        "confidence conf confidences prediction_score pred_score pred_conf pred_confidence "
+        "prediction_confidence max_prob max_probability top1_prob",
         "",
     ),
     "is_ood": ("is_ood isood is_unknown", "ood"),
@@ -78,13 +83,15 @@ class Columns:
             if numbered := _NUMBERED.fullmatch(simplified(name)):
                 self._numbered.setdefault(numbered[1], []).append((int(numbered[2]), name))
         self.roles: dict[str, list[Reading]] = {}
+        self.consumed: set[str] = set()  # by columns that are worked out from them
+        self.gaps: dict[str, InputError] = {}  # by role; the numbers may yet turn out to be classes
         self.chosen = {role for role, name in chosen.items() if self._choose(role, name)}
         taken = {name for readings in self.roles.values() for name in readings[0]}
         for role, tiers in ROLE_NAMES.items():
             for tier in tiers if role not in self.chosen else ():
                 found = [r for key in tier.split() for r in self._readings(key, role)]
                 if found := [reading for reading in found if taken.isdisjoint(reading)]:
-                    self.roles[role] = found[:1] if role == "id" else found
+                    self.roles[role] = found[:1] if role in ("id", "confidence") else found
                     break
         if "probs" in self.chosen and "logits" not in self.chosen and "probs" in self.roles:
             self.roles.pop("logits", None)
@@ -114,11 +121,12 @@ class Columns:
             for expected, (number, name) in enumerate(numbered, first):
                 if number != expected:
                     fault = f"is missing before '{name}'" if number > expected else "occurs twice"
-                    raise InputError(
+                    self.gaps[role] = InputError(
                         f"{self._table}: among the numbered '{key}' columns, number "
                         f"{min(number, expected)} {fault}. Number them without gaps, or list "
                         f"them with --column {role}=A,B,C."
                     )
+                    return readings
             readings.append(tuple(name for _, name in numbered))
         return readings
 
@@ -132,6 +140,29 @@ class Columns:
         matches = self._plain.get(simplified(name), [])
         found = name if name in matches else matches[0] if len(matches) == 1 else None
         return found and self.single(found)
+
+    def add(self, name: str) -> None:
+        """A column that is worked out from the others."""
+        self._plain[simplified(name)] = [name]
+
+    def unused(self) -> list[str]:
+        taken = {name for readings in self.roles.values() for each in readings for name in each}
+        taken |= self.consumed
+        return [
+            name for name in self.names if name not in taken and name not in self.scores.values()
+        ]
+
+    def release(self, names: Collection[str]) -> None:
+        """Take these columns out of whatever roles their names gave them."""
+        self.consumed |= set(names)
+        for role, readings in list(self.roles.items()):
+            self.roles[role] = [each for each in readings if each[0] not in names]
+            if not self.roles[role]:
+                del self.roles[role]
+
+    def numbered_from_one(self, role: str) -> bool:
+        reading = self.roles[role][0]
+        return len(reading) > 1 and re.search(r"(?<!\d)0*1\W*$", reading[0]) is not None
 
     def describe(self, role: str) -> str:
         reading = self.roles[role][0]

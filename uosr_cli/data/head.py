@@ -1,6 +1,6 @@
 """The model's last layer, as the user gives it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from uosr_cli.errors import InputError
 from uosr_cli.io import vectors
 from uosr_cli.io.arrow import CellError
 from uosr_cli.io.opening import TableLike, is_path, open_readers
+from uosr_cli.io.vectors import MASKED
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.numerics.linear import LINEAR_TOLERANCE, misfit
 
@@ -32,7 +33,7 @@ def _arrays(table: TableLike, name: str) -> Mapping[str, Array]:
     return arrays
 
 
-def load_head(table: TableLike, rows: Split) -> dict[str, Any]:
+def load_head(table: TableLike, rows: Split, kept: Sequence[int] | None) -> dict[str, Any]:
     """`weight` and `bias`, checked against the features and logits of `rows`."""
     name = str(table) if is_path(table) else "head"
     arrays = _arrays(table, name)
@@ -40,6 +41,8 @@ def load_head(table: TableLike, rows: Split) -> dict[str, Any]:
     classes = len(rows.classes.names)
     if len(weight) == len(bias) == 1 and classes == 2:  # split as a single logit is
         weight, bias = np.concatenate([-weight, weight]) / 2, np.concatenate([-bias, bias]) / 2
+    if kept is not None and len(weight) == len(bias) > max(kept):
+        weight, bias = weight[kept], bias[kept]
     width = weight.shape[-1] if rows.why_unavailable("features") else rows.width("features")
     if rows.classes.origin is None:
         classes = len(weight)
@@ -54,7 +57,8 @@ def load_head(table: TableLike, rows: Split) -> dict[str, Any]:
         sample = next(rows.batches(["features", "logits"], 256))
         logits = sample["logits"].astype(np.float64)
         errors = sample["features"] @ weight.T + bias - logits
-        share = misfit(float((errors**2).sum()), float((logits**2).sum()))
+        live = sample["logits"] > MASKED
+        share = misfit(float((errors[live] ** 2).sum()), float((logits[live] ** 2).sum()))
         if share > LINEAR_TOLERANCE:
             head["note"] = (
                 f"{name} does not reproduce the logits from the features (off by {share:.0%}); "

@@ -1,11 +1,15 @@
 """Which file, folder or value holds each split of a run."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from uosr_cli.errors import InputError
+from uosr_cli.io.manifests import live_entries, refuse_within_versioned_table
 from uosr_cli.io.opening import (
     HEAD_FILE,
     STANDARD_INPUT,
@@ -17,6 +21,7 @@ from uosr_cli.io.opening import (
     natural_order,
 )
 from uosr_cli.io.reader import reading
+from uosr_cli.io.text import text_suffix
 
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -25,6 +30,7 @@ SPLIT_NAMES = {
     **dict.fromkeys(("reference", "references"), "reference"),
     **dict.fromkeys(("outliers", "outlier"), "outliers"),
 }
+CLASSES_FILE = "classes.txt"
 SPLIT_HELP = "train, val, test, ood, ood_<name>, reference or outliers"
 _SHARD_NUMBER = re.compile(r"-\d+-of-\d+(-\w+)?$")
 _PART_NUMBER = re.compile(r"[-_.](part[-_]?)?\d+$")
@@ -44,14 +50,17 @@ def set_name(split: str) -> str:
 
 def file_stem(path: Path) -> str:
     stem = path.name
-    while format_of(Path(stem)):
+    while format_of(Path(stem)) or text_suffix(Path(stem)) == ".json":
         stem = Path(stem).stem
     return stem
 
 
 def _split_of(path: Path) -> tuple[str, bool] | None:
     """The split that a folder's entry holds, and whether it is one shard of several."""
-    if not path.is_dir() and format_of(path) in (None, "npy"):
+    is_json = text_suffix(path) == ".json"
+    if path.suffix and not path.is_dir() and format_of(path) in (None, "npy") and not is_json:
+        return None
+    if not path.suffix and path.is_file():
         return None
     stem = re.sub(r"\.(snappy|zstd|gz|gzip|lz4)$", "", file_stem(path))
     for name in (_SHARD_NUMBER.sub("", stem), _PART_NUMBER.sub("", stem)):
@@ -63,18 +72,21 @@ def _split_of(path: Path) -> tuple[str, bool] | None:
 def _named_entries(folder: Path) -> dict[str, Any]:
     found: dict[str, list[tuple[Path, bool]]] = {}
     with reading(str(folder), "a folder"):
-        for path in sorted(folder.iterdir(), key=natural_order):
+        refuse_within_versioned_table(folder)
+        live = live_entries(folder, os.listdir(folder))
+        for path in sorted((folder / name for name in live), key=natural_order):
             if named := _split_of(path):
                 found.setdefault(named[0], []).append((path, named[1]))
     tables: dict[str, Any] = {}
     for split, entries in found.items():
         entries = [entry for entry in entries if format_of(entry[0]) != "pickle"] or entries
+        entries = [entry for entry in entries if entry[0].suffix != ".json"] or entries
         paths = tuple(path for path, _ in entries)
         if len(paths) > 1 and not all(is_shard for _, is_shard in entries):
             raise InputError(
                 f"both {paths[0]} and {paths[1]} could be the {split} split. Move one away."
             )
-        tables[split] = paths if len(paths) > 1 else paths[0]
+        tables[split] = paths if len(paths) > 1 or "-of-" in paths[0].name else paths[0]
     return tables
 
 
@@ -97,11 +109,13 @@ def _folder_layout(folder: Path, need_test: bool) -> dict[str, Any]:
         tables = {"test": folder}
     if (folder / HEAD_FILE).is_file():
         tables["head"] = folder / HEAD_FILE
+    if (folder / CLASSES_FILE).is_file():
+        tables["classes"] = folder / CLASSES_FILE
     return tables
 
 
 def find_layout(run: TableLike, need_test: bool = True) -> dict[str, Any]:
-    """Splits, and `head`, by name. Whatever is not a run is its own `test` split."""
+    """Splits, `head` and `classes`, by name. Whatever is not a run is its own `test` split."""
     if isinstance(run, Mapping):
         tables = {key if key == "head" else split_name(str(key)): v for key, v in run.items()}
         if {"train", "val", "test"} & set(tables):
@@ -112,3 +126,26 @@ def find_layout(run: TableLike, need_test: bool = True) -> dict[str, Any]:
     elif is_path(run) and run != STANDARD_INPUT and existing(run).is_dir():
         return _folder_layout(existing(run), need_test)
     return {"test": run}
+
+
+def is_part_of_a_run(path: Path) -> bool:
+    return path.name in (HEAD_FILE, CLASSES_FILE) or _split_of(path) is not None
+
+
+def files_not_taken(folder: Path, layout: Mapping[str, Any]) -> list[str]:
+    """The data in a run folder that no split reads."""
+    taken = {
+        path for each in layout.values() for path in (each if isinstance(each, tuple) else (each,))
+    }
+    if folder in taken:
+        return []
+
+    def holds_data(path: Path) -> bool:
+        with suppress(OSError):
+            return any(map(format_of, islice(path.iterdir(), 20) if path.is_dir() else [path]))
+        return False
+
+    others = (p for p in folder.iterdir() if p not in taken and not p.name.startswith((".", "_")))
+    return sorted(
+        p.name for p in others if holds_data(p) and not any(p == each.parent for each in taken)
+    )

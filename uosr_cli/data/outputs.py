@@ -1,60 +1,39 @@
 """What a table's model outputs are (logits, probabilities, several passes), decided once."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
+from uosr_cli.data.probabilities import (
+    ProbabilityForm,
+    falls,
+    is_distribution,
+    is_log_distribution,
+    output_columns,
+    probability_form,
+)
 from uosr_cli.data.table import Table
 from uosr_cli.errors import InputError
 from uosr_cli.io.arrow import refuse_first
+from uosr_cli.io.vectors import MASKED
 from uosr_cli.numerics.arrays import Array
-from uosr_cli.numerics.softmax import log_mean_softmax
 
-# The columns that graphs may read from a model's outputs.
-OUTPUT_COLUMNS = ("logits", "log_probs", "passes", "argmax")
-_SMALLEST = np.finfo(np.float64).smallest_subnormal
+_RANKED_ROWS = 20  # fewer may fall along every row by chance
 
 
-def is_distribution(rows: Array, tolerance: float = 0.01) -> bool:
-    if rows.min() < 0 or rows.max() > 1:
-        return False
-    return bool(rows.shape[-1] == 1 or np.abs(rows.sum(axis=-1) - 1).max() < tolerance)
+class OutputForm(NamedTuple):
+    kind: str  # logits, probabilities or log-probabilities
+    probabilities: ProbabilityForm = ProbabilityForm()
 
 
-def is_log_distribution(rows: Array, tolerance: float = 0.01) -> bool:
-    return bool(rows.shape[-1] > 1 and rows.max() <= 0 and is_distribution(np.exp(rows), tolerance))
-
-
-def log_of_probs(probs: Array) -> Array:
-    """A single probability is that of class 1."""
-    flat = probs.reshape(len(probs), -1)
-    refuse_first(
-        (flat.min(axis=1) < 0) | (flat.max(axis=1) > 1 + 1e-6),
-        "a probability lies outside 0 to 1. If these are logits, say --column logits=NAME.",
-    )
-    probs = probs.astype(np.float64)
-    if probs.shape[-1] == 1:
-        probs = np.concatenate([1 - probs, probs], axis=-1)
-    refuse_first(
-        (np.abs(probs.sum(axis=-1) - 1) > 0.05).reshape(len(probs), -1).any(axis=1),
-        "the probabilities do not sum to 1. Export the softmax over all classes, or the logits.",
-    )
-    logs: Array = np.log(np.maximum(probs, _SMALLEST))
-    return logs
-
-
-def output_columns(outputs: Array, wanted: Collection[Any]) -> dict[str, Array]:
-    """The wanted OUTPUT_COLUMNS, from logits or log-probabilities of one pass or several."""
-    if outputs.shape[1:] == (1,):  # symmetric, so that neither class is favoured by energy
-        outputs = outputs * np.array([-0.5, 0.5], outputs.dtype)
-    columns = {"logits": outputs, "log_probs": outputs, "passes": outputs}
-    if outputs.ndim == 3 and ("log_probs" in wanted or "argmax" in wanted):
-        columns["log_probs"] = log_mean_softmax(outputs)
-    if "argmax" in wanted:
-        columns["argmax"] = columns["log_probs"].argmax(axis=1)
-    return {name: array for name, array in columns.items() if name in wanted}
+def require_unmasked_class(logits: Array) -> None:
+    if logits.min() <= MASKED:
+        refuse_first(
+            (logits.max(axis=-1) <= MASKED).reshape(len(logits), -1).any(axis=1),
+            "every logit is -inf. Leave one class unmasked, or drop the row.",
+        )
 
 
 class Outputs:
@@ -84,7 +63,17 @@ class Outputs:
 
     @property
     def classes(self) -> int:
-        return max(self.shape[-1], 2)
+        return len(self.kept) if self.kept is not None else max(self.shape[-1], 2)
+
+    @property
+    def kept(self) -> Sequence[int] | None:
+        kept = self._table.kept_outputs
+        if kept is not None and max(kept) >= max(self.shape[-1], 2):
+            raise InputError(
+                f"--keep-outputs lists output {max(kept)}, but {self._table.name} has "
+                f"{self.shape[-1]}. Number them from 0."
+            )
+        return kept
 
     @property
     def trusted(self) -> bool:
@@ -95,14 +84,44 @@ class Outputs:
             and self._every_row(is_distribution)
         )
 
+    def _refuse_ranks(self) -> None:
+        """Unless the labels show class 0 to be that common, values that always fall are ranks."""
+        table, role = self._table, str(self.role)
+        if role in table.columns.chosen or table.interpretation.class_names or len(self.shape) > 1:
+            return
+        if (len(table) if self._rows is None else len(self._rows)) < _RANKED_ROWS:
+            return
+        if not falls(self._first) or not self._every_row(
+            lambda rows: not (np.diff(rows) > 0).any()
+        ):
+            return
+        for key in ("prediction", "label"):
+            if table.has(key):
+                counts = np.bincount(table.values(key).take(self._rows).codes)
+                if counts.max() > (0.9 if key == "prediction" else 0.6) * counts.sum():
+                    return
+                break
+        else:
+            if self.shape[0] < 4:
+                return
+        raise InputError(
+            f"{table.name}: the values of '{table.columns.describe(role)}' fall along every row, "
+            "so they are the top few by rank, and not one per class. Add the column that holds "
+            "their classes, or export the outputs in class order."
+        )
+
     @cached_property
-    def kind(self) -> str:
-        if self.role == "probs":
-            return "probabilities"
-        table = self._table
+    def _first(self) -> Array:
+        return next(self._all())
+
+    def _logit_kind(self) -> str:
+        table, first = self._table, self._first
         could_be_chance = self.shape == (1,) and len(table) < 10
-        settled = could_be_chance or "logits" in table.columns.chosen
-        if not settled and self._every_row(is_distribution):
+        whole = 100 if self.shape != (1,) and first.max() > 1 else 1
+        if could_be_chance or "logits" in table.columns.chosen or first.min() < 0:
+            is_logs = is_log_distribution(first) and self._every_row(is_log_distribution)
+            return "log-probabilities" if is_logs else "logits"
+        if self._every_row(lambda rows: is_distribution(rows / whole)):
             name = table.columns.roles["logits"][0][0]
             stem = name if len(table.columns.roles["logits"][0]) == 1 else name.rstrip("_01")
             raise InputError(
@@ -111,7 +130,22 @@ class Outputs:
                 f"'probs' or pass --column probs={stem}; if they are logits, "
                 f"--column logits={stem}."
             )
-        return "log-probabilities" if self._every_row(is_log_distribution) else "logits"
+        return "logits"
+
+    @cached_property
+    def form(self) -> OutputForm:
+        settled: OutputForm | None = self._table.interpretation.outputs
+        if settled is not None:
+            return settled
+        self._refuse_ranks()
+        if self.role == "logits":
+            return OutputForm(self._logit_kind())
+        rows = np.concatenate(list(self._all())) if self.shape == (1,) else self._first
+        return OutputForm("probabilities", probability_form(rows) or ProbabilityForm())
+
+    @property
+    def kind(self) -> str:
+        return self.form.kind
 
     def why_unavailable(self, column: str) -> str | None:
         name = self._table.name
@@ -127,7 +161,11 @@ class Outputs:
         return None
 
     def columns(self, rows: Array, raw: Array, wanted: Collection[str]) -> dict[str, Array]:
-        if self.role == "probs":
-            with self._table.pointing_at("probs", rows):
-                raw = log_of_probs(raw)
-        return output_columns(raw, wanted)
+        form = self.form
+        with self._table.pointing_at(str(self.role), rows):
+            if self.role == "probs":
+                raw = form.probabilities.logs(raw)
+            require_unmasked_class(
+                raw if self.kept is None or raw.shape[-1] == 1 else raw[..., self.kept]
+            )
+        return output_columns(raw, wanted, self.kept)

@@ -1,7 +1,6 @@
 """A run: the splits of one model's outputs, opened as they are needed."""
 
 import copy
-import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
@@ -13,16 +12,24 @@ import numpy as np
 from uosr_cli.data.classes import Classes, Evidence, find_classes, marks_unknown
 from uosr_cli.data.columns import listing
 from uosr_cli.data.head import load_head
-from uosr_cli.data.layout import SPLIT_HELP, find_layout, set_name, split_name
-from uosr_cli.data.outputs import OUTPUT_COLUMNS
+from uosr_cli.data.layout import (
+    SPLIT_HELP,
+    files_not_taken,
+    find_layout,
+    is_part_of_a_run,
+    set_name,
+    split_name,
+)
+from uosr_cli.data.lists import Listed, class_names, output_numbers
+from uosr_cli.data.probabilities import OUTPUT_COLUMNS
 from uosr_cli.data.split import Split
-from uosr_cli.data.table import Table, checked_roles
-from uosr_cli.data.table_slice import TableSlice
+from uosr_cli.data.table import Table, TableOptions, checked_roles
+from uosr_cli.data.table_slice import PADDING, TableSlice
 from uosr_cli.errors import InputError
-from uosr_cli.io.opening import STANDARD_INPUT, TableLike, existing, is_path
-from uosr_cli.io.reader import reading
-from uosr_cli.io.values import Value, parse_value
-from uosr_cli.vocabulary import EVALUATED, Need
+from uosr_cli.io.opening import STANDARD_INPUT, TableLike, existing, input_path, is_path
+from uosr_cli.io.saving import Inputs, Reserved
+from uosr_cli.io.values import Value, parse_value, value_order
+from uosr_cli.vocabulary import EVALUATED, Need, unique
 
 _KNOWN_SPLITS = ("train", "val")
 
@@ -48,7 +55,10 @@ class Run:
         outliers: TableLike | None = None,
         head: TableLike | None = None,
         columns: Mapping[str, str] | None = None,
-        classes: str | os.PathLike[str] | Sequence[int | str] | None = None,
+        classes: Listed | None = None,
+        keep_outputs: Listed | None = None,
+        ignore_labels: Iterable[int | str] | None = None,
+        allow_chance: bool = False,
         first_label: int | None = None,
         group: str | None = None,
         exclude_ood_classes: Iterable[int | str] = (),
@@ -61,36 +71,61 @@ class Run:
         self.notes: list[str] = []
         self._chosen = checked_roles(columns) | ({} if group is None else {"group": group})
         tables = find_layout(source, need_test=test is None)
+        found_classes = tables.get("classes")
+        classes = found_classes if classes is None else classes
+        folder = (
+            existing(source)
+            if is_path(source) and os.path.isdir(os.path.expanduser(str(source)))
+            else None
+        )
+        self._unread = files_not_taken(folder, tables) if folder and tables else []
+        tables.pop("classes", None)
         given = {"train": train, "val": val, "test": test, "reference": reference}
         given |= {"outliers": outliers, "head": head}
         given |= {f"ood_{name}": table for name, table in (ood or {}).items()}
         given = {split: table for split, table in given.items() if table is not None}
         self._overridden = {_family(split) for split in given}
-        found = [t for group in (*tables.values(), *given.values(), classes) for t in _each(group)]
-        self.paths = [existing(t) for t in found if is_path(t) and t != STANDARD_INPUT]
+        found = [
+            t
+            for group in (*tables.values(), *given.values(), classes, keep_outputs)
+            for t in _each(group)
+        ]
+        self.paths: Inputs = [input_path(table) for table in found if is_path(table)]
+        self.paths += [Reserved(folder, is_part_of_a_run)] if folder else []
         tables = {s: t for s, t in tables.items() if _family(s) not in self._overridden} | given
         self._head = tables.pop("head", None)
+        self._declared = None if classes is None else class_names(classes)
+        self.kept_outputs = None if keep_outputs is None else output_numbers(keep_outputs)
         self._sources = {split: self._open(table, split) for split, table in tables.items()}
-        self._declared = None if classes is None else _class_names(classes)
+        ignored = [parse_value(str(label)) for label in ignore_labels or ()]
+        self._ignored = [] if ignore_labels is not None and not ignored else [PADDING, *ignored]
+        self.allow_chance = allow_chance
         self._first_label = first_label
         self._excluded = [parse_value(str(label)) for label in exclude_ood_classes]
+        self._excludes_here = True  # so a class that matches nothing is a mistake
         self._splits: dict[str, Split] = {}
         # What changes the numbers beyond the input's name, for signatures.
         self.settings: dict[str, Any] = {s: t for s, t in given.items() if is_path(t)} | {
             "column": [f"{role}={name}" for role, name in self._chosen.items()],
-            "classes": classes if is_path(classes) else None,
+            "classes": classes if is_path(classes) and classes is not found_classes else None,
+            "keep_outputs": keep_outputs if is_path(keep_outputs) else self.kept_outputs,
+            "ignore_label": self._ignored[1:] if self._ignored else "none",
             "first_label": first_label,
             "exclude_ood_class": self._excluded,
         }
+        self._padded: dict[str, int] = {}
         self._withheld: frozenset[str] = frozenset()
         self._slices: dict[str, list[TableSlice]] = {}
 
     def _open(self, table: TableLike, name: str) -> Table:
         if isinstance(table, tuple):
-            name = f"{table[0]} and its sibling shards"
+            name = f"{table[0]}" + " and its sibling shards" * (len(table) > 1)
         elif is_path(table) and table == STANDARD_INPUT:
             name = "standard input"
-        return Table(table, name, self._chosen, [*self.scores, *self.confidences])
+        named = [*self.scores, *self.confidences]
+        return Table(
+            table, name, TableOptions(self._chosen, named, self._declared or (), self.kept_outputs)
+        )
 
     @cached_property
     def _within_test(self) -> dict[str, TableSlice]:
@@ -118,7 +153,9 @@ class Run:
             for split, source in self._sources.items():
                 if _family(split) == family != "test":
                     found[split] = _own_rows(source, split)
-            self._slices[family] = list(found.values())
+            padded = [(part, part.padding(self._ignored)) for part in found.values()]
+            self._slices[family] = [part.where(~mask) for part, mask in padded if not mask.all()]
+            self._padded[family] = sum(int(mask.sum()) for _, mask in padded)
         return self._slices[family]
 
     def has(self, split: str) -> bool:
@@ -129,27 +166,52 @@ class Run:
 
     @cached_property
     def classes(self) -> Classes:
-        if not any(map(self.has, ("test", "ood", *_KNOWN_SPLITS))):
+        if not any(map(self.slices, ("test", "ood", *_KNOWN_SPLITS))):
             raise self._nothing_to_judge()
         return find_classes(Evidence(self.slices), self._declared, self._first_label)
 
     def _nothing_to_judge(self) -> InputError:
+        if self._padded.get("test"):
+            return InputError(
+                f"every label of {self.name} marks padding. "
+                "To score such rows, ignore it with --column label="
+            )
         return InputError(f"{self.name} has no test rows. Add test.parquet, or pass --test PATH.")
 
     def all_rows(self, *splits: str) -> Split:
-        """Known and unknown rows alike, less the excluded classes."""
+        """Known and unknown rows alike, less padding and the excluded classes."""
         rows = Split([part for split in splits for part in self.slices(split)], self.classes)
+        said = [note for part in rows.slices for note in part.table.interpretation.notes]
+        said += [
+            f"left out {self._padded[split]:,} {split} rows whose label marks padding "
+            f"({listing(self._ignored)})."
+            for split in splits
+            if self._padded[split]
+        ]
+        if self._unread:
+            said.append(
+                f"{listing(self._unread)} in {self.name}: not read, being named as no split."
+            )
+        self.notes += [note for note in unique(said) if note not in self.notes]
         if not self._excluded or not len(rows):
             return rows
-        labels = rows.values("label")
-        dropped = rows.unknown & labels.among(self._excluded)
-        if "test" in splits:
-            absent = set(self._excluded) - set(labels.take(dropped).present())
-            self.notes.append(
-                f"left out {dropped.sum():,} unknown rows of the excluded classes"
-                + (f"; none has the label {listing(sorted(map(str, absent)))}." if absent else ".")
-            )
+        dropped = rows.unknown & rows.values("label").among(self._excluded)
+        if "test" in splits and self._excludes_here:
+            self._require_excluded_rows()
+            self.notes.append(f"left out {dropped.sum():,} unknown rows of the excluded classes.")
         return rows.where(~dropped)
+
+    def _require_excluded_rows(self) -> None:
+        absent, labels = set(self._excluded), set[Value]()
+        for split in ("test", "ood", "reference", "val"):
+            if absent - labels and len(rows := Split(self.slices(split), self.classes)):
+                labels |= set(rows.values("label").take(rows.unknown).present())
+        if absent := absent - labels:
+            raise InputError(
+                f"--exclude-ood-class: no unknown row of {self.name} has the label "
+                f"{listing(sorted(absent, key=value_order))} (they have "
+                f"{listing(sorted(labels, key=value_order))}). Correct it, or leave it out."
+            )
 
     def _known_rows(self, split: str) -> Split:
         rows = self.all_rows(split)
@@ -180,8 +242,15 @@ class Run:
 
     def rows_of(self, table: TableLike) -> Split:
         """The judged rows of another file or run, read with this run's columns and classes."""
-        other = Run(table, columns=self._chosen, scores=self.scores, confidences=self.confidences)
-        other._excluded, other.notes = self._excluded, self.notes
+        other = Run(
+            table,
+            columns=self._chosen,
+            keep_outputs=self.kept_outputs,
+            scores=self.scores,
+            confidences=self.confidences,
+        )
+        other._ignored = self._ignored
+        other._excluded, other.notes, other._excludes_here = self._excluded, self.notes, False
         if any(map(self.has, ("test", "ood", *_KNOWN_SPLITS))):
             other.classes = self.classes
         else:
@@ -223,7 +292,7 @@ class Run:
 
     def given(self, name: Any) -> Any:
         return (
-            load_head(self._head, self.rows(EVALUATED))
+            load_head(self._head, self.rows(EVALUATED), self.kept_outputs)
             if name == "head"
             else np.array([str(n) for n in self.classes.names])
         )
@@ -248,20 +317,6 @@ class Run:
                         f"{other.table.name} it has {sizes[1]}. Export every split from the same "
                         "model and layer."
                     )
-
-    def unknown_rule(self) -> str:
-        """In words, what marked the judged rows as unknown."""
-        rules = []
-        for part in self.rows(EVALUATED).slices:
-            if part.unknown_set is not None:
-                rules.append("it is in an ood split")
-            elif part.table.has("is_ood"):
-                rules.append(f"'{part.table.columns.describe('is_ood')}' is true")
-            elif origin := self.classes.origin:
-                rules.append(f"its label is missing, negative, 'unknown' or outside {origin}")
-            else:
-                rules.append("its label is missing, negative or 'unknown'")
-        return f"a row is unknown if {', or '.join(sorted(set(rules)))}"
 
 
 def as_run(source: "Run | TableLike") -> Run:
@@ -304,20 +359,3 @@ def _own_rows(source: Table, split: str) -> TableSlice:
     """A table given for one split may hold others too, as in `--train everything.parquet`."""
     parts = _divided(source)
     return parts[split] if len(parts) > 1 and split in parts else _slice(source, split)
-
-
-def _class_names(classes: str | os.PathLike[str] | Sequence[int | str]) -> list[Value]:
-    name = "classes"
-    if isinstance(classes, str | os.PathLike):
-        name = str(classes)
-        with reading(name, "a UTF-8 list of class names"):
-            text = existing(classes).read_text(encoding="utf-8-sig")
-            classes = json.loads(text) if name.lower().endswith(".json") else text.splitlines()
-            if not isinstance(classes, list):
-                raise InputError(f"{name} must hold a JSON list of class names, in logit order.")
-    names = [value for item in classes if (value := parse_value(str(item))) is not None]
-    if len(set(names)) < len(names) or not names:
-        repeated = [value for i, value in enumerate(names) if value in names[:i]]
-        problem = f"lists '{repeated[0]}' twice" if repeated else "is empty"
-        raise InputError(f"{name} {problem}. List each class once, in the order of the logits.")
-    return list(names)

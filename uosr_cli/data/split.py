@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from uosr_cli.data.classes import OUTSIDE, Classes
+from uosr_cli.data.classes import OUTSIDE, Classes, refuse_near_miss
 from uosr_cli.data.table_slice import ColumnName, Content, Stored, TableSlice, holds
 from uosr_cli.errors import InputError
 from uosr_cli.io import arrow, values
@@ -23,6 +23,8 @@ class Split:
     def __init__(self, slices: Iterable[TableSlice], classes: Classes) -> None:
         self.slices: Sequence[TableSlice] = [part for part in slices if len(part)]
         self.classes = classes
+        for part in self.slices:
+            part.table.follow(classes.names)
         self._starts = np.cumsum([0, *map(len, self.slices)])
 
     def __len__(self) -> int:
@@ -34,8 +36,11 @@ class Split:
     def where(self, keep: Array) -> "Split":
         if keep.all():
             return self
-        masks = np.split(keep, self._starts[1:-1])
+        masks = self.by_slice(keep)
         return Split(map(TableSlice.where, self.slices, masks), self.classes)
+
+    def by_slice(self, values: Array) -> list[Array]:
+        return np.split(values, self._starts[1:-1])
 
     def locate(self, row: int) -> str:
         index = int(np.searchsorted(self._starts, row, side="right")) - 1
@@ -46,7 +51,11 @@ class Split:
         labels = np.full(len(part), OUTSIDE, np.int32)
         maybe_known = ~part.flagged()
         if part.table.has("label") and maybe_known.any():
-            labels[maybe_known] = self.classes.positions(part.where(maybe_known), "label")
+            labels[maybe_known] = self.classes.positions(known := part.where(maybe_known), "label")
+            if (outside := labels[maybe_known] == OUTSIDE).any():
+                written = known.values("label")
+                strays = written.take(outside).present()
+                refuse_near_miss(known, strays, self.classes.names, set(written.present()))
         return labels
 
     @cached_property
@@ -58,7 +67,7 @@ class Split:
     def unknown(self) -> Array:
         """A flag decides where there is one, and otherwise the label."""
         unknown: Array = self.labels == OUTSIDE
-        for part, rows in zip(self.slices, np.split(unknown, self._starts[1:-1])):
+        for part, rows in zip(self.slices, self.by_slice(unknown)):
             if part.table.has("is_ood") or not part.table.has("label"):
                 rows[:] = part.flagged()
         return unknown
@@ -66,7 +75,7 @@ class Split:
     def require_labels(self) -> None:
         """Refuse rows that are said to be known but have no class."""
         unlabelled = (self.labels == OUTSIDE) & ~self.unknown
-        for part, rows in zip(self.slices, np.split(unlabelled, self._starts[1:-1])):
+        for part, rows in zip(self.slices, self.by_slice(unlabelled)):
             if rows.any():
                 why = "{} is not one of the model's classes, yet is_ood says that the row is "
                 why += "known. Give it a label, or flag it as unknown."

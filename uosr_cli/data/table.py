@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
 from itertools import accumulate
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +20,8 @@ from uosr_cli.data.columns import (
     listing,
     simplified,
 )
+from uosr_cli.data.habits.rules import interpret
+from uosr_cli.data.habits.sample import Interpretation
 from uosr_cli.errors import InputError
 from uosr_cli.io import arrow, values, vectors
 from uosr_cli.io.arrow import CellError
@@ -40,14 +42,28 @@ def checked_roles(columns: Mapping[str, str] | None) -> dict[str, str]:
     return dict(columns or {})
 
 
+class TableOptions(NamedTuple):
+    chosen: Mapping[str, str] = {}  # the column that the user named for a role
+    named: Sequence[str] = ()  # other columns that the user named
+    classes: Sequence[Value] = ()  # known from elsewhere, so that columns may be named after them
+    kept_outputs: Sequence[int] | None = None
+
+
 class Table:
     """Opened at first use, so that a split which the request does not need is never touched."""
 
     def __init__(
-        self, table: TableLike, name: str, chosen: Mapping[str, str], extra: Sequence[str] = ()
+        self,
+        table: TableLike,
+        name: str,
+        options: TableOptions,
+        settled: Interpretation | None = None,
     ) -> None:
-        self._table, self._chosen = table, chosen
-        named = (reader for name in (*chosen.values(), *extra) for reader in name.split(","))
+        self._table, self._options, self._settled = table, options, settled
+        self.kept_outputs = options.kept_outputs
+        named = (
+            part for name in (*options.chosen.values(), *options.named) for part in name.split(",")
+        )
         self._is_column = partial(is_known_column, extra=[simplified(name) for name in named])
         place = table.path if isinstance(table, Shard) else table
         self.name = str(place) if is_path(place) and place != "-" else name
@@ -55,22 +71,37 @@ class Table:
         self._shapes: dict[Key, tuple[int, ...]] = {}
 
     @cached_property
-    def readers(self) -> list[FileReader]:
+    def stored(self) -> list[FileReader]:
+        """The files as they are, before any habit is undone."""
         return open_readers(self._table, self.name, self._is_column)
 
     @cached_property
+    def interpretation(self) -> Interpretation:
+        return self._settled or interpret(
+            self.name, self.stored, self._options.chosen, self._options.classes
+        )
+
+    @cached_property
+    def readers(self) -> list[FileReader]:
+        return [self.interpretation.applied(reader) for reader in self.stored]
+
+    @cached_property
     def columns(self) -> Columns:
-        first, *others = self.readers
-        columns = Columns(first.name, first.columns, self._chosen)
-        for reader in others:
-            if odd := sorted(set(reader.columns) ^ set(first.columns)):
-                other = Columns(reader.name, reader.columns, self._chosen)
-                if (other.roles, other.scores) != (columns.roles, columns.scores):
-                    raise InputError(
-                        f"{reader.name} and {first.name} differ in their columns ({listing(odd)}), "
-                        "so they are not parts of one table. Name one file, or part them."
-                    )
-        return columns
+        return self.interpretation.columns
+
+    def follow(self, classes: Sequence[Value]) -> None:
+        """Where its columns name the classes, put its outputs in the order of these."""
+        own = self.interpretation.class_names
+        if own is None or self._options.kept_outputs is not None or own == list(classes):
+            return
+        if set(own) == set(classes):
+            self.kept_outputs = [own.index(name) for name in classes]
+        elif isinstance(own[0], str) == isinstance(classes[0], str):
+            odd = sorted(set(own) ^ set(classes), key=values.value_order)
+            raise InputError(
+                f"{self.name}: its columns name other classes than the model has ({listing(odd)} "
+                "on one side only). Give every split the same columns."
+            )
 
     @cached_property
     def _counted_column(self) -> str:
@@ -97,7 +128,7 @@ class Table:
 
     def was_told(self, role: str) -> str | None:
         """The column that the user named for a role."""
-        return self._chosen.get(role)
+        return self._options.chosen.get(role)
 
     def has(self, role: str) -> bool:
         return role in self.columns.roles
@@ -114,6 +145,14 @@ class Table:
         index = int(np.searchsorted(self._starts, row, side="right")) - 1
         reader = self.readers[index]
         return f"{reader.name}, row {reader.first_row + row - self._starts[index]}"
+
+    @property
+    def confidence(self) -> str | None:
+        """The column of the prediction's confidence, if that is all there is to judge."""
+        others = self.has("logits") or self.has("probs") or self.columns.scores
+        return (
+            self.columns.describe("confidence") if self.has("confidence") and not others else None
+        )
 
     def key_of(self, name: str) -> Key:
         if (found := self.columns.find(name)) is None:
@@ -160,6 +199,7 @@ class Table:
             for column in columns:
                 if len(batch[column]) != count or start + count > span.stop:
                     refuse_length(column)
+            batch = {column: arrow.without_views(batch[column]) for column in columns}
             numbers = np.arange(start, start + count)
             if rows is not None:
                 numbers = rows[slice(*rows.searchsorted([start, start + count]))]
@@ -177,10 +217,12 @@ class Table:
 
     def _vector(self, key: Key, reading: Reading, rows: Array, batch: Batch, gaps: bool) -> Array:
         shape = self._shapes.get(key, ()) if len(reading) == 1 else ()
-        decoded = []
+        decoded, masks = [], key == "logits" or reading in self.columns.roles.get("logits", ())
         for column in reading:
             with self.pointing_at((column,), rows):
-                decoded.append(vectors.decode(batch[column], shape, allow_missing=gaps))
+                decoded.append(
+                    vectors.decode(batch[column], shape, allow_missing=gaps, allow_masked=masks)
+                )
         with self.pointing_at(reading, rows):
             result = decoded[0] if len(reading) == 1 else vectors.side_by_side(decoded)
         self._shapes.setdefault(key, result.shape[1:])

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from uosr_cli.data.outputs import OUTPUT_COLUMNS, Outputs
+from uosr_cli.data.outputs import Outputs
+from uosr_cli.data.probabilities import OUTPUT_COLUMNS
 from uosr_cli.data.table import Key, Table
 from uosr_cli.io.arrow import refuse_first
-from uosr_cli.io.values import Values, repeated
+from uosr_cli.io.values import Value, Values, repeated
 from uosr_cli.numerics.arrays import Array
 
 
@@ -36,6 +37,7 @@ def holds(column: ColumnName, content: Content) -> bool:
     return isinstance(column, Stored) and column.content is content
 
 
+PADDING = -100  # the label that PyTorch's losses ignore
 _LARGEST_FEATURE = float(np.finfo(np.float32).max)  # so that squares and their sums stay finite
 _TOO_LARGE = "a value is beyond the range of float32. Rescale the features."
 
@@ -80,6 +82,17 @@ class TableSlice:
             if self.table.has(role)
             else pa.nulls(len(self), pa.int64())
         )
+
+    def padding(self, labels: Collection[Value]) -> Array:
+        """The rows with these labels. Unknown rows that have no other label just lack one."""
+        if (
+            not labels
+            or not self.table.has("label")
+            or not (found := self.values("label").among(labels)).any()
+        ):
+            return np.zeros(len(self), bool)
+        flagged = self.flagged()
+        return found & ~flagged if self.table.is_score_file or found[flagged].all() else found
 
     def flagged(self) -> Array:
         """The rows that are unknown whatever their label."""

@@ -1,9 +1,13 @@
 """What is known about each row, checked for judging and written beside per-row outputs."""
 
+import math
+from collections import Counter
+
 import numpy as np
 import pyarrow as pa
 
-from uosr_cli.data.classes import OUTSIDE
+from uosr_cli.data.classes import OUTSIDE, marks_unknown
+from uosr_cli.data.columns import listing
 from uosr_cli.data.run import Run
 from uosr_cli.data.split import Split
 from uosr_cli.errors import InputError
@@ -11,6 +15,9 @@ from uosr_cli.io import arrow, values
 from uosr_cli.io.values import Values
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.vocabulary import EVALUATED
+
+_ROWS_TO_TELL = 100
+_CLEAR_SKILL = 0.25  # of the way from chance to no errors
 
 
 def labelled_rows(run: Run) -> Split:
@@ -35,7 +42,7 @@ def class_column(rows: Split, positions: Array) -> pa.Array:
     return Values(positions, [*names, None]).to_arrow(any(isinstance(name, str) for name in names))
 
 
-def truth_columns(rows: Split) -> dict[str, pa.Array]:
+def truth_columns(rows: Split, unknown: Array) -> dict[str, pa.Array]:
     """`label`, `is_ood` and `ood_set`. An unknown row keeps the label that it came with."""
     written = rows.values("label")
     both = values.joined([Values(rows.labels, [*rows.classes.names, None]), written])
@@ -43,6 +50,76 @@ def truth_columns(rows: Split) -> dict[str, pa.Array]:
     labels = Values(np.where(rows.labels == OUTSIDE, as_written, as_class), both.distinct)
     return {
         "label": labels.to_arrow(),
-        "is_ood": arrow.from_numpy(rows.unknown),
+        "is_ood": arrow.from_numpy(unknown),
         "ood_set": rows.unknown_sets.to_arrow(as_text=True),
     }
+
+
+def shifted_labels(rows: Split, predictions: Array) -> str | None:
+    """A warning, if the labels fit the predictions far better when moved by one."""
+    gaps = (rows.labels - predictions)[~rows.unknown]
+    if len(gaps) < 20 or len(rows.classes.names) < 3:
+        return None
+    accuracy = np.mean(gaps == 0)
+    for shift, words in ((1, "plus"), (-1, "minus")):
+        if (share := np.mean(gaps == shift)) > max(2 * accuracy, 0.4):
+            return (
+                f"the labels look shifted by one: they equal the prediction {words} one on "
+                f"{share:.0%} of known rows, and the prediction on {accuracy:.0%}. "
+                "Renumber them, or see --first-label."
+            )
+    return None
+
+
+def about_unknown_rows(rows: Split) -> str | None:
+    """How many rows are unknown, and what marked them."""
+    marks = Counter[str]()
+    for part, unknown in zip(rows.slices, rows.by_slice(rows.unknown)):
+        if part.unknown_set is not None:
+            marks[f"in the unknown set {part.unknown_set}"] += len(part)
+        elif part.table.has("is_ood"):
+            marks[f"flagged by '{part.table.columns.describe('is_ood')}'"] += int(unknown.sum())
+        elif unknown.any():
+            labels = sorted(part.values("label").take(unknown).present(), key=values.value_order)
+            shown = listing(["a blank" if label is None else label for label in labels])
+            outside = f", outside {rows.classes.origin}" * (not all(map(marks_unknown, labels)))
+            marks[f"labelled {shown}{outside}"] += int(unknown.sum())
+    if not (marks := +marks):
+        return None
+    each = "; ".join(f"{count:,} {how}" if len(marks) > 1 else how for how, count in marks.items())
+    return f"{marks.total():,} of the {len(rows):,} rows are unknown: {each}."
+
+
+def at_chance(rows: Split, predictions: Array) -> str | None:
+    """Why to doubt the reading, if there are rows enough to tell that accuracy is a guess's."""
+    labels, predicted = rows.labels[~rows.unknown], predictions[~rows.unknown]
+    if (
+        len(labels) < _ROWS_TO_TELL
+        or predicted.min() == predicted.max()
+        or labels.min() == labels.max()
+    ):
+        return None
+    accuracy, chance = np.mean(labels == predicted), 1 / np.count_nonzero(np.bincount(labels))
+    noise = math.sqrt(chance * (1 - chance) / len(labels))
+    if accuracy > chance + 2.5 * noise or accuracy + 2 * noise > chance + _CLEAR_SKILL * (
+        1 - chance
+    ):
+        return None
+    causes = shifted_labels(rows, predictions) or (
+        "the classes may be in another order (--classes), the labels may number a subset of the "
+        "outputs (--keep-outputs), or labels and outputs may have been shuffled apart."
+    )
+    return (
+        f"accuracy is {accuracy:.1%} on {len(labels):,} known rows, no better than chance: {causes}"
+    )
+
+
+def require_skill(run: Run, predictions: Array | None) -> list[str]:
+    """Refuse accuracy at chance, unless the run allows it. Lesser doubts come back as notes."""
+    rows = run.rows(EVALUATED)
+    if predictions is None:
+        return []
+    if (doubt := at_chance(rows, predictions)) and not run.allow_chance:
+        where = rows.slices[0].table.name
+        raise InputError(f"{where}: {doubt} If the model is really that bad, pass --allow-chance.")
+    return [note for note in [doubt or shifted_labels(rows, predictions)] if note]

@@ -2,9 +2,9 @@
 
 import hashlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,9 +13,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from uosr_cli.data.columns import FORMAT_COLUMN
+from uosr_cli.data.habits.sample import Interpretation
 from uosr_cli.data.split import Split
-from uosr_cli.data.table import SCORE_FORMAT, Table, checked_roles
-from uosr_cli.data.table_slice import TableSlice
+from uosr_cli.data.table import SCORE_FORMAT, Table, TableOptions, checked_roles
+from uosr_cli.data.table_slice import PADDING, TableSlice
 from uosr_cli.data.truth import class_column, truth_columns
 from uosr_cli.deploy.cluster import on_cluster
 from uosr_cli.deploy.part_folder import part_folder, stored_stamp, write_part
@@ -23,11 +24,12 @@ from uosr_cli.deploy.rejector import Rejector
 from uosr_cli.deploy.shards import content_digest, find_shards, part_name
 from uosr_cli.errors import InputError
 from uosr_cli.io import arrow
-from uosr_cli.io.opening import Shard, TableLike, existing, is_path
+from uosr_cli.io.opening import Shard, TableLike, existing, input_path, is_path
 from uosr_cli.io.reader import reading
-from uosr_cli.io.saving import check_target, names_a_table, save_tables, table_writer
+from uosr_cli.io.saving import Inputs, check_target, names_a_table, save_tables, table_writer
 from uosr_cli.numerics.parallel import in_turn, parallel_map
 from uosr_cli.scorers.choice import MethodLike
+from uosr_cli.vocabulary import unique
 
 _WRITTEN_ROWS = 1 << 16
 
@@ -38,6 +40,7 @@ class Applied:
     accepted: int
     parts: int = 0
     reused_parts: int = 0
+    removed: tuple[str, ...] = ()  # parts of an earlier run, whose input is gone
 
 
 class Task(NamedTuple):
@@ -50,6 +53,8 @@ class Task(NamedTuple):
     unknown_set: str | None
     relative: str  # the shard's file within the input folder; empty if the input is that file
     columns: Mapping[str, str]
+    settled: Interpretation  # of the whole input, since one part may be too small to tell
+    source: Path
     target: Path
 
 
@@ -68,7 +73,9 @@ def _decisions(
     rejector: Rejector, rows: Split, ids: pa.Array, with_truth: bool
 ) -> Iterator[pa.Table]:
     """With labels, the output is a score file that `evaluate` reads."""
-    truth = truth_columns(rows) if with_truth else {}
+    truth = (
+        truth_columns(rows, rows.unknown & ~rows.slices[0].padding([PADDING])) if with_truth else {}
+    )
     if with_truth:
         truth[FORMAT_COLUMN] = arrow.from_numpy(np.full(len(rows), SCORE_FORMAT, np.int8))
     held, start, end = [], 0, 0
@@ -93,12 +100,13 @@ def decision_tables(
     columns: Mapping[str, str],
     unknown_set: str | None = None,
     relative: str = "",
+    settled: Interpretation | None = None,
 ) -> Iterator[pa.Table]:
     source = Table(
         table,
         "standard input" if is_path(table) else "arrays",
-        columns,
-        rejector.scorer.intake.stored_names,
+        rejector.scorer.intake.options(columns),
+        settled,
     )
     rows = rejector.scorer.intake.split_of([TableSlice(source, unknown_set=unknown_set)])
     ids = _ids(rows, table.first_row if isinstance(table, Shard) else 0, relative)
@@ -119,24 +127,30 @@ def _loaded(path: Path, digest: str, method: MethodLike) -> Rejector:
 
 def _task_tables(task: Task) -> Iterator[pa.Table]:
     rejector = _loaded(task.rejector, task.rejector_digest, task.method)
-    return decision_tables(rejector, task.shard, task.columns, task.unknown_set, task.relative)
+    return decision_tables(
+        rejector, task.shard, task.columns, task.unknown_set, task.relative, task.settled
+    )
 
 
-def apply_shard(task: Task) -> Applied:
-    """Write one part, unless the same rejector already made it from the same bytes."""
+def _stamp(task: Task) -> str:
     made_from = (
         task.rejector_digest,
         content_digest(task.shard),
         task.unknown_set,
         sorted(task.columns.items()),
     )
-    stamp = hashlib.sha256(repr(made_from).encode()).hexdigest()
+    return hashlib.sha256(repr(made_from).encode()).hexdigest()
+
+
+def apply_shard(task: Task) -> Applied:
+    """Write one part, unless the same rejector already made it from the same bytes."""
+    stamp = _stamp(task)
     if reused := stored_stamp(task.target) == stamp:
         with pq.ParquetFile(task.target) as file:
             table = file.read(["accept"])
     else:
         table = pa.concat_tables(_task_tables(task))
-        write_part(table, task.target, stamp)
+        write_part(table, task.target, stamp, task.source)
     return Applied(len(table), _accepted(table), 1, reused)
 
 
@@ -144,16 +158,45 @@ def _accepted(table: pa.Table) -> int:
     return sum(int(arrow.to_numpy(chunk).sum()) for chunk in table["accept"].chunks)
 
 
+def _settled(shards: Sequence[Shard], name: str, options: TableOptions) -> list[Interpretation]:
+    """One reading for all the shards that have the same columns."""
+    readers = [Table(shard, name, options).stored[0] for shard in shards]
+    found: dict[frozenset[str], Interpretation] = {}
+    for key in unique(frozenset(reader.columns) for reader in readers):
+        alike = Table(
+            tuple(reader for reader in readers if frozenset(reader.columns) == key), name, options
+        )
+        found[key] = alike.interpretation
+        if (outputs := TableSlice(alike).outputs).role:
+            found[key].outputs = outputs.form
+    return [found[frozenset(reader.columns)] for reader in readers]
+
+
 def _tasks(
     rejector: Path, method: MethodLike, source: Path, columns: Mapping[str, str], folder: Path
 ) -> list[Task]:
-    if method is not None:  # a file by its whole path, for workers that start elsewhere
-        method = Rejector.load(rejector, method).scorer.recipe.own_code
     digest, tasks = _digest(rejector), []
-    for shard, unknown_set in find_shards(source):
+    scorer = _loaded(rejector, digest, method).scorer
+    method = scorer.recipe.own_code  # a file by its whole path, for workers that start elsewhere
+    shards = find_shards(source)
+    readings = _settled([shard for shard, _ in shards], str(source), scorer.intake.options(columns))
+    for (shard, unknown_set), settled in zip(shards, readings):
         relative = shard.path.relative_to(source).as_posix() if shard.path != source else ""
         target = folder / part_name(relative, shard, unknown_set is not None)
-        tasks.append(Task(rejector, digest, method, shard, unknown_set, relative, columns, target))
+        tasks.append(
+            Task(
+                rejector,
+                digest,
+                method,
+                shard,
+                unknown_set,
+                relative,
+                columns,
+                settled,
+                source,
+                target,
+            )
+        )
     return tasks
 
 
@@ -199,7 +242,8 @@ def apply(
     code of your own scorer.
     """
     on_disk = is_path(source) and source != "-"
-    inputs = [existing(rejector).resolve(), *([existing(source).resolve()] if on_disk else [])]
+    rejector = existing(rejector).resolve()
+    inputs: Inputs = [rejector, *([input_path(source)] if is_path(source) else [])]
     is_folder = Path(output).is_dir() or not (names_a_table(output) or Path(output).suffix)
     if not is_folder and not scheduler:
         check_target(output, inputs)
@@ -212,15 +256,20 @@ def apply(
                 yield table
 
         save_tables(counted(), output)
-        return Applied(*map(sum, zip(*counts)))
+        return Applied(sum(rows for rows, _ in counts), sum(accepted for _, accepted in counts))
     if not on_disk or not is_folder:
         raise InputError(
             "a folder of parts needs its input on disk, and --scheduler needs a folder for its "
             "output. Name an input path, and an output with no extension."
         )
     folder = check_target(output, inputs, folder=True)
-    tasks = _tasks(inputs[0], method, inputs[1], checked_roles(columns), folder)
+    source = existing(source).resolve()
+    tasks = _tasks(rejector, method, source, checked_roles(columns), folder)
     _task_tables(tasks[0])  # a wrong input is refused before anything is written
-    with on_cluster(scheduler) as cluster_map, part_folder(folder, [t.target for t in tasks]):
+    stamps = {task.target: partial(_stamp, task) for task in tasks}
+    with on_cluster(scheduler) as cluster_map, part_folder(folder, source, stamps) as stale:
         done = list((cluster_map or parallel_map)(apply_shard, tasks, len(tasks), "Writing parts"))
-    return Applied(*(sum(getattr(each, field) for each in done) for field in vars(done[0])))
+    rows, accepted, reused = (
+        sum(each) for each in zip(*((d.rows, d.accepted, d.reused_parts) for d in done))
+    )
+    return Applied(rows, accepted, len(done), reused, tuple(path.name for path in stale))

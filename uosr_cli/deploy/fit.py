@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from uosr_cli.data.run import Run, as_run
+from uosr_cli.data.truth import require_skill
 from uosr_cli.deploy.cross_fitting import CrossFitting, folds_of
 from uosr_cli.deploy.rejector import Rejector
 from uosr_cli.deploy.threshold_rows import (
@@ -203,6 +204,7 @@ def fit(
     assert scored is not None
     by_kind = fitting.uncertainties(scored.uncertainty, ~rows.unknown)
     assert by_kind is not None
+    run.notes += require_skill(run, scoring.model_prediction()) if labelled else []
     kinds = row_kinds(rows.unknown, scored.is_right(rows.labels))
     uncertainty = by_kind[held.unknowns] if held.unknowns else scored.uncertainty
     classes = named_classes(rows) if held.unknowns == "new" else None

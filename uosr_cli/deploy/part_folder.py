@@ -1,6 +1,8 @@
 """An output folder of Parquet parts, each stamped with what it was made from."""
 
-from collections.abc import Collection, Iterator
+import hashlib
+import os
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -9,42 +11,91 @@ import pyarrow.parquet as pq
 
 from uosr_cli.errors import InputError
 from uosr_cli.io.opening import INCOMPLETE_MARK, format_of
-from uosr_cli.io.saving import save_tables
+from uosr_cli.io.saving import save_tables, try_lock
 
-_STAMP = b"uosr_made_from"
+_STAMP, _ORIGIN = b"uosr_made_from", b"uosr_origin"
 
 
-def stored_stamp(path: Path) -> str | None:
+def _metadata(path: Path, key: bytes) -> str | None:
     try:
-        return str(pq.read_metadata(path).metadata[_STAMP].decode())
+        return str(pq.read_metadata(path).metadata[key].decode())
     except (OSError, ValueError, TypeError, KeyError):
         return None
 
 
-def write_part(table: pa.Table, path: Path, stamp: str) -> None:
-    save_tables([table.replace_schema_metadata({_STAMP: stamp})], path)
+def stored_stamp(path: Path) -> str | None:
+    return _metadata(path, _STAMP)
+
+
+def _origin(source: Path, part: Path) -> str:
+    """Of the input and of the part's own name, so that a user's copy is not taken for a part."""
+    return hashlib.sha256(bytes(source / part.name)).hexdigest()
+
+
+def write_part(table: pa.Table, path: Path, stamp: str, source: Path) -> None:
+    metadata = {_STAMP: stamp, _ORIGIN: _origin(source, path)}
+    save_tables([table.replace_schema_metadata(metadata)], path, sweep=False)
+
+
+def _stale_parts(
+    folder: Path, source: Path, stamps: Mapping[Path, Callable[[], str]]
+) -> list[Path]:
+    """This input's parts whose rows are gone. Data of any other origin is refused, and kept."""
+    stale = []
+    for path in sorted(folder.glob("*")):
+        if not format_of(path) and not path.is_dir():
+            continue
+        if _metadata(path, _ORIGIN) == _origin(source, path):
+            stale += [] if path in stamps else [path]
+        elif (stamp := stored_stamp(path)) is None and path not in stamps:
+            raise InputError(
+                f"{folder} holds {path.name}, which apply did not write. Name another folder."
+            )
+        elif stamp is not None and (path not in stamps or stamp != stamps[path]()):
+            raise InputError(
+                f"{folder} holds {path.name}, which is a copy or was made from another input than "
+                f"{source}. Name another folder, or move that away."
+            )
+    return stale
 
 
 @contextmanager
-def part_folder(folder: Path, parts: Collection[Path]) -> Iterator[None]:
-    """The folder is marked incomplete until the block ends well, and then holds just `parts`."""
-    stale = [
-        path for path in set(folder.glob("*")) - set(parts) if format_of(path) or path.is_dir()
-    ]
-    if foreign := sorted(path for path in stale if stored_stamp(path) is None):
-        raise InputError(
-            f"{folder} holds {foreign[0].name}, which apply did not write. Name another folder."
-        )
+def _locked(folder: Path) -> Iterator[bool]:
+    """The mark of an unfinished folder is its lock too. Gives whether the mark is new."""
+    mark = folder / INCOMPLETE_MARK
     try:
         folder.mkdir(exist_ok=True)
-        (folder / INCOMPLETE_MARK).touch()
+        is_new, file = not mark.exists(), mark.open("ab")
     except OSError as error:
         raise InputError(f"cannot write {folder}: {error.strerror}. Choose another path.") from None
-    try:
-        yield
-        for path in (*stale, folder / INCOMPLETE_MARK):
-            path.unlink(missing_ok=True)
-    finally:
-        for path in folder.glob(".part-*.tmp"):  # left by a writer that was killed
-            with suppress(OSError):
-                path.unlink()
+    with file:
+        if not try_lock(file) or not os.fstat(file.fileno()).st_nlink:
+            raise InputError(
+                f"another apply is writing {folder}. Wait for it, or name another folder."
+            )
+        yield is_new
+
+
+@contextmanager
+def part_folder(
+    folder: Path, source: Path, stamps: Mapping[Path, Callable[[], str]]
+) -> Iterator[list[Path]]:
+    """Marked incomplete until the block ends well. It gives the stale parts, which then go.
+
+    `stamps` works out the stamp of each part that is to be there.
+    """
+    with _locked(folder) as is_new:
+        try:
+            stale = _stale_parts(folder, source, stamps)
+        except InputError:
+            if is_new:
+                (folder / INCOMPLETE_MARK).unlink()
+            raise
+        try:
+            yield stale
+            for path in (*stale, folder / INCOMPLETE_MARK):
+                path.unlink(missing_ok=True)
+        finally:
+            for path in folder.glob(".part-*.tmp"):  # left by a writer that was killed
+                with suppress(OSError):
+                    path.unlink()

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 
 from uosr_cli.data.layout import find_layout, set_name
 from uosr_cli.errors import InputError
+from uosr_cli.io.manifests import require_every_shard
 from uosr_cli.io.opening import Shard, format_of, part_paths
 from uosr_cli.io.reader import reading
 
@@ -36,7 +37,10 @@ def find_shards(source: Path) -> list[tuple[Shard, str | None]]:
     layout, found = find_layout(source), []
     for split in sorted(layout, key=lambda split: split != "test"):
         tables = layout[split] if isinstance(layout[split], tuple) else (layout[split],)
-        for table in tables if split == "test" or split.startswith("ood") else ():
+        if split != "test" and not split.startswith("ood"):
+            continue
+        require_every_shard(tables if isinstance(layout[split], tuple) else ())
+        for table in tables:
             files = part_paths(table) if table.is_dir() else [table]
             root = table if table.is_dir() else table.parent
             unknown_set = None if split == "test" else set_name(split)

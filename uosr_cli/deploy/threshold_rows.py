@@ -10,7 +10,7 @@ from uosr_cli.data.overlap import shared_rows
 from uosr_cli.data.run import Run
 from uosr_cli.data.split import Split
 from uosr_cli.errors import InputError
-from uosr_cli.io.opening import TableLike, existing, is_path
+from uosr_cli.io.opening import TableLike, input_path, is_path
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.vocabulary import EVALUATED, LEARNING_SPLITS
 
@@ -38,8 +38,8 @@ def threshold_source(run: Run, calibration: TableLike | None) -> Split:
                 "--calibration PATH with rows that the model was not trained on."
             )
         return run.all_rows("val")
-    if is_path(calibration) and calibration != "-":
-        run.paths.append(existing(calibration))
+    if is_path(calibration):
+        run.paths.append(input_path(calibration))
     return run.rows_of(calibration)
 
 

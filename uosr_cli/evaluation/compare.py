@@ -28,6 +28,7 @@ from uosr_cli.vocabulary import EVALUATED, unique
 
 DEFAULT_METRICS = ("accuracy", "aurc", "auroc_uosr", "auroc_osr")
 LEVEL = 0.05
+_LEAST_UNITS = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,10 +58,18 @@ class _Side(NamedTuple):
 
 
 def _matched(
-    ours: Sequence[str | None], theirs: Sequence[str | None], what: str, notes: list[str]
+    ours: Sequence[str | None],
+    theirs: Sequence[str | None],
+    what: str,
+    notes: list[str],
+    lost: list[str],
 ) -> list[tuple[str | None, str | None]]:
-    """Names that both sides have; or, if each has only one, those two."""
+    """Names that both sides have; or, if each has only one, those two.
+
+    What the baseline has and the candidate lacks is added to `lost`.
+    """
     if len(ours) == len(theirs) == 1:
+        lost += [f"the {what} {ours[0]}"] if ours[0] is not None and theirs[0] is None else []
         return [(ours[0], theirs[0])]
     if not (shared := [name for name in ours if name in theirs]):
         listed = [", ".join(map(str, names)) for names in (ours, theirs)]
@@ -70,7 +79,15 @@ def _matched(
         )
     if lone := [str(name) for name in (*ours, *theirs) if name not in shared]:
         notes.append(f"only one input has the {what} {', '.join(lone)}, which is not compared.")
+    lost += [f"the {what} {name}" for name in ours if name not in shared]
     return [(name, name) for name in shared]
+
+
+def _enough_rows(judged: Outcomes) -> bool:
+    """Resampling a few rows shows less spread than there is, and none at all for one."""
+    units = np.arange(len(judged.kinds)) if judged.groups is None else judged.groups
+    sides = (units[judged.kinds == OOD], units[judged.kinds != OOD])
+    return not any(0 < np.count_nonzero(np.bincount(side)) < _LEAST_UNITS for side in sides)
 
 
 def _differences(
@@ -80,10 +97,11 @@ def _differences(
     draws: int,
     seed: int,
     notes: list[str],
+    lost: list[str],
 ) -> Iterator[Comparison]:
     rows = [side.run.rows(EVALUATED) for side in sides]
     sets = [row_sets(each) for each in rows]
-    for names in _matched(list(sets[0]), list(sets[1]), "unknown set", notes):
+    for names in _matched(list(sets[0]), list(sets[1]), "unknown set", notes, lost):
         masks = [each[name] for each, name in zip(sets, names)]
         judged: list[list[Outcomes]] = [
             [judge(rows[i], sides[i].scores[pair[i]], masks[i], resampled=True) for pair in methods]
@@ -98,6 +116,10 @@ def _differences(
             notes.append("the inputs hold different rows, so the comparison is not paired.")
             if np.ptp([np.mean(each[0].kinds == OOD) for each in judged]) > 0.01:
                 notes.append("their shares of unknown rows differ, which by itself moves the AURC.")
+        if not (testable := all(_enough_rows(each[0]) for each in judged)):
+            notes.append(
+                f"with under {_LEAST_UNITS} known or unknown rows or groups, nothing is tested."
+            )
         before, after = (resample(judged[i], draws, seed, i * (order is None)) for i in (0, 1))
         for index, pair in enumerate(methods):
             values = [each[index].metrics() for each in judged]
@@ -117,8 +139,9 @@ def _differences(
                     baseline=old,
                     candidate=new,
                 )
-                if old is not None and new is not None and len(gaps) > 1:
-                    found = replace(found, difference=new - old, stderr=float(gaps.std(ddof=1)))
+                if old is not None and new is not None:
+                    stderr = float(gaps.std(ddof=1)) if testable and len(gaps) > 1 else None
+                    found = replace(found, difference=new - old, stderr=stderr)
                 yield found
 
 
@@ -143,7 +166,15 @@ def _verdicts(results: Sequence[Comparison], margins: dict[str, float]) -> Itera
         gate = f"no regression in {result.metric} beyond {margins[result.metric]:g}"
         subject = result.method + f" against {result.ood}" * (len({r.ood for r in gated}) > 1)
         if result.difference is None or result.stderr is None:
-            yield Verdict(gate, subject, None, False, f"{result.metric} is undefined")
+            yield Verdict(
+                gate,
+                subject,
+                None,
+                False,
+                f"{result.metric} is undefined"
+                if result.difference is None
+                else "there are too few rows to test",
+            )
             continue
         loss = result.difference * (-1 if METRICS[result.metric].higher_is_better else 1)
         p_value = min(
@@ -180,6 +211,7 @@ def compare(
     keys = unique([*map(metric_key, metrics or DEFAULT_METRICS), *margins])
     notes: list[str] = []
     skipped: list[Skipped] = []
+    lost: list[str] = []
     sides = []
     for run in [as_run(each) for each in (baseline, candidate) if each is not None]:
         run = run if references else run.without("reference")
@@ -192,14 +224,19 @@ def compare(
         skipped, notes = skipped + left_out, notes + said
     labels = [list(side.scores) for side in sides]
     if len(sides) == 2:
-        pairs = [(str(a), str(b)) for a, b in _matched(labels[0], labels[1], "method", notes)]
+        pairs = [(str(a), str(b)) for a, b in _matched(labels[0], labels[1], "method", notes, lost)]
     elif not (pairs := [(labels[0][0], label) for label in labels[0][1:]]):
         raise InputError("there is nothing to compare. Give a second input, or a second -m METHOD.")
-    found = list(_differences([sides[0], sides[-1]], pairs, keys, bootstrap, seed, notes))
+    found = list(_differences([sides[0], sides[-1]], pairs, keys, bootstrap, seed, notes, lost))
     # A difference that is 0 in every draw, such as the accuracy of two scorers, is no test.
     count = max(sum(bool(each.stderr) for each in found), 1)
     results = [_corrected(each, count) for each in found]
     names = [side.run.name for side in sides]
     signed = signature("compare", names, seed=seed, bootstrap=bootstrap, **sides[0].run.settings)
     verdicts = list(_verdicts(results, margins))
+    verdicts += [
+        Verdict("no regression", each, None, False, "the candidate lacks it")
+        for each in lost
+        if margins
+    ]
     return Report("compare", signed, results, unique(skipped), unique(notes), verdicts)

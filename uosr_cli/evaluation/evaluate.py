@@ -8,9 +8,8 @@ from uosr_cli.errors import Skipped
 from uosr_cli.evaluation.judging import (
     Entry,
     JudgingOptions,
-    group_notes,
+    judging_notes,
     results_of,
-    shifted_labels,
     undefined_notes,
 )
 from uosr_cli.io.opening import TableLike
@@ -29,16 +28,13 @@ def scored_requests(
     run: Run, requests: Sequence[Request], options: JudgingOptions
 ) -> tuple[dict[str, MethodScores], list[Skipped], list[str]]:
     """The scores of the labelled rows, what was skipped, and notes. The fitted state is let go."""
-    rows, scoring = labelled_rows(run), ScoringPlan(run, seed=options.seed)
+    labelled_rows(run)
+    scoring = ScoringPlan(run, seed=options.seed)
     jobs = [scoring.plan(request, with_parts=options.details) for request in requests]
     leaks = LeakCheck(scoring, run)
     scoring.compute()
     done = {r.label: scored for r, job in zip(requests, jobs) if (scored := scoring.scored(job))}
-    notes = [f"{run.unknown_rule()}.", *scoring.notes(), *leaks.notes(options.allow_overlap)]
-    notes += group_notes(rows) if options.bootstrap else []
-    predictions = next(iter(done.values())).prediction
-    if predictions is not None and (warning := shifted_labels(rows, predictions)):
-        notes.append(warning)
+    notes = [*judging_notes(run, scoring, leaks, options), *scoring.notes()]
     return done, scoring.skipped, notes
 
 

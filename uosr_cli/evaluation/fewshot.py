@@ -21,7 +21,7 @@ from uosr_cli.evaluation.episodes import (
 from uosr_cli.evaluation.judging import (
     Entry,
     JudgingOptions,
-    group_notes,
+    judging_notes,
     results_of,
     undefined_notes,
 )
@@ -142,19 +142,20 @@ def fewshot(
     }
     leaks = LeakCheck(scoring, run)
     scoring.compute()
-    notes += leaks.notes(allow_overlap) + (group_notes(run.rows(EVALUATED)) if bootstrap else [])
+    options = JudgingOptions(bootstrap, seed, details, allow_overlap)
+    notes = [*judging_notes(run, scoring, leaks, options), *notes]
     entries = []
     for (count, ood, index), planned in jobs.items():
         done = [scored for job in planned if (scored := scoring.scored(job))]
         if len(done) == len(planned):
             entries.append(Entry(requests[index].label, ood, done, count))
-    results = results_of(run, entries, sets, JudgingOptions(bootstrap, seed, details))
+    results = results_of(run, entries, sets, options)
     for place, result in enumerate(results if new_classes else ()):
         if (kind := str(result.ood).rpartition("/")[2]) in CLASS_KINDS:
             results[place] = replace(result, classes=kind)
     if scaling == "minmax":
         notes.append("min-max scaling looks at the test rows, so it cannot be deployed.")
-    notes = [f"{run.unknown_rule()}.", *notes, *scoring.notes(), *undefined_notes(results)]
+    notes = [*notes, *scoring.notes(), *undefined_notes(results)]
     settings = {
         "shots": shots,
         "episodes": episodes,

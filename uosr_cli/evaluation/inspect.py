@@ -1,8 +1,11 @@
 """What was understood of an input, which methods it allows, and what would spoil a benchmark."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -10,14 +13,17 @@ from uosr_cli.data.overlap import VECTORS, comparable, read_fingerprints, shared
 from uosr_cli.data.run import Run, as_run
 from uosr_cli.data.split import Split
 from uosr_cli.data.table_slice import TableSlice
-from uosr_cli.evaluation.judging import shifted_labels
+from uosr_cli.data.truth import about_unknown_rows, at_chance, shifted_labels
+from uosr_cli.io.archive import is_archive
 from uosr_cli.io.opening import TableLike
+from uosr_cli.io.reader import reading
 from uosr_cli.metrics.outcomes import count_kinds
 from uosr_cli.metrics.ranking import row_kinds
 from uosr_cli.numerics.arrays import Array
-from uosr_cli.reports.report import Report, signature
+from uosr_cli.reports.report import Report, optional, signature
 from uosr_cli.scorers.catalogue import catalogue
 from uosr_cli.scorers.requests import method_request
+from uosr_cli.scorers.saved import read_saved_description
 from uosr_cli.scorers.scoring import ScoringPlan
 from uosr_cli.vocabulary import EVALUATED, LEARNING_SPLITS, unique
 
@@ -33,6 +39,7 @@ class SplitInfo:
     outputs: str | None  # logits, probabilities or log-probabilities
     shapes: dict[str, list[int]]
     counts: dict[str, int | None]
+    unused_columns: list[str]
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,7 @@ class Inspection(Report[SplitInfo]):
     rule: str = ""
     methods: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    rejector: dict[str, Any] | None = optional()  # what the file says, if the input is one
 
 
 def _read_through(rows: Split) -> dict[str, Array]:
@@ -61,7 +69,9 @@ def _describe(split: str, part: TableSlice, rows: Split, warnings: list[str]) ->
     counts: dict[str, int | None] = {"inc": None, "inw": None, "ood": int(rows.unknown.sum())}
     if "prediction" in found and not rows.why_unavailable("label"):
         counts |= count_kinds(row_kinds(rows.unknown, found["prediction"] == rows.labels))
-        if warning := shifted_labels(rows, found["prediction"]):
+        if warning := at_chance(rows, found["prediction"]) or shifted_labels(
+            rows, found["prediction"]
+        ):
             warnings.append(f"{name}: {warning}")
     if "argmax" in found and (differs := found["prediction"] != found["argmax"]).any():
         warnings.append(
@@ -74,8 +84,9 @@ def _describe(split: str, part: TableSlice, rows: Split, warnings: list[str]) ->
         shapes = {role: list(part.outputs.shape)} | shapes
     columns = {role: source.columns.describe(role) for role in source.columns.roles}
     columns |= {f"score {name}": column for name, column in source.columns.scores.items()}
+    unused = [] if source.is_score_file else source.columns.unused()
     outputs = part.outputs.kind if part.outputs.role else None
-    return SplitInfo(name, source.name, len(rows), columns, outputs, shapes, counts)
+    return SplitInfo(name, source.name, len(rows), columns, outputs, shapes, counts, unused)
 
 
 def _leaks(run: Run) -> Iterator[str]:
@@ -96,8 +107,27 @@ def _leaks(run: Run) -> Iterator[str]:
             )
 
 
+def _of_rejector(path: str) -> Inspection:
+    """From its description alone, so that a file of someone's own scorer needs no code."""
+    saved = read_saved_description(path)
+    with reading(path, "a uosr rejector"):
+        facts = {
+            key: saved.get(key)
+            for key in ("method", "threshold", "format_version", "uosr_version", "shapes")
+        }
+        facts |= {
+            "guarantee": saved.get("calibration", {}).get("guarantee"),
+            "state": [n for n in saved["state"] if not n.startswith("probes.")],
+        }
+        return Inspection(
+            "inspect", signature("inspect", [path]), [], classes=saved["classes"], rejector=facts
+        )
+
+
 def inspect(run: Run | TableLike = ".") -> Inspection:
     """Reads every row, so it also finds the bad values that would stop a method."""
+    if isinstance(run, str | os.PathLike) and os.path.isfile(run) and is_archive(Path(run)):
+        return _of_rejector(str(run))
     run = as_run(run)
     judged = run.rows(EVALUATED)
     widths = [
@@ -126,7 +156,7 @@ def inspect(run: Run | TableLike = ".") -> Inspection:
         scoring.skipped,
         unique(run.notes),
         classes=list(run.classes.names),
-        rule=run.unknown_rule(),
+        rule=(about_unknown_rows(judged) or "no row is unknown.").rstrip("."),
         methods=unique([*judged.slices[0].table.columns.scores, *ready]),
         warnings=warnings,
     )

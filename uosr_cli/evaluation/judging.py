@@ -8,6 +8,7 @@ import numpy as np
 
 from uosr_cli.data.run import Run
 from uosr_cli.data.split import Split
+from uosr_cli.data.truth import about_unknown_rows, require_skill
 from uosr_cli.evaluation.details import Describer
 from uosr_cli.metrics.bootstrap import intervals, resample
 from uosr_cli.metrics.calibration import CALIBRATION_METRICS
@@ -17,7 +18,8 @@ from uosr_cli.metrics.ranking import row_kinds
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.numerics.parallel import parallel_map
 from uosr_cli.reports.result import Result
-from uosr_cli.scorers.scoring import MethodScores
+from uosr_cli.scorers.leaks import LeakCheck
+from uosr_cli.scorers.scoring import MethodScores, ScoringPlan
 from uosr_cli.vocabulary import EVALUATED
 
 _FEW_GROUPS = 30
@@ -44,22 +46,6 @@ class Entry(NamedTuple):
     def distinct(self) -> list[MethodScores]:
         """A method that ignores the references has the same array in every episode."""
         return list({id(scored.uncertainty): scored for scored in self.episodes}.values())
-
-
-def shifted_labels(rows: Split, predictions: Array) -> str | None:
-    """A warning, if the labels fit the predictions far better when moved by one."""
-    gaps = (rows.labels - predictions)[~rows.unknown]
-    if len(gaps) < 20 or len(rows.classes.names) < 3:
-        return None
-    accuracy = np.mean(gaps == 0)
-    for shift, words in ((1, "plus"), (-1, "minus")):
-        if (share := np.mean(gaps == shift)) > max(2 * accuracy, 0.4):
-            return (
-                f"the labels look shifted by one: they equal the prediction {words} one on "
-                f"{share:.0%} of known rows, and the prediction on {accuracy:.0%}. "
-                "Renumber them, or see --first-label."
-            )
-    return None
 
 
 def judge(rows: Split, scored: MethodScores, mask: Array, resampled: bool = False) -> Outcomes:
@@ -144,7 +130,7 @@ def undefined_notes(results: Sequence[Result]) -> list[str]:
     return [f"undefined because {reason}: {', '.join(found)}." for reason, found in keys.items()]
 
 
-def group_notes(rows: Split) -> list[str]:
+def _group_notes(rows: Split) -> list[str]:
     if rows.groups is None:
         return []
     count = len(np.unique(rows.groups))
@@ -152,3 +138,16 @@ def group_notes(rows: Split) -> list[str]:
     return [
         f"the {len(rows):,} rows are resampled as {count:,} groups, by --group or repeated id.{few}"
     ]
+
+
+def judging_notes(
+    run: Run, plan: ScoringPlan, leaks: LeakCheck, options: JudgingOptions
+) -> list[str]:
+    """Refuses what would make the results meaningless, and notes the rest."""
+    rows = run.rows(EVALUATED)
+    notes = [
+        about_unknown_rows(rows),
+        *require_skill(run, plan.model_prediction()),
+        *leaks.notes(options.allow_overlap),
+    ]
+    return [*filter(None, notes), *(_group_notes(rows) if options.bootstrap else ())]

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +16,7 @@ from uosr_cli.data.truth import class_column, truth_columns
 from uosr_cli.errors import Skipped
 from uosr_cli.io import arrow
 from uosr_cli.io.opening import TableLike
-from uosr_cli.io.saving import check_target, save_tables
+from uosr_cli.io.saving import Inputs, check_target, save_tables
 from uosr_cli.io.values import repeated
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.scorers.catalogue import DEFAULT_METHODS
@@ -36,7 +35,7 @@ class Scores:
     table: pa.Table = field(repr=False)
     skipped: list[Skipped]
     notes: list[str]
-    inputs: list[Path] = field(repr=False)
+    inputs: Inputs = field(repr=False)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the score file, in the format that the extension names."""
@@ -45,7 +44,7 @@ class Scores:
 
 
 def _table(rows: Split, model: Array | None, scored: Mapping[str, MethodScores]) -> pa.Table:
-    truth = truth_columns(rows)
+    truth = truth_columns(rows, rows.unknown)
     columns = {"id": rows.ids(), "label": truth.pop("label")}
     if model is not None:
         columns["prediction"] = class_column(rows, model)
@@ -56,9 +55,11 @@ def _table(rows: Split, model: Array | None, scored: Mapping[str, MethodScores])
         if scores.prediction is not None and scores.prediction is not model:
             columns[f"prediction_{name}"] = class_column(rows, scores.prediction)
         if scores.probability is not None and rows.classes.aligned:
-            gaps = (None, rows.labels == OUTSIDE, rows.labels == OUTSIDE)
+            gaps = (np.zeros(len(rows), bool), *[rows.labels == OUTSIDE] * 2)
             for term, numbers, missing in zip(PROBABILITY_COLUMNS, scores.probability.T, gaps):
-                columns[f"{term}_{name}"] = arrow.from_numpy(numbers, missing)
+                columns[f"{term}_{name}"] = arrow.from_numpy(
+                    numbers, missing | ~np.isfinite(numbers)
+                )
         if scores.uses:
             columns[f"{USES_PREFIX}_{name}"] = repeated(" ".join(scores.uses), len(rows)).to_arrow()
     columns[FORMAT_COLUMN] = arrow.from_numpy(np.full(len(rows), SCORE_FORMAT, np.int8))

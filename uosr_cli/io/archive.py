@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from uosr_cli.io.opening import existing
 from uosr_cli.io.saving import atomic
 from uosr_cli.numerics.resources import require_memory
 
@@ -41,16 +40,16 @@ def is_archive(path: Path) -> bool:
     return False
 
 
-def read_description(path: str | os.PathLike[str]) -> dict[str, Any]:
-    with zipfile.ZipFile(existing(path)) as archive:
+def read_description(path: Path) -> dict[str, Any]:
+    with zipfile.ZipFile(path) as archive:
         size = sum(entry.file_size for entry in archive.infolist())
         require_memory(size, str(path), "Use a machine with more memory.")
         return dict(json.loads(archive.read(_DESCRIPTION)))
 
 
-def read_state(path: str | os.PathLike[str], index: Mapping[str, Any]) -> dict[str, Any]:
+def read_state(path: Path, index: Mapping[str, Any]) -> dict[str, Any]:
     """`index` is the `state` of the description."""
-    with zipfile.ZipFile(existing(path)) as archive:
+    with zipfile.ZipFile(path) as archive:
 
         def loaded(stored: Mapping[str, Any]) -> Any:
             if "value" in stored:

@@ -142,3 +142,22 @@ def codes_of(ids: pa.Array) -> Array:
         missing = missing | (to_numpy(compute().binary_length(ids)) == 0)
     codes[missing] = -1 - np.arange(missing.sum())
     return np.unique(codes, return_inverse=True)[1] if missing.any() else codes
+
+
+def _unviewed(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, _unviewed(kind.value_type))
+    if is_list(kind) and "_view" in str(kind.value_type):
+        return pa.large_list(_unviewed(kind.value_type))
+    return {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(
+        kind, kind
+    )
+
+
+def without_views(array: pa.Array) -> pa.Array:
+    """Polars writes text as views, for which Arrow lacks most of its functions."""
+    if "y_view" not in (kind := str(array.type)) and "g_view" not in kind:
+        return array
+    if pa.types.is_dictionary(array.type):
+        return without_views(array.dictionary).take(array.indices)
+    return array.cast(_unviewed(array.type))

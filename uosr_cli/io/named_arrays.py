@@ -116,7 +116,8 @@ def safetensors_reader(name: str, location: Location) -> FileReader:
 
 def pickle_refusal(name: str) -> InputError:
     return InputError(
-        f"{name} is a pickle (as torch.save writes), and uosr never unpickles, because that can "
-        "run code. Export the tensors instead: with uosr_cli.Writer('test.parquet') as out: "
+        f"{name} is a pickle (as torch.save writes, or np.save of a dict), and uosr never "
+        "unpickles, because that can run code. Export the tensors instead: "
+        "with uosr_cli.Writer('test.parquet') as out: "
         "out.append(logits=logits, features=features, label=labels)"
     )

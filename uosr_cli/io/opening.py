@@ -14,7 +14,14 @@ import pyarrow as pa
 
 from uosr_cli.errors import InputError
 from uosr_cli.io import columnar, named_arrays, text
+from uosr_cli.io.archive import is_archive
 from uosr_cli.io.arrow import from_numpy, from_strings
+from uosr_cli.io.manifests import (
+    live_entries,
+    refuse_versioned_table,
+    refuse_within_versioned_table,
+    require_every_shard,
+)
 from uosr_cli.io.reader import Batch, FileReader, Location, reading, table_reader
 
 # A path, "-" for standard input, a mapping of column names to arrays, or a data frame.
@@ -86,7 +93,11 @@ def _open_file(name: str, location: Location, is_column: Callable[[str], bool]) 
         kind = next((k for k, magic in _SIGNATURES.items() if re.match(magic, start)), kind)
     if kind is None:
         kind = "other" if b"\0" in start else "CSV"
-    if kind == "pickle":
+    if kind == "npz" and isinstance(location, Path) and is_archive(location):
+        raise InputError(
+            f"{name} is a rejector, not rows. `uosr inspect` describes it; `uosr apply` runs it."
+        )
+    if kind == "pickle" or (kind == "npy" and b"|O" in start):
         raise named_arrays.pickle_refusal(name)
     if kind in _REFUSALS:
         raise InputError(f"{name} {_REFUSALS[kind]}")
@@ -109,8 +120,11 @@ def data_files(folder: Path) -> list[Path]:
     """The part files at any depth, without READMEs, checksums, markers and the like."""
     found: dict[str, list[Path]] = {}
     entries = 0
+    refuse_within_versioned_table(folder)
     for parent, folders, names in os.walk(folder, followlinks=True):
-        folders[:] = [name for name in folders if not _is_hidden(name)]
+        refuse_versioned_table(Path(parent), folders)
+        live = set(live_entries(Path(parent), [*folders, *names]))
+        folders[:] = [name for name in folders if name in live and not _is_hidden(name)]
         if INCOMPLETE_MARK in names:
             raise InputError(f"{parent} is an unfinished output. Run the same `uosr apply` again.")
         entries += len(folders) + len(names)
@@ -125,6 +139,7 @@ def data_files(folder: Path) -> list[Path]:
             # Hugging Face leaves the caches of `map` and `filter` beside the data.
             if (
                 kind
+                and name in live
                 and not _is_hidden(name)
                 and name != HEAD_FILE
                 and not name.startswith("cache-")
@@ -140,6 +155,7 @@ def data_files(folder: Path) -> list[Path]:
     if len(found) > 1:
         examples = " and ".join(str(paths[0]) for paths in found.values())
         raise InputError(f"{folder} mixes formats ({examples}). Name one file, or part them.")
+    require_every_shard(*found.values())
     return sorted(*found.values(), key=natural_order)
 
 
@@ -193,15 +209,25 @@ def is_path(table: TableLike) -> bool:
 
 
 def existing(table: Any) -> Path:
+    if table == "":
+        raise InputError("a path is empty. Name a file, or leave its option out.")
     path = Path(table).expanduser()
     if not os.path.exists(path):
         raise InputError(f"{table} does not exist. Check the path.")
     return path
 
 
+def input_path(table: Any) -> Path:
+    """What an output must not replace. Standard input may be a file too."""
+    return Path("/dev/stdin") if table == STANDARD_INPUT else existing(table)
+
+
 def open_readers(table: TableLike, name: str, is_column: Callable[[str], bool]) -> list[FileReader]:
     """A tuple of paths is the shards of one table. `name` is for tables that have no path."""
+    if isinstance(table, FileReader):
+        return [table]
     if isinstance(table, tuple):
+        require_every_shard(shard for shard in table if isinstance(shard, Path))
         return [part for shard in table for part in open_readers(shard, name, is_column)]
     if isinstance(table, Shard):
         return [_open_shard(table, is_column)]
@@ -216,9 +242,11 @@ def open_readers(table: TableLike, name: str, is_column: Callable[[str], bool]) 
             "mapping such as {'logits': logits, 'label': labels}."
         )
     if table == STANDARD_INPUT:
-        if sys.stdin.isatty():
+        if sys.stdin is None or sys.stdin.isatty():
             raise InputError("'-' reads standard input, but nothing is piped in. Name a file.")
-        return [_open_file("standard input", sys.stdin.buffer.read(), is_column)]
+        with reading("standard input", "a pipe"):
+            piped = sys.stdin.buffer.read()
+        return [_open_file("standard input", piped, is_column)]
     path = existing(table)
     if path.is_dir():
         return [_open_shard(Shard(each, path), is_column) for each in part_paths(path)]

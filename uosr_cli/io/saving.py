@@ -1,13 +1,16 @@
 """Writing files: atomically, never over an input, and with text that stays text."""
 
+import glob
 import io
 import json
 import os
 import re
+import stat
+import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -24,12 +27,36 @@ def spreadsheet_safe(text: str) -> str:
     return re.sub(_FORMULA, r"'\1", text, flags=re.DOTALL)
 
 
+def unguarded(texts: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Without the quote that `spreadsheet_safe` adds, so that an id reads back as it was."""
+    return arrow.compute().replace_substring_regex(texts, f"(?s)^'{_FORMULA[1:]}", r"\1")
+
+
+class Reserved(NamedTuple):
+    """The names in a folder that would be read as input, whether or not such a file exists."""
+
+    folder: Path
+    holds: Callable[[Path], bool]
+
+
+Inputs: TypeAlias = list[Path | Reserved]
+
+
 def check_target(
-    target: str | os.PathLike[str], inputs: Iterable[Path], folder: bool = False
+    target: str | os.PathLike[str], inputs: Iterable[Path | Reserved], folder: bool = False
 ) -> Path:
     """Refuse, before any work, an output that cannot be written or would change an input."""
+    if not str(target):
+        raise InputError("the output path is empty. Name a file, or leave the option out.")
     path = Path(os.path.realpath(Path(target).expanduser()))
-    for source in inputs:
+    for source in sorted(inputs, key=lambda each: isinstance(each, Reserved)):
+        if isinstance(source, Reserved):
+            if path.parent == source.folder.resolve() and source.holds(path):
+                raise InputError(
+                    f"{target} would be read as part of the run {source.folder}. "
+                    "Choose another name or folder."
+                )
+            continue
         same = path.exists() and source.exists() and path.samefile(source)
         if (
             same
@@ -49,16 +76,51 @@ def check_target(
     return path
 
 
+def try_lock(file: BinaryIO) -> bool:
+    """False if a living process holds the file. The system lets go when that process ends."""
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:  # any other error is a file system without locks
+            return not isinstance(error, BlockingIOError)
+    return True
+
+
+def _remove_abandoned(path: Path) -> None:
+    for partial in path.parent.glob(f".{glob.escape(path.name[:99])}.{'[0-9a-f]' * 8}.tmp"):
+        with suppress(OSError), partial.open("rb") as file:
+            if try_lock(file):
+                partial.unlink()
+
+
+def _take_permissions(partial: Path, replaced: Path) -> None:
+    with suppress(OSError):
+        status = replaced.stat()
+        partial.chmod(stat.S_IMODE(status.st_mode))
+        if sys.platform != "win32":
+            os.chown(partial, status.st_uid if os.geteuid() == 0 else -1, status.st_gid)
+
+
 @contextmanager
-def atomic(target: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A file that replaces `target` only when the block ends well."""
+def atomic(target: str | os.PathLike[str], sweep: bool = True) -> Iterator[BinaryIO]:
+    """A file that replaces `target`, with its permissions, only when the block ends well.
+
+    With `sweep`, what a killed run left of an earlier attempt is removed.
+    """
     path = Path(target).expanduser()
     is_special = path.exists() and not path.is_file()  # a device or pipe must not be replaced
     if not is_special:
         path = Path(os.path.realpath(path))
     partial = path if is_special else path.with_name(f".{path.name[:99]}.{os.urandom(4).hex()}.tmp")
     try:
+        if sweep and not is_special:
+            _remove_abandoned(path)
         with partial.open("wb") as file:
+            if not is_special:
+                try_lock(file)
+                _take_permissions(partial, path)
             yield file
             if not is_special:
                 file.flush()
@@ -159,8 +221,10 @@ def table_writer(target: str | os.PathLike[str]) -> TableWriter:
     raise InputError(f"cannot tell the format of {target}. End it in {', '.join(_WRITERS)}.")
 
 
-def save_tables(tables: Iterable[pa.Table], target: str | os.PathLike[str]) -> None:
+def save_tables(
+    tables: Iterable[pa.Table], target: str | os.PathLike[str], sweep: bool = True
+) -> None:
     """Batches of rows as one file, in the format that its extension names."""
     write = table_writer(target)
-    with atomic(target) as file:
+    with atomic(target, sweep) as file:
         write(tables, file)

@@ -1,6 +1,7 @@
-"""CSV, TSV and JSON Lines, in UTF-8. These are read whole."""
+"""CSV, TSV, JSON Lines and JSON, in UTF-8. These are read whole."""
 
 import csv
+import json
 import re
 from collections.abc import Callable
 from itertools import islice
@@ -12,6 +13,8 @@ import pyarrow as pa
 from uosr_cli.errors import InputError
 from uosr_cli.io.arrow import compute, from_numpy, to_numpy
 from uosr_cli.io.reader import FileReader, Location, reading, table_reader
+from uosr_cli.io.saving import unguarded
+from uosr_cli.io.vectors import MASKED
 from uosr_cli.numerics.resources import readable_size, require_memory
 
 MAX_TEXT_BYTES = 2 << 30
@@ -43,6 +46,10 @@ def json_lines_reader(name: str, location: Location) -> FileReader:
 
     with reading(name, "JSON Lines"):
         data = _contents(name, location)
+        if re.match(rb"(\xef\xbb\xbf)?\s*\[", data):  # one array of records
+            data = "\n".join(map(json.dumps, json.loads(data))).encode()
+        if b"-Infinity" in data:  # as Python writes a masked logit
+            data = re.sub(rb"(?<=[\[,:])\s*-Infinity(?=\s*[,\]}])", str(MASKED).encode(), data)
         try:
             options = pyarrow.json.ReadOptions(block_size=_BLOCK_BYTES)
             return table_reader(name, pyarrow.json.read_json(pa.BufferReader(data), options))
@@ -146,6 +153,8 @@ def delimited_reader(name: str, location: Location, is_column: Callable[[str], b
                 ) from None
             raise
         table = _without_blank_rows(table)
+        if b"'" in data:
+            table = pa.Table.from_arrays([unguarded(column) for column in table.columns], names)
         return table_reader(name, _with_decimal_points(table) if len(table) else table)
 
 

@@ -95,7 +95,8 @@ def from_one_hot(rows: Array) -> Values:
     hot = (rows != 0).reshape(len(rows), -1)
     refuse_first(
         (hot.sum(axis=1) > 1) | (rows.reshape(hot.shape).sum(axis=1) != hot.any(axis=1)),
-        "the vector is not one-hot. Give one class per row; if these are the model's outputs, "
+        "the vector is not one-hot, and multi-label rows are not supported. "
+        "Give one class per row; if these are the model's outputs, "
         "say so with --column logits=NAME or --column probs=NAME.",
     )
     return _from_numbers(hot.argmax(axis=1), ~hot.any(axis=1))

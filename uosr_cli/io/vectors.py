@@ -14,6 +14,7 @@ from uosr_cli.io.arrow import CellError, refuse_first
 from uosr_cli.numerics.arrays import Array
 
 MAX_WIDTH = 1 << 18
+MASKED = -1e30  # stands for a logit of -inf: its probability is 0, and no product with it is NaN
 _MISSING = "the value is missing (null or empty). Fill it in or drop the row."
 # What Python, NumPy and PyTorch print around the numbers of a vector.
 _DRESSING = r"np\.\w+\(|tensor\(|array\(|dtype=[\w.]+|device='[\w:]+'|grad_fn=<\w+>|[\[\](){},]"
@@ -76,6 +77,10 @@ def _from_text(texts: pa.Array, shape: tuple[int, ...], allow_missing: bool) -> 
     pc = arrow.compute()
     texts = pc.utf8_trim_whitespace(texts.cast(pa.large_string()))
     first = texts[0].as_py() or ""
+    if first.endswith("%") and pc.all(pc.ends_with(texts, "%")).as_py():
+        return (
+            _parse(pc.replace_substring(pc.utf8_rtrim(texts, "% "), ",", "."), allow_missing) / 100
+        )
     if not _VECTOR_TEXT.search(first):
         return _parse(texts, allow_missing)
     refuse_first(arrow.nulls(texts), _MISSING)
@@ -174,12 +179,20 @@ def _half_precision_table() -> Array:
         return np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 
-def decode(array: pa.Array, shape: tuple[int, ...] = (), *, allow_missing: bool = False) -> Array:
+def decode(
+    array: pa.Array,
+    shape: tuple[int, ...] = (),
+    *,
+    allow_missing: bool = False,
+    allow_masked: bool = False,
+) -> Array:
     """[rows, ...] finite floats without spare axes. `shape` is that of earlier rows, if any."""
-    return _checked(_decode(array, shape, allow_missing), shape, allow_missing)
+    return _checked(_decode(array, shape, allow_missing), shape, allow_missing, allow_masked)
 
 
-def _checked(values: Array, shape: tuple[int, ...], allow_missing: bool) -> Array:
+def _checked(
+    values: Array, shape: tuple[int, ...], allow_missing: bool, allow_masked: bool
+) -> Array:
     found = tuple(size for size in values.shape[1:] if size != 1) or (1,)
     _check_width(math.prod(found))
     if shape and found != shape:
@@ -194,6 +207,10 @@ def _checked(values: Array, shape: tuple[int, ...], allow_missing: bool) -> Arra
     if values.dtype != np.float32:
         values = values.astype(np.result_type(values.dtype, np.float32), copy=False)
     if not allow_missing and not np.isfinite(values).all():
+        if allow_masked:
+            values = np.where(values == -np.inf, values.dtype.type(MASKED), values)
+            if np.isfinite(values).all():
+                return values
         flat = values.reshape(len(values), -1)
         row = int(np.isfinite(flat).all(axis=1).argmin())
         what = "NaN" if np.isnan(flat[row]).any() else "an infinite value"
@@ -208,18 +225,18 @@ def side_by_side(columns: Sequence[Array]) -> Array:
     return np.ascontiguousarray(np.stack([column[:, 0] for column in columns]).T)
 
 
-def from_values(values: Any, shape: tuple[int, ...]) -> Array:
+def from_values(values: Any, shape: tuple[int, ...], allow_masked: bool = False) -> Array:
     """Rows held in memory: an array or tensor, a column of vectors, or one row of `shape`."""
     if type(values) is not np.ndarray and not hasattr(values, "columns"):
         if isinstance(values, pa.Array):
-            return decode(values)
+            return decode(values, allow_masked=allow_masked)
         if hasattr(values, "__arrow_c_stream__"):
             column = pa.chunked_array(values).combine_chunks()
             if not arrow.is_number(column.type):
-                return decode(column)
+                return decode(column, allow_masked=allow_masked)
     rows = arrow.as_array(values)
     if rows.dtype.kind not in "biuf":
         rows = _decode(arrow.from_numpy(rows.reshape(1) if not rows.ndim else rows), (), False)
     if rows.ndim < 2 or rows.shape == shape:
         rows = rows.reshape(-1, 1) if shape == (1,) else rows[None]
-    return _checked(rows, (), allow_missing=False)
+    return _checked(rows, (), False, allow_masked)

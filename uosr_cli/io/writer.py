@@ -41,7 +41,8 @@ class Writer:
         try:
             array = np.array(arrow.as_array(values))  # a copy: callers reuse their buffers
             if name in _VECTORS:
-                flat = vectors.decode(arrow.from_numpy(array))
+                flat = vectors.decode(arrow.from_numpy(array), allow_masked=name == "logits")
+                flat = np.where(flat <= vectors.MASKED, -np.inf, flat)
                 array = flat.astype(array.dtype) if array.dtype == np.float16 else flat
             elif array.dtype.kind in "iu" and array.dtype != np.uint64:
                 array = array.astype(np.int64)

@@ -5,6 +5,7 @@ import numpy as np
 from uosr_cli.numerics.arrays import Array
 
 BINS = 15
+_INFINITE = 1e25  # the log loss of a label whose logit is masked
 CALIBRATION_METRICS = ("ece", "nll", "brier")
 
 
@@ -30,4 +31,4 @@ class Calibration:
             np.einsum("i,i", self._log_loss, weights),
             np.einsum("i,i", self._brier, weights),
         )
-        return {k: float(s / count) for k, s in zip(CALIBRATION_METRICS, sums) if np.isfinite(s)}
+        return {k: float(s / count) for k, s in zip(CALIBRATION_METRICS, sums) if s < _INFINITE}

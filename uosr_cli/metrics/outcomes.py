@@ -42,6 +42,10 @@ class Outcomes(NamedTuple):
         if metric in CALIBRATION_METRICS and counts["inc"] + counts["inw"]:
             if self.probability is None:
                 return "the method gives no class probabilities"
+            if np.isnan(self.probability[:, 1]).all():
+                return "only the top class's probability is given"
+            if np.isfinite(self.probability[self.kinds != OOD]).all():
+                return "some label has a probability of 0"
             return "some labels have no known position among the logits (see --classes)"
         if not counts["inc"] + counts["inw"]:
             return "there are no known rows"

@@ -18,7 +18,7 @@ from uosr_cli.metrics.ranking import OOD, rank
 from uosr_cli.numerics.arrays import Array
 
 _START_SPACING = 2.5
-_FIRM_SHARE = 0.7  # of delta, for a threshold beyond the strictest that passes on new classes
+_FIRM_SHARE = 0.6  # of delta, for a threshold beyond the strictest that passes on new classes
 # Real unknown classes have about this much. A sample with less has mostly missed the hard ones.
 _LEAST_CORRELATION = 0.5
 

@@ -3,11 +3,13 @@
 import os
 import sys
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from uosr_cli.errors import Unavailable
+from uosr_cli.vocabulary import unique
 
-_CGROUP = Path("/sys/fs/cgroup")
+_CGROUP, _OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 _NOT_WORTH_CHECKING = 1 << 25
 
 
@@ -24,14 +26,32 @@ def _kibibytes(path: str, key: str) -> int | None:
     return int(fields[fields.index(key) + 1]) * 1024 if key in fields else None
 
 
+def _groups(controller: str) -> list[Path]:
+    """This process's control group and all above it: Slurm, for one, sets limits on an ancestor."""
+    found = [_CGROUP, _CGROUP / controller]
+    for line in _fields(_OWN_GROUPS):
+        controllers, _, own = line.partition(":")[2].partition(":")
+        if not controllers or controller in controllers.split(","):
+            relative = Path(own.lstrip("/"))
+            found += [_CGROUP / controllers / each for each in (relative, *relative.parents)]
+    return unique(found)
+
+
+@cache
+def _core_quota() -> int | None:
+    quotas = []
+    for folder in _groups("cpu"):
+        quota = _fields(folder / "cpu.max") or (
+            _fields(folder / "cpu.cfs_quota_us") + _fields(folder / "cpu.cfs_period_us")
+        )
+        if len(quota) == 2 and quota[0].isdigit():
+            quotas.append(-(-int(quota[0]) // int(quota[1])))
+    return min(quotas, default=None)
+
+
 def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    quota = _fields(_CGROUP / "cpu.max") or (
-        _fields(_CGROUP / "cpu/cpu.cfs_quota_us") + _fields(_CGROUP / "cpu/cpu.cfs_period_us")
-    )
-    if len(quota) == 2 and quota[0].isdigit():
-        cores = min(cores, -(-int(quota[0]) // int(quota[1])))
-    return cores
+    return min(cores, _core_quota() or cores)
 
 
 def free_memory() -> int | None:
@@ -42,11 +62,12 @@ def free_memory() -> int | None:
 
     status = "/proc/self/status"
     room = [_kibibytes("/proc/meminfo", "MemAvailable:")]
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+    for folder in _groups("memory"):
         with suppress(IndexError, ValueError):
-            room.append(int(_fields(_CGROUP / name)[0]) - (_kibibytes(status, "RssAnon:") or 0))
-    for limit, key in ((resource.RLIMIT_AS, "VmSize:"), (resource.RLIMIT_DATA, "VmData:")):
-        if (cap := resource.getrlimit(limit)[0]) != resource.RLIM_INFINITY:
+            limit = (_fields(folder / "memory.max") or _fields(folder / "memory.limit_in_bytes"))[0]
+            room.append(int(limit) - (_kibibytes(status, "RssAnon:") or 0))
+    for kind, key in ((resource.RLIMIT_AS, "VmSize:"), (resource.RLIMIT_DATA, "VmData:")):
+        if (cap := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
             room.append(cap - (_kibibytes(status, key) or 0))
     return min((max(size, 0) for size in room if size is not None), default=None)
 

@@ -36,7 +36,10 @@ def _csv_text(report: Report[Any]) -> str:
     records = report.records()
     out = io.StringIO()
     writer = csv.writer(out, lineterminator="\n")
-    rows: list[list[Any]] = [list(records[0]), *(list(record.values()) for record in records)]
+    rows: list[list[Any]] = [
+        list(records[0] if records else ()),
+        *(list(record.values()) for record in records),
+    ]
     for row in rows:
         writer.writerow(spreadsheet_safe(printable(c)) if isinstance(c, str) else c for c in row)
     return out.getvalue()

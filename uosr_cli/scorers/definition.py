@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from uosr_cli.engine.graph import Node
-from uosr_cli.scorers.parameters import Parameter, show
+from uosr_cli.scorers.parameters import AUTO, Parameter, show
 
 # The families, in the order of listings.
 GROUPS = {
@@ -92,6 +92,7 @@ class Spec:
         """`fitted` supplies the values of parameters that were left to the data."""
         numbers = {k: v for k, v in (fitted or {}).items() if not isinstance(v, str)}
         values = {k: numbers.get(k) if v is None else v for k, v in self.values.items()}
+        values |= {k: None for k, v in (fitted or {}).items() if k in values and v == AUTO}
         pairs = ",".join(f"{name}={show(values[name])}" for name in sorted(values, key=str.lower))
         return f"{self.method.name}:{pairs}" if pairs else self.method.name
 

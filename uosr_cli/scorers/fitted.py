@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
@@ -17,7 +16,7 @@ from uosr_cli.engine.program import Program
 from uosr_cli.engine.state import restored
 from uosr_cli.errors import InputError, Unavailable
 from uosr_cli.io.reader import reading
-from uosr_cli.io.saving import check_target
+from uosr_cli.io.saving import Inputs, check_target
 from uosr_cli.io.values import Value
 from uosr_cli.numerics import blas
 from uosr_cli.numerics.arrays import Array, blocks
@@ -71,7 +70,7 @@ class FittedScorer:
         self.recipe, self.method = recipe, recipe.method
         self.state: Mapping[str, Any] = MappingProxyType(dict(state))
         self.probes: dict[str, Array] = {}
-        self.inputs: list[Path] = []  # files that `save` must not replace
+        self.inputs: Inputs = []  # files that `save` must not replace
         self.notes: list[str] = []  # what the fitting had to say
         self._nodes, names = serving_nodes(recipe.origin.formula(), recipe.has)
         self._values = restored(self._nodes, names, state)
@@ -87,6 +86,8 @@ class FittedScorer:
             recipe.classes,
             recipe.shapes,
             recipe.needs_predictions and "prediction" in self.columns,
+            recipe.kept_outputs,
+            recipe.whole,
             recipe.trusts_logits,
         )
         self._names = _with_none(recipe.classes.names, self.predicts)

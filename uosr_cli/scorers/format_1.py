@@ -112,5 +112,7 @@ def migrated(description: dict[str, Any]) -> dict[str, Any]:
         "available": available,
         "classes_are_certain": True,
         "trusts_logits": False,
+        "kept_outputs": None,
+        "whole": 1,
         "probed": False,
     }

@@ -10,10 +10,17 @@ import pyarrow as pa
 from uosr_cli.data.classes import Classes, with_those_seen
 from uosr_cli.data.columns import is_known_column
 from uosr_cli.data.layout import find_layout
-from uosr_cli.data.outputs import is_distribution, is_log_distribution, log_of_probs, output_columns
+from uosr_cli.data.outputs import require_unmasked_class
+from uosr_cli.data.probabilities import (
+    ProbabilityForm,
+    is_distribution,
+    is_log_distribution,
+    output_columns,
+    probability_form,
+)
 from uosr_cli.data.run import Run, as_run
 from uosr_cli.data.split import Split
-from uosr_cli.data.table import Table
+from uosr_cli.data.table import Table, TableOptions
 from uosr_cli.data.table_slice import ColumnName, Content, Stored, TableSlice, holds
 from uosr_cli.errors import InputError
 from uosr_cli.io import vectors
@@ -45,11 +52,13 @@ class Intake:
     classes: Classes
     shapes: Mapping[str, tuple[int, ...]]  # of one row of logits, and of features
     needs_predictions: bool  # it was fitted on predictions that are not the argmax
+    kept_outputs: Sequence[int] | None
+    whole: float  # what the probabilities that it was fitted on sum to
     trusts_logits: bool  # the user said that they are logits, whatever they look like
 
-    @property
-    def stored_names(self) -> list[str]:
-        return [column.name for column in self.columns if isinstance(column, Stored)]
+    def options(self, chosen: Mapping[str, str]) -> TableOptions:
+        named = [column.name for column in self.columns if isinstance(column, Stored)]
+        return TableOptions(chosen, named, self.classes.names, self.kept_outputs)
 
     def _require_shape(self, role: str, shape: tuple[int, ...], where: str) -> None:
         if shape != (expected := self.shapes.get(role, shape)):
@@ -89,20 +98,32 @@ class Intake:
 
     def open(self, source: Any) -> Split:
         """A run means its test rows and unknown sets. Any one table means all its rows."""
-        if not isinstance(source, Run) and list(layout := find_layout(source)) == ["test"]:
-            return self.split_of(
-                [TableSlice(Table(layout["test"], "arrays", {}, self.stored_names))]
-            )
-        run = as_run(source)
+        if not isinstance(source, Run) and (layout := find_layout(source)).keys() - {
+            "classes",
+            "head",
+        } == {"test"}:
+            return self.split_of([TableSlice(Table(layout["test"], "arrays", self.options({})))])
+        run = (
+            as_run(source)
+            if isinstance(source, Run)
+            else Run(source, keep_outputs=self.kept_outputs)
+        )
         if not (parts := [*run.slices("test"), *run.slices("ood")]):
             raise InputError(f"{run.name} has no test rows. Name the file or folder to score.")
         return self.split_of(parts)
 
     def _rows(self, name: str, role: str, values: Any) -> Array:
         try:
-            rows = vectors.from_values(values, self.shapes.get(role, (1,) * (role == "score")))
+            rows = vectors.from_values(
+                values, self.shapes.get(role, (1,) * (role == "score")), name == "logits"
+            )
             self._require_shape(role, rows.shape[1:], name)
-            return log_of_probs(rows) if name == "probs" else rows
+            if name == "probs":
+                lone = ProbabilityForm(self.whole) if rows.shape[-1] == 1 else None
+                return (lone or probability_form(rows) or ProbabilityForm()).logs(rows)
+            if name == "logits":
+                require_unmasked_class(rows)
+            return rows
         except CellError as error:
             raise InputError(f"{name}, row {error.row}: {error}") from None
         except InputError:
@@ -148,9 +169,9 @@ class Intake:
         batch: Batch = {}
         wanted = [*self.columns, "argmax"]
         if logits is not None:
-            batch = output_columns(self._logits(logits), wanted)
+            batch = output_columns(self._logits(logits), wanted, self.kept_outputs)
         elif probs is not None:
-            batch = output_columns(self._rows("probs", "logits", probs), wanted)
+            batch = output_columns(self._rows("probs", "logits", probs), wanted, self.kept_outputs)
             batch.pop("logits", None)
         if features is not None and "features" in self.columns:
             batch["features"] = self._rows("features", "features", features)

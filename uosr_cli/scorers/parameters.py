@@ -84,8 +84,8 @@ class Parameter(NamedTuple):
 
     def parse(self, method: str, text: str) -> Any:
         word = text.strip().lower()
-        if word == AUTO and self.default is None:
-            return None
+        if word == AUTO and (self.default is None or isinstance(self.default, Default)):
+            return self.default
         if self.kind in (str, None):
             return text.strip() if self.kind else _untyped(text.strip())
         if isinstance(self.kind, tuple):

@@ -7,6 +7,7 @@ import numpy as np
 
 from uosr_cli.data.split import Split
 from uosr_cli.data.table_slice import ColumnName, Stored
+from uosr_cli.io.vectors import MASKED
 from uosr_cli.numerics.arrays import Array
 
 _PROBES, _SAMPLE_ROWS, _BLENDED = 16, 256, 3
@@ -34,7 +35,7 @@ def made_up_rows(rows: Split, columns: Sequence[ColumnName]) -> dict[Any, Array]
             continue
         blend = np.einsum("pb,pb...->p...", weights, values)
         noise = np.random.default_rng(1).lognormal(0, 0.1, blend.shape)
-        probes[column] = (blend * noise).astype(values.dtype)
+        probes[column] = np.maximum(blend * noise, MASKED).astype(values.dtype)
     return probes
 
 

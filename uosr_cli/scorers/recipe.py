@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from uosr_cli.data.classes import Classes
-from uosr_cli.data.outputs import output_columns
+from uosr_cli.data.probabilities import output_columns
 from uosr_cli.data.table_slice import ColumnName, Stored
 from uosr_cli.errors import InputError
 from uosr_cli.io.vectors import MAX_WIDTH
@@ -64,6 +64,8 @@ class Recipe:
     available: frozenset[Need]  # what the run had, which settles the method's choices
     needs_predictions: bool
     trusts_logits: bool
+    kept_outputs: Sequence[int] | None
+    whole: float  # 100 if it was fitted on probabilities in percent
 
     @property
     def own_code(self) -> Any:
@@ -92,12 +94,16 @@ class Recipe:
             "available": sorted((n for n in self.available if isinstance(n[1], str)), key=str),
             "needs_predictions": self.needs_predictions,
             "trusts_logits": self.trusts_logits,
+            "kept_outputs": self.kept_outputs,
+            "whole": self.whole,
         }
 
     @classmethod
     def from_description(cls, saved: Mapping[str, Any], method: MethodLike, name: str) -> Self:
         """Raises ValueError, KeyError or TypeError for a description that makes no sense."""
         names, synonyms = saved["classes"], dict(saved["class_synonyms"])
+        kept = saved["kept_outputs"]
+        _require(saved["whole"] in (1, 100), "probabilities have no such sum")
         shapes = {role: tuple(shape) for role, shape in saved["shapes"].items()}
         _require(isinstance(names, list), "the classes are no list")
         _require(all(isinstance(each, int | str) for each in names), "a class has no name")
@@ -110,6 +116,8 @@ class Recipe:
             )
         if "logits" in shapes:
             outputs = max(shapes["logits"][-1], 2)
+            _require(all(place in range(outputs) for place in kept or ()), "a stray output is kept")
+            outputs = len(kept) if kept else outputs
             _require(len(names) == outputs, f"it lists {len(names)} classes for {outputs} outputs")
         flags = {key: saved[key] for key in ("needs_predictions", "trusts_logits")}
         _require(all(isinstance(flag, bool) for flag in flags.values()), "a flag is no boolean")
@@ -119,6 +127,8 @@ class Recipe:
             origin=_origin(saved, method, name),
             classes=Classes(names, certain, synonyms),
             shapes=shapes,
+            kept_outputs=kept,
+            whole=saved["whole"],
             available=frozenset((split, column) for split, column in saved["available"]),
             **flags,
         )

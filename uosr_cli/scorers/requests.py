@@ -1,13 +1,18 @@
 """From `-m` and ready-made score columns to the list of scores to compute."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from uosr_cli.data.columns import simplified
 from uosr_cli.data.run import Run
 from uosr_cli.data.table import Table
 from uosr_cli.data.table_slice import Content, Stored
-from uosr_cli.engine.graph import Node, column, either
+from uosr_cli.engine.graph import Node, collect, column, either, step
 from uosr_cli.errors import InputError
+from uosr_cli.numerics.arrays import Array
 from uosr_cli.scorers.blocks.terms import LABEL, against, side_by_side
 from uosr_cli.scorers.catalogue import ALL, catalogue, installed_names
 from uosr_cli.scorers.choice import Choice, MethodLike, listed
@@ -70,6 +75,29 @@ def column_request(label: str, origin: ScoreColumn) -> Request:
     return Request(label, True, origin.formula(), origin)
 
 
+@step
+def _whole(confidences: Array) -> float:
+    """What certainty is written as; NaN if these are no probabilities."""
+    low, high = confidences.min(), confidences.max()
+    return 1 if low >= 0 and high <= 1 else 100 if low >= 0 and 20 < high <= 100 else np.nan
+
+
+@step
+def _as_probability(confidences: Array, whole: float) -> Array:
+    """The log loss and Brier score need the other classes' probabilities too."""
+    return np.column_stack(
+        [confidences.astype(np.float64) / whole, np.full((len(confidences), 2), np.nan)]
+    )
+
+
+def _confidence_request(name: str) -> Request:
+    request = column_request(name, ScoreColumn(name, is_confidence=True))
+    if not re.search(r"prob|conf|(prediction|pred)_score", simplified(name)):
+        return request
+    values = column(Stored(name))
+    return request._replace(probability=_as_probability(values, _whole(collect(EVALUATED, values))))
+
+
 def _stored_request(table: Table, name: str) -> Request:
     origin = ScoreColumn(table.columns.scores[name])
     if not table.is_score_file:
@@ -91,10 +119,18 @@ def _requests(run: Run, methods: list[MethodLike], defaults: Sequence[str]) -> I
     stored = {name.lower(): name for name in table.columns.scores}
     has_outputs = any(map(table.has, ("logits", "probs", "features")))
     yield from (column_request(name, ScoreColumn(name)) for name in run.scores)
-    yield from (column_request(name, ScoreColumn(name, True)) for name in run.confidences)
+    lone = table.confidence
+    if (
+        lone
+        and not run.scores
+        and not run.confidences
+        and (not methods or any(map(_is_all, methods)))
+    ):
+        yield _confidence_request(lone)
+    yield from (_confidence_request(name) for name in run.confidences)
 
     def with_stored(names: Iterable[str]) -> list[str]:
-        return [*(names if has_outputs or not stored else ()), *table.columns.scores]
+        return [*(names if has_outputs or not (stored or lone) else ()), *table.columns.scores]
 
     def everything() -> list[str]:
         built_in = (name for name, method in catalogue().items() if not method.named_only)
@@ -108,6 +144,8 @@ def _requests(run: Run, methods: list[MethodLike], defaults: Sequence[str]) -> I
             yield method_request(method)
         elif name := method if method in stored.values() else stored.get(method.strip().lower()):
             yield _stored_request(table, name)
+        elif lone and simplified(method) == simplified(lone):
+            yield _confidence_request(lone)
         elif method in methods:
             yield method_request(method)
         else:

@@ -6,6 +6,7 @@ from typing import Any
 
 from uosr_cli.errors import InputError
 from uosr_cli.io.archive import read_description, read_state, write_archive
+from uosr_cli.io.opening import existing
 from uosr_cli.io.reader import reading
 from uosr_cli.scorers import format_1
 
@@ -21,7 +22,7 @@ def write_saved(
 def read_saved_description(path: str | os.PathLike[str]) -> dict[str, Any]:
     """In the current format, whichever the file has."""
     with reading(str(path), "a uosr rejector"):
-        description = read_description(path)
+        description = read_description(existing(path))
         if (version := description["format_version"]) == 1:
             return format_1.migrated(description)
         if version != FORMAT:
@@ -35,4 +36,4 @@ def read_saved_description(path: str | os.PathLike[str]) -> dict[str, Any]:
 def read_saved(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Any]]:
     description = read_saved_description(path)
     with reading(str(path), "a uosr rejector"):
-        return description, read_state(path, description.pop("state"))
+        return description, read_state(existing(path), description.pop("state"))

@@ -61,6 +61,8 @@ class Keeping:
             needs_predictions=self._compares
             and not np.array_equal(value(_ARGMAX), value(collect(EVALUATED, PREDICTION))),
             trusts_logits=part.outputs.trusted,
+            kept_outputs=self._run.kept_outputs,
+            whole=part.outputs.form.probabilities.whole if part.outputs.role else 1,
         )
 
     def fitted(self) -> FittedScorer:

@@ -8,12 +8,13 @@ import numpy as np
 
 from uosr_cli.data.array_run import ArrayRun
 from uosr_cli.data.run import Run
-from uosr_cli.engine.graph import Node, Planner, collect, column, either, given
+from uosr_cli.engine.graph import Node, Planner, collect, column, either, given, walk
 from uosr_cli.engine.session import Session
 from uosr_cli.errors import InputError, Skipped, Unavailable
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.scorers.blocks.references import Slots
 from uosr_cli.scorers.blocks.terms import GIVEN_SEED, PREDICTION
+from uosr_cli.scorers.parameters import AUTO, Default
 from uosr_cli.scorers.requests import Request
 from uosr_cli.vocabulary import EVALUATED, LEARNING_SPLITS, Need, unique
 
@@ -179,8 +180,20 @@ class ScoringPlan:
             return f"its score is not finite for {where}. Check that row for zero or huge values"
         return None
 
+    def model_prediction(self) -> Array | None:
+        """If some method was judged on it."""
+        found = self.session.values.get(collect(EVALUATED, PREDICTION))
+        return found if isinstance(found, np.ndarray) else None
+
     def value(self, node: Node | None) -> Any:
         return None if node is None else self.session.values[node]
+
+    def _shrunk(self, job: Job) -> list[str]:
+        """The defaults that gave way to the data. Typed out, such a value would be refused."""
+        given = job.request.spec.values if job.request.spec else {}
+        defaults = [name for name, value in given.items() if isinstance(value, Default)]
+        states = (self.session.values.get(node) for node in walk(job.roots() if defaults else []))
+        return defaults if any(isinstance(s, dict) and s.get("shrunk") for s in states) else []
 
     def scored(self, job: Job | None) -> MethodScores | None:
         """None if the job was skipped."""
@@ -188,11 +201,12 @@ class ScoringPlan:
             return None
         values = self.session.values
         fitted = {name: np.asarray(values[node]).tolist() for name, node in job.shown.items()}
+        probability = self.value(job.probability)
         return MethodScores(
-            job.request.spec_text(fitted),
+            job.request.spec_text(fitted | dict.fromkeys(self._shrunk(job), AUTO)),
             values[job.uncertainty].astype(np.float64, copy=False),
             self.value(job.prediction),
-            self.value(job.probability),
+            None if probability is None or np.isnan(probability[0, 0]) else probability,
             fitted,
             {name: values[node] for name, node in job.parts.items()},
             [s for s in LEARNING_SPLITS if s in job.splits or s in job.request.stored_uses],

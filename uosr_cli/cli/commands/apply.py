@@ -54,5 +54,7 @@ def apply(
     parts = f"; {done.reused_parts:,} of {done.parts:,} parts were already done" * bool(
         done.reused_parts
     )
+    for name in done.removed:
+        tell("note", f"removed {name}, whose input is gone.")
     share = done.accepted / done.rows
     tell("note", f"accepted {done.accepted:,} of {done.rows:,} rows ({share:.1%}){parts}.")

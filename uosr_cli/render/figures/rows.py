@@ -30,7 +30,7 @@ def _in_percent(axes: Axes) -> None:
 def _score_axis(axes: Axes, scale: str, low: float, high: float, size: float) -> None:
     if scale == "symlog":
         axes.set_xscale("asinh", linear_width=size)
-        ticks = [0.0] * (low <= 0 <= high) + [
+        ticks = [0.0] * bool(low <= 0 <= high) + [
             sign * 10.0**power
             for sign, end in ((-1, -low), (1, high))
             if end > 30 * size

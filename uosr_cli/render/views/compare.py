@@ -24,7 +24,12 @@ def _comparison_cells(result: Comparison) -> list[str]:
     metric = METRICS[result.metric]
     values = [DASH if v is None else scaled(metric, v) for v in (result.baseline, result.candidate)]
     if result.interval is None or result.difference is None or result.p_value is None:
-        return [*values, DASH, DASH, DASH]
+        return [
+            *values,
+            DASH if result.difference is None else scaled(metric, result.difference, "+"),
+            DASH,
+            DASH,
+        ]
     interval = ", ".join(scaled(metric, end, "+") for end in result.interval)
     p_value = "<0.001" if result.p_value < 0.001 else f"{result.p_value:.3f}"
     return [*values, scaled(metric, result.difference, "+"), interval, p_value]

@@ -1,6 +1,7 @@
 """An inspection as tables."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from uosr_cli.data.columns import listing
 from uosr_cli.evaluation.inspect import Inspection, SplitInfo
@@ -39,10 +40,29 @@ def _columns(report: Inspection) -> Grid:
         text_column("Column", (column for _, column in found)),
         text_column("Splits", (where(*pair) for pair in found)),
     ]
-    return Grid("Columns", columns)
+    unused = unique(name for info in report.results for name in info.unused_columns)
+    return Grid("Columns", columns, [f"Not used: {listing(unused, 20)}."] if unused else [])
+
+
+def _rejector(saved: dict[str, Any], classes: Sequence[object]) -> Grid:
+    facts = {
+        "Accept when": saved["threshold"] is not None and f"uncertainty <= {saved['threshold']}",
+        "Guarantee": saved["guarantee"],
+        "Classes": f"{len(classes):,}: {listing(classes, 20)}",
+        "Fitted on": ", ".join(
+            f"{' x '.join(map(str, v))} {k}" for k, v in saved["shapes"].items()
+        ),
+        "State": listing(saved["state"], 30),
+        "Written by": f"uosr {saved['uosr_version']}, in format {saved['format_version']}",
+    }
+    facts = {title: text for title, text in facts.items() if text}
+    title = "Scorer" if saved["threshold"] is None else "Rejector"
+    return Grid(title, [text_column("Method", facts), text_column(saved["method"], facts.values())])
 
 
 def tables(report: Inspection, metrics: Sequence[str]) -> list[Grid]:
+    if report.rejector:
+        return [_rejector(report.rejector, report.classes)]
     groups = {"have what they need": report.methods}
     for skip in report.skipped:
         groups.setdefault(skip.reason, []).append(skip.method)

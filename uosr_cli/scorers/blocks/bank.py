@@ -50,7 +50,8 @@ def _neighbour_count(rows: Array, k: int, what: str, may_shrink: bool) -> dict[s
         return {"k": k}
     if not may_shrink or not count:
         raise Unavailable(f"k={k} is more than the {count:,} {what}. Lower k, or give more rows.")
-    return {"k": count, "note": f"k is {count}, not {k}, for the {what}: there are no more."}
+    note = f"k is {count}, not {k}, for the {what}: there are no more."
+    return {"k": count, "shrunk": True, "note": note}
 
 
 def neighbour_count(rows: Node, k: int, what: str = "training rows", name: str = "k") -> Node:

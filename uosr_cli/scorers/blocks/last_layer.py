@@ -10,7 +10,7 @@ from uosr_cli.numerics.arrays import Array
 from uosr_cli.numerics.covariance import rank, spectrum
 from uosr_cli.numerics.linear import LINEAR_TOLERANCE, misfit
 from uosr_cli.scorers.blocks.moments import train_mean, train_moments
-from uosr_cli.scorers.blocks.terms import FEATURES, TRUE_LOGITS
+from uosr_cli.scorers.blocks.terms import FEATURES, UNMASKED_LOGITS
 
 _REMEDY = "Save it as head.npz (weight, bias), or pass --head."
 
@@ -43,7 +43,7 @@ def _least_squares(moments: dict[str, Any], sums: dict[str, Any], logit_mean: Ar
     return {"weight": weight, "bias": logit_mean - weight @ moments["mean"], "note": note}
 
 
-_LOGIT_MEAN = train_mean(TRUE_LOGITS)
-_SUMS = total("train", _cross(FEATURES, TRUE_LOGITS, train_mean(FEATURES), _LOGIT_MEAN))
+_LOGIT_MEAN = train_mean(UNMASKED_LOGITS)
+_SUMS = total("train", _cross(FEATURES, UNMASKED_LOGITS, train_mean(FEATURES), _LOGIT_MEAN))
 _RECOVERED = _least_squares(train_moments(FEATURES), _SUMS, _LOGIT_MEAN)
 HEAD = named("last_layer", either(given("head"), _RECOVERED))

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 
 from uosr_cli.engine.graph import Node, column, either, given, named, step
+from uosr_cli.errors import Unavailable
+from uosr_cli.io.vectors import MASKED
 from uosr_cli.numerics import arrays
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.numerics.softmax import Softmax, softmax
@@ -91,12 +93,22 @@ def margin_of(terms: Softmax) -> Any:
     return others.max(axis=1)
 
 
+@step
+def unmasked(logits: Array) -> Array:
+    if logits.min() <= MASKED:
+        raise Unavailable(
+            "it needs the size of every logit, and some are -inf. Export them unmasked."
+        )
+    return logits
+
+
 def about_classes(names: Array, chosen: Array, remark: str) -> str:
     """A remark that names the chosen classes, or nothing if there are none."""
     shown = ", ".join(names[chosen][:5]) + (" and more" if chosen.sum() > 5 else "")
     return f"class{'es' * int(chosen.sum() > 1)} {shown}: {remark}" if chosen.any() else ""
 
 
+UNMASKED_LOGITS = unmasked(TRUE_LOGITS)
 SOFTMAX = softmax_of(LOGITS)
 ERROR = error(SOFTMAX)
 PROBS = probs(SOFTMAX)

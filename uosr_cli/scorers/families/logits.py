@@ -6,6 +6,7 @@ import numpy as np
 
 from uosr_cli.engine.graph import Node, collect, named, step
 from uosr_cli.errors import Unavailable
+from uosr_cli.io.vectors import MASKED
 from uosr_cli.metrics.ranking import rank, ranking_metrics
 from uosr_cli.numerics.arrays import TINY, Array, pick
 from uosr_cli.numerics.softmax import (
@@ -124,7 +125,8 @@ def _normalised_max_logit(logits: Array, q: int | str) -> Any:
         return softmax(logits).error()
     if q > 0 and logits.shape[1] == 2:
         raise Unavailable("with two classes it is constant for q above 0. Use q=0, or msp.")
-    centred = logits - logits.mean(axis=1, keepdims=True, dtype=np.float64)
+    live = logits > MASKED
+    centred = (logits - logits.mean(axis=1, keepdims=True, dtype=np.float64, where=live)) * live
     sizes = np.abs(centred)
     peak = np.maximum(sizes.max(axis=1), TINY)  # keeps the powers in range; equal logits give 0
     if q == 0:

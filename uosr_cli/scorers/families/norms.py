@@ -18,7 +18,7 @@ from uosr_cli.scorers.blocks.terms import (
     FEATURES,
     PREDICTION,
     PROBS,
-    TRUE_LOGITS,
+    UNMASKED_LOGITS,
 )
 from uosr_cli.scorers.definition import method
 from uosr_cli.scorers.parameters import NonNegative
@@ -78,7 +78,7 @@ def _boundary_distance(logits: Array, predictions: Array, inverse_gaps: Array) -
 def fdbd() -> Node:
     """-(mean over k other than c of (z_c - z_k) / |w_c - w_k|) / |h - training mean|"""
     gaps = named("inverse_gaps", _inverse_gaps(HEAD["weight"]))
-    distance = _boundary_distance(TRUE_LOGITS, PREDICTION, gaps)
+    distance = _boundary_distance(UNMASKED_LOGITS, PREDICTION, gaps)
     return -distance / _DISTANCE_FROM_MEAN
 
 

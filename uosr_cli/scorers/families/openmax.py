@@ -12,11 +12,11 @@ from uosr_cli.scorers.blocks import terms
 from uosr_cli.scorers.blocks.bank import TRAIN_LABELS
 from uosr_cli.scorers.blocks.classifying import tail_state, unsaturated
 from uosr_cli.scorers.blocks.moments import class_means
-from uosr_cli.scorers.blocks.terms import CLASS_NAMES, LABEL, TRUE_LOGITS
+from uosr_cli.scorers.blocks.terms import CLASS_NAMES, LABEL, UNMASKED_LOGITS
 from uosr_cli.scorers.definition import Formula, method
 from uosr_cli.scorers.parameters import Count, Positive
 
-_CORRECT = step(np.equal)(terms.argmax(TRUE_LOGITS), LABEL)
+_CORRECT = step(np.equal)(terms.argmax(UNMASKED_LOGITS), LABEL)
 
 
 @step
@@ -89,11 +89,15 @@ def openmax(
     distance to that class's mean logits, fitted on the `tail` farthest correct training rows.
     `eucos` is Euclidean / 200 + cosine distance. `score=known` gives 1 - the top known mass.
     """
-    means = _mean_logits(class_means(TRUE_LOGITS, _CORRECT), class_means(TRUE_LOGITS), CLASS_NAMES)
-    own = collect("train", step(_distance_to_mean)(TRUE_LOGITS, LABEL, means["means"], distance))
+    means = _mean_logits(
+        class_means(UNMASKED_LOGITS, _CORRECT), class_means(UNMASKED_LOGITS), CLASS_NAMES
+    )
+    own = collect(
+        "train", step(_distance_to_mean)(UNMASKED_LOGITS, LABEL, means["means"], distance)
+    )
     correct = collect("train", _CORRECT)
     tails = _tails(own, TRAIN_LABELS, correct, CLASS_NAMES, tail, translation)["tails"]
     centres = named("mean_logits", means["means"])
-    revised = _revised(TRUE_LOGITS, centres, distance, named("tails", tails), alpha)
+    revised = _revised(UNMASKED_LOGITS, centres, distance, named("tails", tails), alpha)
     verdict = _verdict(revised, score == "unknown")
     return Formula(verdict["uncertainty"], verdict["class"])

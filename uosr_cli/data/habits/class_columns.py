@@ -1,0 +1,138 @@
+"""Columns that are named after the classes, such as `prob_oak`, `P(ash)` or just `elm`."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
+from typing import TypeAlias
+
+import numpy as np
+
+from uosr_cli.data.columns import Reading, listing, simplified
+from uosr_cli.data.habits.sample import Sample
+from uosr_cli.data.probabilities import probability_form
+from uosr_cli.errors import InputError
+from uosr_cli.io import arrow
+from uosr_cli.io.values import Value, parse_value
+from uosr_cli.vocabulary import unique
+
+_OF_LOGITS = re.compile(r"logit|log_?prob", re.IGNORECASE)
+_USUAL = re.compile(
+    r"(\W*(?:(?:pred|predicted|class)_)?(?:prob(?:a|s|ability)?|logits?|p|prediction_score)(?:[\s_.:=(\[]+|-))"
+    r".+?([)\]]?)",
+    re.IGNORECASE,
+)
+_EDGE = re.compile(r"[\s_.:=()\[\]-]|(?<=[A-Za-z])(?=\d)")
+Affix: TypeAlias = tuple[str, str]
+
+
+def _key(value: Value) -> Value:
+    return simplified(value) if isinstance(value, str) else value
+
+
+def _within(column: str, affix: Affix) -> Value:
+    prefix, suffix = affix
+    fits = column.startswith(prefix) and column.endswith(suffix)
+    return parse_value(column[len(prefix) : len(column) - len(suffix)]) if fits else None
+
+
+def _affixes(column: str, classes: Collection[Value]) -> Iterator[Affix]:
+    """What stands around a class's name in a column's."""
+    edges = list(islice(_EDGE.finditer(column), 12))
+    closing = column[-1:] if column.endswith((")", "]")) else ""
+    tried = [
+        ("", ""),
+        *((column[: e.end()], closing) for e in edges),
+        *(("", column[e.start() :]) for e in edges),
+    ]
+    yield from (affix for affix in tried if _key(_within(column, affix)) in classes)
+    if usual := _USUAL.fullmatch(column):
+        yield usual[1], usual[2]
+
+
+def _groups(names: Sequence[str], classes: Collection[Value]) -> Iterator[tuple[Affix, Reading]]:
+    for affix in unique(affix for name in names for affix in _affixes(name, classes)):
+        members = tuple(name for name in names if _within(name, affix) is not None)
+        yield affix, members
+        if affix == ("", ""):  # with nothing around them, other columns may stand among them
+            yield affix, tuple(name for name in members if _key(_within(name, affix)) in classes)
+
+
+def _role(
+    sample: Sample, affix: Affix, reading: Reading, names: Sequence[Value], seen: Collection[Value]
+) -> str | None:
+    if len(set(names)) < len(names):
+        return None
+    if len(reading) == 1:
+        is_binary = len(seen) == 2 and names[0] in seen and _USUAL.fullmatch(reading[0])
+        return ("logits" if _OF_LOGITS.search(affix[0]) else "probs") if is_binary else None
+    if _OF_LOGITS.search("".join(affix)):
+        if any(arrow.is_list(sample.raw(column).type) for column in reading[:2]):
+            return None
+        # Numbers with a gap are classes only if the labels keep out of the gap.
+        numbered = [name for name in names if isinstance(name, int)]
+        strays = [
+            c
+            for c in seen
+            if c not in names and isinstance(c, int) and 0 <= c <= max(numbered, default=-1)
+        ]
+        return None if strays or (numbered and not seen) else "logits"
+    is_usual, numbers = _USUAL.fullmatch(reading[0]), sample.numbers(reading)
+    if is_usual and sum(name in seen for name in names) > 1:
+        return "probs"  # so that a bad cell is pointed at, when they are read
+    is_one_hot = numbers is not None and np.isin(numbers, (0, 1)).all() and not is_usual
+    return "probs" if numbers is not None and probability_form(numbers) and not is_one_hot else None
+
+
+def _seen(sample: Sample) -> dict[Value, Value]:
+    """The classes that occur, by the form in which a column's name may hold them."""
+    found = [sample.classes(role) for role in ("prediction", "label")]
+    present = (value for each in found if each for value in each.present())
+    return {_key(value): value for value in (*present, *sample.listed) if value is not None}
+
+
+def _chosen_list(sample: Sample) -> None:
+    """After `--column logits=oak,ash,elm`, the names still give the classes."""
+    role = "logits" if "logits" in sample.columns.roles else "probs"
+    reading = sample.columns.roles[role][0]
+    if role in sample.columns.chosen and len(reading) > 1 and not reading[0][-1:].isdigit():
+        seen = _seen(sample)
+        for affix, members in _groups(reading, seen):
+            if members == reading:
+                sample.found.class_names = [
+                    seen.get(_key(name := _within(c, affix)), name) for c in reading
+                ]
+
+
+def named_after_classes(sample: Sample) -> None:
+    columns = sample.columns
+    if sample.has_outputs():
+        _chosen_list(sample)
+        return
+    if (
+        len(unused := columns.unused()) < 1
+        or columns.scores
+        or {"logits", "probs"} & columns.chosen
+    ):
+        return
+    seen, found = _seen(sample), dict[Reading, tuple[str, list[Value]]]()
+    for affix, reading in _groups(unused, seen):
+        names = [seen.get(_key(name := _within(column, affix)), name) for column in reading]
+        if reading and (role := _role(sample, affix, reading, names, set(seen.values()))):
+            found.setdefault(reading, (role, names))
+    # `prob_-1` and `prob_1` are one set, though the first fits a longer prefix too.
+    widest = {
+        r: each for r, each in found.items() if not any(set(r) < set(other) for other in found)
+    }
+    for wanted in ("logits", "probs"):
+        readings = [reading for reading, (role, _) in widest.items() if role == wanted]
+        if len(readings) > 1:
+            raise InputError(
+                f"{sample.name}: both {listing(readings[0], 3)} and {listing(readings[1], 3)} "
+                f"could be the {wanted}. List one set with --column {wanted}=A,B,C."
+            )
+        if readings:
+            names = widest[readings[0]][1]
+            others = [c for c in seen.values() if c not in names] if len(names) == 1 else []
+            columns.roles[wanted], sample.found.class_names = readings, [*others, *names]
+            columns.gaps.pop(wanted, None)
+            return

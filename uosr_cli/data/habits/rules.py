@@ -1,0 +1,143 @@
+"""The one place where columns are settled: by their names first, and then by these rules."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+
+from uosr_cli.data.columns import FORMAT_COLUMN, Columns, listing, simplified
+from uosr_cli.data.habits.class_columns import named_after_classes
+from uosr_cli.data.habits.sample import Interpretation, Sample
+from uosr_cli.data.habits.top_k import with_their_classes
+from uosr_cli.data.probabilities import output_columns, probability_form
+from uosr_cli.errors import InputError
+from uosr_cli.io import arrow, values
+from uosr_cli.io.arrow import CellError
+from uosr_cli.io.reader import FileReader
+from uosr_cli.io.reshaping import list_lengths
+from uosr_cli.io.values import Value
+from uosr_cli.numerics.softmax import softmax
+from uosr_cli.vocabulary import unique
+
+_UNSURE_LOGITS = ("rawprediction", "raw_prediction", "decision_function")
+_SAMPLED = 64
+
+
+def _depth(kind: pa.DataType) -> int:
+    return 1 + _depth(kind.value_type) if arrow.is_list(kind) else 0
+
+
+def _tokens(sample: Sample) -> None:
+    """Outputs of [N, T, C] with labels of [N, T]."""
+    roles = sample.columns.roles
+    outputs = [r[0] for role in ("logits", "probs") for r in roles.get(role, ()) if len(r) == 1]
+    if not outputs or len(label := roles.get("label", [()])[0]) != 1:
+        return
+    labels = sample.raw(label[0], _SAMPLED)
+    if _depth(labels.type) != 1 or _depth(sample.raw(outputs[0]).type) != 2:
+        return
+    with suppress(CellError):
+        values.decode(labels)
+        return  # one class per row, as a one-hot vector: the outputs are passes
+    lengths = list_lengths(labels)
+    vectors = {r[0] for role in ("logits", "probs", "features") for r in roles.get(role, ())}
+
+    def is_per_token(name: str) -> bool:
+        found = sample.raw(name, _SAMPLED)
+        deep_enough = _depth(found.type) > (name in vectors)
+        return deep_enough and (name in outputs or np.array_equal(list_lengths(found), lengths))  # type: ignore[arg-type]
+
+    sample.found.per_token = unique([label[0], *filter(is_per_token, sample.columns.names)])
+
+
+def _raw_predictions(sample: Sample) -> None:
+    """Spark's are margins, votes or logits, by the kind of model. Its probabilities are right."""
+    columns = sample.columns
+    if "logits" not in columns.roles or "logits" in columns.chosen:
+        return
+    name, has_probs = columns.describe("logits"), "probs" in columns.roles
+    is_unsure = simplified(name) in _UNSURE_LOGITS
+    if (
+        not (is_unsure or has_probs)
+        or (raw := sample.numbers(columns.roles["logits"][0], _SAMPLED)) is None
+    ):
+        return
+    if not has_probs:
+        sums = raw.reshape(len(raw), -1).sum(axis=1)
+        is_margin = raw.shape[1:] == (2,) and not sums.any()
+        if is_margin or (len(raw) > 1 and raw.min() >= 0 and np.ptp(sums) < 1e-6 * sums[0]):
+            raise InputError(
+                f"{sample.name}: column '{name}' holds {'margins' if is_margin else 'votes'}, not "
+                "logits. Export the probability column too."
+            )
+        return
+    probs = sample.numbers(columns.roles["probs"][0], _SAMPLED)
+    if probs is None or raw.ndim > 2 or probs.ndim > 2 or not (form := probability_form(probs)):
+        return
+    ours = softmax(output_columns(raw, ["logits"])["logits"]).probs()
+    theirs = np.exp(form.logs(probs))
+    if ours.shape == theirs.shape and np.abs(ours - theirs).max() > (1e-3 if is_unsure else 0.02):
+        used = (
+            "the probabilities are used"
+            if is_unsure
+            else "the logits are used; --column logits= ignores them"
+        )
+        sample.found.notes.append(
+            f"{sample.name}: '{columns.describe('probs')}' is not the softmax of '{name}', "
+            f"and {used}."
+        )
+        if is_unsure:
+            del columns.roles["logits"]
+
+
+def _lone_probability(sample: Sample) -> None:
+    """It is that of class 1, unless the predictions show it to be of class 0 or of their own."""
+    columns = sample.columns
+    if "logits" in columns.roles or "probs" not in columns.roles or sample.found.class_names:
+        return
+    reading = columns.roles["probs"][0]
+    if len(reading) > 1 or "prediction" not in columns.roles:
+        return
+    if (first := sample.numbers(reading, 1)) is None or first.shape[1:] != (1,):
+        return
+    chances, predicted = sample.numbers(reading, None), sample.classes("prediction")
+    if chances is None or predicted is None or len(chances) != len(predicted.codes):
+        return
+    chances = chances[:, 0] / (100 if chances.max() > 1 else 1)
+    by_class = {name: chances[predicted.among([name])] for name in predicted.present()[:3]}
+    low, *rest = sorted(by_class, key=lambda name: by_class[name].mean())
+    if len(rest) == 1 and by_class[low].max() <= by_class[rest[0]].min():  # cut at a threshold
+        sample.found.class_names = (
+            [low, *rest] if (low, *rest) == (1, 0) and chances.min() < 0.5 else None
+        )
+    elif len(rest) > 1 or (chances.min() >= 0.5 and (rest or low == 0)):
+        columns.roles["confidence"] = columns.roles.pop("probs")
+        sample.found.notes.append(
+            f"{sample.name}: '{reading[0]}' is the probability of the predicted class."
+        )
+
+
+_RULES = (_tokens, with_their_classes, named_after_classes, _raw_predictions, _lone_probability)
+
+
+def interpret(
+    name: str, readers: Sequence[FileReader], chosen: Mapping[str, str], classes: Sequence[Value]
+) -> Interpretation:
+    first, *others = readers
+    found = Interpretation(columns := Columns(first.name, first.columns, chosen))
+    for reader in others:
+        if odd := sorted(set(reader.columns) ^ set(first.columns)):
+            other = Columns(reader.name, reader.columns, chosen)
+            if (other.roles, other.scores) != (columns.roles, columns.scores):
+                raise InputError(
+                    f"{reader.name} and {first.name} differ in their columns ({listing(odd)}), "
+                    "so they are not parts of one table. Name one file, or part them."
+                )
+    if columns.find(FORMAT_COLUMN) is None:  # what uosr wrote has no habits
+        sample = Sample(name, readers, found, classes)
+        for rule in _RULES:
+            rule(sample)
+    for error in columns.gaps.values():
+        raise error
+    return found

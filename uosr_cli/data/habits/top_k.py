@@ -1,0 +1,167 @@
+"""Outputs whose place in a row is not a class: each row says which class each value is for."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import permutations
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from uosr_cli.data.columns import Reading, listing
+from uosr_cli.data.habits.sample import Sample
+from uosr_cli.data.probabilities import falls, probability_form
+from uosr_cli.io import arrow, values, vectors
+from uosr_cli.io.arrow import CellError
+from uosr_cli.io.reshaping import Derived, list_lengths
+from uosr_cli.io.values import Value, Values, value_order
+from uosr_cli.numerics.arrays import Array, pick
+from uosr_cli.vocabulary import unique
+
+_OF_VALUES = re.compile(r"prob|score|conf|logit|value|softmax", re.IGNORECASE)
+_NUMBER = re.compile(r"\d+")
+_SAMPLED = 64
+
+
+def _field(arrays: Sequence[pa.Array], name: str | None) -> Sequence[pa.Array]:
+    """A list of records, as a pipeline gives, holds both the classes and the values."""
+    if name is None:
+        return arrays
+    records, lengths = arrays[0].flatten(), list_lengths(arrays[0])
+    assert lengths is not None
+    offsets = arrow.from_numpy(np.r_[0, np.cumsum(lengths)].astype(np.int64))
+    return [
+        pa.LargeListArray.from_arrays(offsets, records.flatten()[records.type.names.index(name)])
+    ]
+
+
+class _Ranked(NamedTuple):
+    """The columns of the classes and of their values, and their fields if they hold records."""
+
+    classes: Reading
+    values: Reading
+    fields: tuple[str | None, str | None] = (None, None)
+
+    def read(self, *arrays: pa.Array) -> tuple[Array, Sequence[Value], Array]:
+        """[rows, k] codes of the classes, what those stand for, and [rows, k] values."""
+        by_name = dict(zip(self.sources, arrays))
+        classes, numbers = (
+            _field([by_name[c] for c in each], f) for each, f in zip(self[:2], self.fields)
+        )
+        decoded = [vectors.decode(array) for array in numbers]
+        found = decoded[0] if len(decoded) == 1 else vectors.side_by_side(decoded)
+        if len(classes) > 1:
+            codes, distinct = values.joined(map(values.decode, classes))
+            return codes.reshape(len(classes), -1).T, distinct, found
+        lengths = list_lengths(classes[0])
+        odd = np.ones(len(found), bool) if lengths is None else lengths != found.shape[-1]
+        arrow.refuse_first(odd, "it needs one class for each value. Give both the same length.")
+        codes, distinct = values.joined([values.decode(arrow.plain(classes[0]).flatten())])
+        return codes.reshape(len(found), -1), distinct, found
+
+    @property
+    def sources(self) -> Reading:
+        return tuple(unique([*self.classes, *self.values]))
+
+    def best_class(self, *arrays: pa.Array) -> pa.Array:
+        codes, distinct, found = self.read(*arrays)
+        return Values(pick(codes, found.argmax(axis=1)), distinct).to_arrow()
+
+    def best_value(self, highest: float, *arrays: pa.Array) -> pa.Array:
+        best = self.read(*arrays)[2].max(axis=1)
+        arrow.refuse_first(
+            best > highest, "it is too large for a probability. Mend or drop the row."
+        )
+        return arrow.from_numpy(best)
+
+    def in_order(self, names: Sequence[Value], *arrays: pa.Array) -> pa.Array:
+        codes, distinct, found = self.read(*arrays)
+        known = {name: place for place, name in enumerate(names)}
+        places = np.array([known.get(name, -1) for name in distinct])[codes]
+        arrow.refuse_first(
+            (np.sort(places, axis=1) != np.arange(len(names))).any(axis=1)
+            if found.shape[1] == len(names)
+            else np.ones(1, bool),
+            "its classes are not those of the first rows. Give every row the same classes.",
+        )
+        return arrow.from_numpy(np.take_along_axis(found, places.argsort(axis=1), axis=1))
+
+
+def _candidates(sample: Sample) -> Iterator[_Ranked]:
+    columns, numbered = sample.columns, dict[str, list[tuple[int, str]]]()
+    taken = {n for role in ("features", "id") for each in columns.roles.get(role, ()) for n in each}
+    names = [
+        name for name in columns.names if name not in taken and name not in columns.scores.values()
+    ]
+    for name in names:
+        if number := _NUMBER.search(name):
+            numbered.setdefault(_NUMBER.sub("#", name, 1), []).append((int(number[0]), name))
+    wide = [tuple(name for _, name in sorted(each)) for each in numbered.values() if len(each) > 1]
+    for classes, numbers in permutations(wide[:20], 2):
+        if len(classes) == len(numbers) and _OF_VALUES.search(numbers[0]):
+            yield _Ranked(classes, numbers)
+    lone = [name for name in names if not any(name in each for each in wide)][:40]
+    outputs = [r[0] for role in ("logits", "probs") for r in columns.roles.get(role, ())]
+    if (
+        outputs
+        and (numbers_seen := sample.numbers(outputs[:1], 8)) is not None
+        and not falls(numbers_seen)
+    ):
+        return  # as in nearly every file, so no other column need be read
+    lists = {name: kind.value_type for name in lone if arrow.is_list(kind := sample.raw(name).type)}
+    for name, kind in lists.items():
+        if pa.types.is_struct(kind) and {"label", "score"} <= set(kind.names):
+            yield _Ranked((name,), (name,), ("label", "score"))
+        elif _OF_VALUES.search(name):
+            yield from (_Ranked((other,), (name,)) for other in lists if other != name)
+
+
+def with_their_classes(sample: Sample) -> None:
+    columns, found = sample.columns, sample.found
+    if {"logits", "probs"} & columns.chosen or columns.scores:
+        return
+    for ranked in _candidates(sample):
+        outputs = [r for role in ("logits", "probs") for r in columns.roles.get(role, ())]
+        if outputs and ranked.values not in outputs:
+            continue
+        try:
+            codes, distinct, numbers = ranked.read(*next(sample.batches(ranked.sources, _SAMPLED)))
+        except (CellError, StopIteration):
+            continue
+        ordered = np.sort(codes, axis=1)
+        if numbers.ndim > 2 or codes.shape[1] < 2 or (np.diff(ordered, axis=1) == 0).any():
+            continue
+        names = sorted((distinct[code] for code in ordered[0]), key=value_order)
+        # One-hot labels of two classes look the same, but are all that there is of the label.
+        if names == [0, 1] and columns.roles.get("label") == [ranked.classes]:
+            continue
+        columns.release(ranked.sources)
+        where = f"{listing(ranked.values, 2)} and {listing(ranked.classes, 2)}"
+        is_logits = "logit" in ranked.values[0].lower()
+        if (
+            (ordered == ordered[0]).all()
+            and len(codes) > 1
+            and (is_logits or probability_form(numbers))
+        ):
+            role = "logits" if is_logits else "probs"
+            found.derived[f"{role} by class"] = Derived(
+                ranked.sources, partial(ranked.in_order, names)
+            )
+            columns.roles[role], found.class_names = [(f"{role} by class",)], names
+            found.notes.append(f"{sample.name}: {where} are put into one order of classes.")
+            return
+        found.derived["top class"] = Derived(ranked.sources, ranked.best_class)
+        are_fractions = not is_logits and numbers.min() >= 0 and np.median(numbers.max(axis=1)) <= 1
+        highest = 1 + 1e-6 if are_fractions else math.inf
+        is_probability = are_fractions or "prob" in ranked.values[0].lower()
+        best = "top probability" if is_probability else "top score"
+        found.derived[best] = Derived(ranked.sources, partial(ranked.best_value, highest))
+        columns.roles.setdefault("prediction", [("top class",)])
+        columns.roles["confidence"] = [(best,)]
+        columns.add(best)
+        found.notes.append(
+            f"{sample.name}: {where} are the top {codes.shape[1]}, so only the first is judged."
+        )
+        return
