@@ -11,6 +11,7 @@ _KEYWORDS = {
     "ignore-label": "ignore_labels=",
     "no-shuffle": "shuffle=False",
     "no-references": "references=False",
+    "group-risk": "group_risks=",
     "score": "scores=",
     "confidence": "confidences=",
 }

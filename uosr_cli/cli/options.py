@@ -205,3 +205,28 @@ OwnCode: TypeAlias = Annotated[
     str | None,
     option("--method", "-m", metavar="FILE.py:NAME", help="The code, if the scorer is your own."),
 ]
+
+
+RejectorArgument: TypeAlias = Annotated[
+    str, typer.Argument(metavar="REJECTOR", help="A file from `uosr fit`.")
+]
+RowsArgument: TypeAlias = Annotated[
+    str, typer.Argument(metavar="INPUT", help="A file, a folder, or - for standard input.")
+]
+Show: TypeAlias = Annotated[
+    list[str] | None,
+    option(
+        metavar="COLUMN",
+        help="Carry this column, such as a text, into rows that are listed. Repeatable.",
+    ),
+]
+
+
+def pairs(texts: list[str] | None, flag: str, example: str) -> dict[str, str]:
+    """The values of a repeatable NAME=VALUE option."""
+    found = [text.rpartition("=") for text in texts or ()]
+    if odd := [value for _, equals, value in found if not equals]:
+        raise InputError(f"{flag} {odd[0]}: it takes a name and a value, as in {flag} {example}.")
+    if len({name.strip() for name, _, _ in found}) < len(found):
+        raise InputError(f"{flag} has one name twice. Give each once.")
+    return {name.strip(): value for name, _, value in found}

@@ -240,6 +240,16 @@ class Run:
                 self._splits[split] = opener(split)
         return self._splits[split]
 
+    def rows_for(self, classes: Classes, kept_outputs: Sequence[int] | None) -> list[TableSlice]:
+        """The test rows and unknown sets, for a scorer that brings its own classes."""
+        for table in self._sources.values():
+            table.expect(classes.names, kept_outputs)
+        if not self.slices("test") and not self.slices("ood"):
+            raise self._nothing_to_judge()
+        other = copy.copy(self)
+        other.classes = classes
+        return list(other.all_rows("test", "ood").slices)
+
     def rows_of(self, table: TableLike) -> Split:
         """The judged rows of another file or run, read with this run's columns and classes."""
         other = Run(

@@ -119,6 +119,35 @@ class Split:
         ]
         return arrow.joined_ids(chunks)
 
+    def shown(self, names: Sequence[str]) -> dict[str, pa.Array]:
+        """Columns to carry along, such as a text. They are null where a table lacks them."""
+        found = {}
+        for name in names:
+            own = [part.table.columns.find(name) for part in self.slices]
+            if not any(own):
+                raise InputError(f"--show {name}: {self.slices[0].table.absent(name)}.")
+            chunks = [
+                arrow.plain(chunk)
+                for part, column in zip(self.slices, own)
+                for chunk in (
+                    part.table.chunks(column, part.rows)
+                    if column
+                    else [pa.nulls(len(part), pa.string())]
+                )
+            ]
+            alike = len({chunk.type for chunk in chunks}) == 1 and arrow.is_number(chunks[0].type)
+            try:
+                found[name] = (
+                    pa.concat_arrays(chunks)
+                    if alike
+                    else pa.concat_arrays([c.cast(pa.large_string()) for c in chunks])
+                )
+            except pa.ArrowException:
+                raise InputError(
+                    f"--show {name}: it must hold text or one number per row."
+                ) from None
+        return found
+
     @cached_property
     def groups(self) -> Array | None:
         """A number for each set of rows that are not independent; None if all are.

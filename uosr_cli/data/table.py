@@ -89,6 +89,14 @@ class Table:
     def columns(self) -> Columns:
         return self.interpretation.columns
 
+    def expect(self, classes: Sequence[Value], kept_outputs: Sequence[int] | None) -> None:
+        """What a fitted scorer knows of the outputs, where the user has not said."""
+        own = self._options
+        self._options = own._replace(
+            classes=own.classes or classes, kept_outputs=own.kept_outputs or kept_outputs
+        )
+        self.kept_outputs = self.kept_outputs or kept_outputs
+
     def follow(self, classes: Sequence[Value]) -> None:
         """Where its columns name the classes, put its outputs in the order of these."""
         own = self.interpretation.class_names
@@ -310,11 +318,13 @@ class Table:
         self.check("is_ood", None, lambda value: flag(value) is None, why)
         return self.values("is_ood").map(flag)
 
+    def chunks(self, column: str, rows: Array | None) -> list[pa.Array]:
+        """A column as it is stored."""
+        return [batch[column] for _, batch in self._batches([column], _SCALAR_BATCH, rows)]
+
     def ids(self, rows: Array | None, role: str = "id") -> pa.Array:
-        (column,) = self.columns.roles[role][0]
-        chunks = [batch[column] for _, batch in self._batches([column], _SCALAR_BATCH, rows)]
         try:
-            return arrow.joined_ids(chunks)
+            return arrow.joined_ids(self.chunks(self.columns.roles[role][0][0], rows))
         except pa.ArrowException:
             self.refuse(
                 role, 0, f"it must hold numbers or UTF-8 text. Ignore it with --column {role}="

@@ -42,14 +42,16 @@ def class_column(rows: Split, positions: Array) -> pa.Array:
     return Values(positions, [*names, None]).to_arrow(any(isinstance(name, str) for name in names))
 
 
-def truth_columns(rows: Split, unknown: Array) -> dict[str, pa.Array]:
-    """`label`, `is_ood` and `ood_set`. An unknown row keeps the label that it came with."""
-    written = rows.values("label")
-    both = values.joined([Values(rows.labels, [*rows.classes.names, None]), written])
+def label_values(rows: Split) -> Values:
+    """Known rows by their class's name. An unknown row keeps the label that it came with."""
+    both = values.joined([Values(rows.labels, [*rows.classes.names, None]), rows.values("label")])
     as_class, as_written = both.codes.reshape(2, -1)
-    labels = Values(np.where(rows.labels == OUTSIDE, as_written, as_class), both.distinct)
+    return Values(np.where(rows.labels == OUTSIDE, as_written, as_class), both.distinct)
+
+
+def truth_columns(rows: Split, unknown: Array) -> dict[str, pa.Array]:
     return {
-        "label": labels.to_arrow(),
+        "label": label_values(rows).to_arrow(),
         "is_ood": arrow.from_numpy(unknown),
         "ood_set": rows.unknown_sets.to_arrow(as_text=True),
     }

@@ -2,15 +2,23 @@
 
 import math
 import os
-from collections.abc import Mapping
-from typing import Any, NamedTuple, Self
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple, Self, TypeAlias
 
+import numpy as np
+
+from uosr_cli.data.split import Split
+from uosr_cli.deploy.rule import BY_PREDICTION, AcceptRule, group_values
 from uosr_cli.errors import InputError
+from uosr_cli.io import values
+from uosr_cli.io.arrow import as_array, from_numpy
 from uosr_cli.io.reader import reading
 from uosr_cli.io.saving import check_target
+from uosr_cli.io.values import Values
+from uosr_cli.metrics.drift import Baseline
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.scorers.choice import MethodLike
-from uosr_cli.scorers.fitted import FittedScorer
+from uosr_cli.scorers.fitted import SUMMARY_PREFIX, Answers, FittedScorer
 from uosr_cli.scorers.saved import read_saved, write_saved
 
 
@@ -30,16 +38,27 @@ class Rejector:
     """
 
     def __init__(
-        self, scorer: FittedScorer, threshold: float, calibration: Mapping[str, Any] | None = None
+        self,
+        scorer: FittedScorer,
+        threshold: float | AcceptRule,
+        calibration: Mapping[str, Any] | None = None,
+        baseline: Baseline | None = None,
     ) -> None:
-        if isinstance(threshold, bool) or not math.isfinite(threshold):
-            raise InputError(f"the threshold must be a finite number, not {threshold}.")
-        self.scorer, self.threshold = scorer, float(threshold)
+        if not isinstance(threshold, AcceptRule):
+            if not math.isfinite(threshold):
+                raise InputError(f"the threshold must be a finite number, not {threshold}.")
+            threshold = AcceptRule(float(threshold))
+        self.scorer, self.rule = scorer, threshold
         self.calibration = dict(calibration or {})  # the result that `fit` reported
+        self.baseline = baseline  # what `monitor` compares new rows with
 
     @property
     def method(self) -> str:
         return self.scorer.method
+
+    @property
+    def threshold(self) -> float:
+        return self.rule.threshold
 
     def __repr__(self) -> str:
         return f"Rejector({self.method!r}, threshold={self.threshold:.6g})"
@@ -48,21 +67,61 @@ class Rejector:
     def load(cls, path: str | os.PathLike[str], method: MethodLike = None) -> Self:
         """A file of your own scorer never has its code imported: supply it as `method`."""
         description, arrays = read_saved(path)
+        summary = {
+            k.removeprefix(SUMMARY_PREFIX): v
+            for k, v in arrays.items()
+            if k.startswith(SUMMARY_PREFIX)
+        }
         scorer = FittedScorer.from_parts(description, arrays, method, str(path))
         if "threshold" not in description:
             raise InputError(
                 f"{path} is a scorer with no threshold. Make a rejector with `uosr fit`."
             )
         with reading(str(path), "a uosr rejector"):
-            if not math.isfinite(threshold := description["threshold"]):
-                raise ValueError(f"its threshold is {threshold}")
-            return cls(scorer, threshold, description["calibration"])
+            baseline = Baseline(**summary) if summary else None
+            if baseline and len({len(rows) for rows in baseline[:4]}) > 1:
+                raise ValueError("the columns of its summary differ in length")
+            return cls(
+                scorer,
+                AcceptRule.from_description(description),
+                description["calibration"],
+                baseline,
+            )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         check_target(path, self.scorer.inputs)
         description, arrays = self.scorer.parts()
-        rule = {"threshold": self.threshold, "calibration": self.calibration}
-        write_saved(path, description | rule, arrays)
+        arrays |= {
+            SUMMARY_PREFIX + k: v
+            for k, v in (self.baseline._asdict() if self.baseline else {}).items()
+        }
+        write_saved(
+            path, description | self.rule.description() | {"calibration": self.calibration}, arrays
+        )
+
+    def decide_rows(self, rows: Split) -> Iterator[tuple[Answers, Array]]:
+        """Each batch's answers, and which of them are accepted."""
+        by, start = self.rule.by, 0
+        stored = None if by in (None, BY_PREDICTION) else group_values(str(by), rows, np.zeros(0))
+        for answers in self.scorer.answer_rows(rows):
+            span = slice(start, start := start + len(answers.uncertainty))
+            groups = stored and Values(stored.codes[span], stored.distinct)
+            if by == BY_PREDICTION:
+                groups = group_values(by, rows, answers.positions)
+            yield answers, self.rule.accepts(answers.uncertainty, groups)
+
+    def _groups(self, found: Answers, group: Any) -> Values | None:
+        if (by := self.rule.by) is None:
+            return None
+        if found.rows is not None and group is None:
+            return group_values(by, found.rows, found.positions)
+        if by == BY_PREDICTION:
+            return Values(found.positions, [*self.scorer.recipe.classes.names, None])
+        if group is None or np.size(group) not in (1, len(found.uncertainty)):
+            raise InputError(
+                f"the rejector has a threshold for each '{by}'. Pass group=..., one for each row."
+            )
+        return values.decode(from_numpy(as_array(group).reshape(-1))) if np.size(group) else None
 
     def decide(
         self,
@@ -72,12 +131,20 @@ class Rejector:
         probs: Any = None,
         prediction: Any = None,
         score: Any = None,
+        group: Any = None,
     ) -> Decisions:
         """Accept or reject a batch of arrays, one row as plain vectors, or first a table or run.
 
-        `score` is for a rejector that was fitted on a ready-made column.
+        `score` is for a rejector that was fitted on a ready-made column, and `group` for one
+        that was fitted `by` a column.
         """
         found = self.scorer.answers(logits, features, probs, prediction, score)
-        return Decisions(
-            self.scorer.class_names(found), found.uncertainty, found.uncertainty <= self.threshold
-        )
+        accept = self.rule.accepts(found.uncertainty, self._groups(found, group))
+        return Decisions(self.scorer.class_names(found), found.uncertainty, accept)
+
+
+RejectorLike: TypeAlias = Rejector | str | os.PathLike[str]
+
+
+def as_rejector(rejector: RejectorLike, method: MethodLike) -> Rejector:
+    return rejector if isinstance(rejector, Rejector) else Rejector.load(rejector, method)

@@ -1,24 +1,26 @@
 """Whether a difference between two inputs, or two methods, is more than sampling noise."""
 
+import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from statistics import NormalDist
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from uosr_cli.data.overlap import matching_order
 from uosr_cli.data.run import Run, as_run
-from uosr_cli.data.truth import row_sets
+from uosr_cli.data.truth import label_values, row_sets
 from uosr_cli.errors import InputError, Skipped, require_within
 from uosr_cli.evaluation.evaluate import scored_requests
 from uosr_cli.evaluation.judging import JudgingOptions, judge
 from uosr_cli.io.opening import TableLike
+from uosr_cli.io.values import Values, joined, value_order
 from uosr_cli.metrics.bootstrap import LEAST_DRAWS, MOST_DRAWS, resample
 from uosr_cli.metrics.names import METRICS, metric_key
 from uosr_cli.metrics.outcomes import Outcomes
-from uosr_cli.metrics.ranking import OOD
-from uosr_cli.reports.gates import bound_for
+from uosr_cli.metrics.ranking import INC, OOD
+from uosr_cli.numerics.arrays import Array, members
+from uosr_cli.reports.comparison import Comparison, comparison_verdicts, corrected, parse_margins
 from uosr_cli.reports.report import Report, Verdict, signature
 from uosr_cli.scorers.catalogue import DEFAULT_METHODS
 from uosr_cli.scorers.choice import MethodLike
@@ -27,29 +29,7 @@ from uosr_cli.scorers.scoring import MethodScores
 from uosr_cli.vocabulary import EVALUATED, unique
 
 DEFAULT_METRICS = ("accuracy", "aurc", "auroc_uosr", "auroc_osr")
-LEVEL = 0.05
 _LEAST_UNITS = 10
-
-
-@dataclass(frozen=True, kw_only=True)
-class Comparison:
-    """`difference` is the candidate less the baseline. `interval` and `p_value` are corrected."""
-
-    baseline_source: str
-    baseline_method: str
-    source: str
-    method: str
-    ood: str | None
-    paired: bool
-    uses: list[str] = field(default_factory=list)
-    baseline_uses: list[str] = field(default_factory=list)
-    metric: str
-    baseline: float | None
-    candidate: float | None
-    difference: float | None = None
-    stderr: float | None = None
-    interval: list[float] | None = None
-    p_value: float | None = None
 
 
 class _Side(NamedTuple):
@@ -90,6 +70,40 @@ def _enough_rows(judged: Outcomes) -> bool:
     return not any(0 < np.count_nonzero(np.bincount(side)) < _LEAST_UNITS for side in sides)
 
 
+def _class_accuracies(
+    like: Comparison, labels: Sequence[Values], kinds: Sequence[Array]
+) -> Iterator[Comparison]:
+    """Half a row joins each cell (Agresti and Min), so that a few agreeing rows prove little."""
+    codes, names = joined(labels)
+    groups = [
+        {names[each[g[0]]]: g for g in members(each)} for each in np.split(codes, [len(kinds[0])])
+    ]
+    for name in sorted(groups[0].keys() | groups[1].keys(), key=value_order):
+        right = [each[g[name]] == INC if name in g else None for each, g in zip(kinds, groups)]
+        old, new = (None if each is None else float(each.mean()) for each in right)
+        found = replace(
+            like,
+            metric="accuracy",
+            group=name,
+            baseline=old,
+            candidate=new,
+            difference=None,
+            stderr=None,
+        )
+        if right[0] is not None and right[1] is not None and old is not None and new is not None:
+            if like.paired and np.array_equal(groups[0][name], groups[1][name]):
+                count, changed = len(right[0]) + 2, int(np.count_nonzero(right[0] != right[1])) + 1
+                variance = (changed - ((new - old) * len(right[0])) ** 2 / count) / count**2
+            else:
+                shares = [
+                    ((each.sum() + 1) / (len(each) + 2), len(each) + 2)
+                    for each in (right[0], right[1])
+                ]
+                variance = sum(share * (1 - share) / count for share, count in shares)
+            found = replace(found, difference=new - old, stderr=math.sqrt(variance))
+        yield found
+
+
 def _differences(
     sides: Sequence[_Side],
     methods: Sequence[tuple[str, str]],
@@ -98,9 +112,11 @@ def _differences(
     seed: int,
     notes: list[str],
     lost: list[str],
+    by_label: bool,
 ) -> Iterator[Comparison]:
     rows = [side.run.rows(EVALUATED) for side in sides]
     sets = [row_sets(each) for each in rows]
+    by_class: list[list[Array]] = []
     for names in _matched(list(sets[0]), list(sets[1]), "unknown set", notes, lost):
         masks = [each[name] for each, name in zip(sets, names)]
         judged: list[list[Outcomes]] = [
@@ -143,54 +159,16 @@ def _differences(
                     stderr = float(gaps.std(ddof=1)) if testable and len(gaps) > 1 else None
                     found = replace(found, difference=new - old, stderr=stderr)
                 yield found
-
-
-def _chance_of_at_least(gap: float, stderr: float) -> float:
-    return NormalDist().cdf(-gap / stderr) if stderr > 0 else float(gap <= 1e-12)
-
-
-def _corrected(found: Comparison, count: int) -> Comparison:
-    """Bonferroni, so that an interval excludes 0 exactly when the p-value is below the level."""
-    if found.difference is None or found.stderr is None:
-        return found
-    reach = NormalDist().inv_cdf(1 - LEVEL / 2 / count) * found.stderr
-    p_value = min(2 * count * _chance_of_at_least(abs(found.difference), found.stderr), 1.0)
-    return replace(
-        found, interval=[found.difference - reach, found.difference + reach], p_value=p_value
-    )
-
-
-def _verdicts(results: Sequence[Comparison], margins: dict[str, float]) -> Iterator[Verdict]:
-    gated = [result for result in results if result.metric in margins]
-    for result in gated:
-        gate = f"no regression in {result.metric} beyond {margins[result.metric]:g}"
-        subject = result.method + f" against {result.ood}" * (len({r.ood for r in gated}) > 1)
-        if result.difference is None or result.stderr is None:
-            yield Verdict(
-                gate,
-                subject,
-                None,
-                False,
-                f"{result.metric} is undefined"
-                if result.difference is None
-                else "there are too few rows to test",
-            )
-            continue
-        loss = result.difference * (-1 if METRICS[result.metric].higher_is_better else 1)
-        p_value = min(
-            len(gated) * _chance_of_at_least(loss - margins[result.metric], result.stderr), 1
-        )
-        measured = f"the difference is {result.difference:+.4g}, with one-sided p = {p_value:.2g}"
-        yield Verdict(gate, subject, result.difference, p_value >= LEVEL, measured)
-
-
-def _margins(no_regression: Sequence[str]) -> dict[str, float]:
-    margins = {}
-    for text in [no_regression] if isinstance(no_regression, str) else no_regression:
-        metric, _, margin = text.partition(":")
-        key = metric_key(metric)
-        margins[key] = bound_for(key, margin or "0", f"--no-regression {text}")
-    return margins
+            # Accuracy is the same for every unknown set, and all methods that keep the prediction.
+            known = [each[index].kinds[each[index].kinds != OOD] for each in judged]
+            if by_label and not any(all(map(np.array_equal, known, other)) for other in by_class):
+                by_class.append(known)
+                labels = [label_values(rows[i]).take(masks[i]) for i in (0, 1)]
+                labels[1] = labels[1].take(order)
+                known_labels = [
+                    each.take(side[index].kinds != OOD) for each, side in zip(labels, judged)
+                ]
+                yield from _class_accuracies(replace(found, ood=None), known_labels, known)
 
 
 def compare(
@@ -200,15 +178,26 @@ def compare(
     *,
     metrics: Sequence[str] = (),
     no_regression: Sequence[str] = (),
+    non_inferior: Sequence[str] = (),
+    by: str | None = None,
     bootstrap: int = 1000,
     references: bool = True,
     allow_overlap: bool = False,
     seed: int = 0,
 ) -> Report[Comparison]:
-    """Each method on two inputs; or, on one input, each later method against the first."""
+    """Each method on two inputs; or, on one input, each later method against the first.
+
+    `no_regression` fails a candidate that is proven worse by a margin, and `non_inferior` one that
+    is not proven to be within it. `by="label"` adds the accuracy on each class.
+    """
     require_within("bootstrap", bootstrap, LEAST_DRAWS, MOST_DRAWS)
-    margins = _margins(no_regression)
-    keys = unique([*map(metric_key, metrics or DEFAULT_METRICS), *margins])
+    if by not in (None, "label"):
+        raise InputError(f"--by takes label here, not '{by}'.")
+    margins, proofs = (
+        parse_margins(no_regression, "--no-regression"),
+        parse_margins(non_inferior, "--non-inferior"),
+    )
+    keys = unique([*map(metric_key, metrics or DEFAULT_METRICS), *margins, *proofs])
     notes: list[str] = []
     skipped: list[Skipped] = []
     lost: list[str] = []
@@ -227,16 +216,23 @@ def compare(
         pairs = [(str(a), str(b)) for a, b in _matched(labels[0], labels[1], "method", notes, lost)]
     elif not (pairs := [(labels[0][0], label) for label in labels[0][1:]]):
         raise InputError("there is nothing to compare. Give a second input, or a second -m METHOD.")
-    found = list(_differences([sides[0], sides[-1]], pairs, keys, bootstrap, seed, notes, lost))
+    found = list(
+        _differences(
+            [sides[0], sides[-1]], pairs, keys, bootstrap, seed, notes, lost, by is not None
+        )
+    )
     # A difference that is 0 in every draw, such as the accuracy of two scorers, is no test.
     count = max(sum(bool(each.stderr) for each in found), 1)
-    results = [_corrected(each, count) for each in found]
+    results = [corrected(each, count) for each in found]
     names = [side.run.name for side in sides]
     signed = signature("compare", names, seed=seed, bootstrap=bootstrap, **sides[0].run.settings)
-    verdicts = list(_verdicts(results, margins))
+    verdicts = [
+        *comparison_verdicts(results, margins, False),
+        *comparison_verdicts(results, proofs, True),
+    ]
     verdicts += [
         Verdict("no regression", each, None, False, "the candidate lacks it")
         for each in lost
-        if margins
+        if margins or proofs
     ]
     return Report("compare", signed, results, unique(skipped), unique(notes), verdicts)

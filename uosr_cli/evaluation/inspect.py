@@ -22,6 +22,7 @@ from uosr_cli.metrics.ranking import row_kinds
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.reports.report import Report, optional, signature
 from uosr_cli.scorers.catalogue import catalogue
+from uosr_cli.scorers.fitted import SUMMARY_PREFIX
 from uosr_cli.scorers.requests import method_request
 from uosr_cli.scorers.saved import read_saved_description
 from uosr_cli.scorers.scoring import ScoringPlan
@@ -113,11 +114,11 @@ def _of_rejector(path: str) -> Inspection:
     with reading(path, "a uosr rejector"):
         facts = {
             key: saved.get(key)
-            for key in ("method", "threshold", "format_version", "uosr_version", "shapes")
+            for key in ("method", "threshold", "by", "format_version", "uosr_version", "shapes")
         }
         facts |= {
             "guarantee": saved.get("calibration", {}).get("guarantee"),
-            "state": [n for n in saved["state"] if not n.startswith("probes.")],
+            "state": [n for n in saved["state"] if not n.startswith(("probes.", SUMMARY_PREFIX))],
         }
         return Inspection(
             "inspect", signature("inspect", [path]), [], classes=saved["classes"], rejector=facts

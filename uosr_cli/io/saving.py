@@ -57,7 +57,7 @@ def check_target(
                     "Choose another name or folder."
                 )
             continue
-        same = path.exists() and source.exists() and path.samefile(source)
+        same = path == source or (path.exists() and source.exists() and path.samefile(source))
         if (
             same
             or source.resolve() in path.parents

@@ -1,6 +1,10 @@
 """Confidence bounds on a rate, for rows that are independent or that come in groups."""
 
 import math
+from collections.abc import Callable
+from contextlib import suppress
+from statistics import NormalDist
+from typing import TypeAlias
 
 import numpy as np
 
@@ -17,10 +21,6 @@ def upper_bound(rate: float, size: float, level: float) -> float:
     return (
         float(betainccinv(rate * size + 1, (1 - rate) * size, level)) if rate < 1 and size else 1.0
     )
-
-
-def lower_bound(rate: float, size: float, level: float) -> float:
-    return 1 - upper_bound(1 - rate, size, level)
 
 
 def effective_size(sizes: Array, correlation: float = 1.0) -> float:
@@ -69,3 +69,43 @@ def observed_correlation(hits: Array, sizes: Array) -> float:
     spread = groups / (groups - 1) * float(((hits - found / rows * sizes) ** 2).sum())
     effect = spread / (found * (1 - found / rows)) * (stdtrit(groups - 1, 0.05) / ndtri(0.05)) ** 2
     return float(np.clip((effect - 1) / (typical - 1), 0, 1))
+
+
+_Z = NormalDist().inv_cdf(0.975)
+Rate: TypeAlias = tuple[float, float]  # a rate, and the number of independent rows behind it
+
+
+def rate_interval(rate: float, size: float) -> tuple[float, float]:
+    """Wilson's 95% interval with a continuity correction, which keeps it wide enough near 0."""
+
+    def limit(sign: int) -> float:
+        moved = rate + sign / (2 * size)
+        if not 0 < moved < 1 and sign * (moved - 0.5) > 0:
+            return float(sign > 0)
+        reach = _Z * math.sqrt(max(moved * (1 - moved), 0) / size + _Z**2 / (4 * size**2))
+        return (moved + _Z**2 / (2 * size) + sign * reach) / (1 + _Z**2 / size)
+
+    return (limit(-1), limit(1)) if size else (0.0, 1.0)
+
+
+def estimate(function: Callable[..., float], *rates: Rate) -> tuple[float, list[float]] | None:
+    """A share that is a function of independent rates, and its 95% interval; None if undefined.
+
+    Each rate goes to its own limits in turn, and the moves add in quadrature.
+    """
+    values = [rate for rate, _ in rates]
+    try:
+        centre = function(*values)
+    except ZeroDivisionError:
+        return None
+    down = up = 0.0
+    for place, rate in enumerate(rates):
+        moves = [0.0]
+        for end in rate_interval(*rate):
+            with suppress(ZeroDivisionError):
+                moves.append(function(*values[:place], end, *values[place + 1 :]) - centre)
+        down, up = math.hypot(down, min(moves)), math.hypot(up, max(moves))
+    low, middle, high = (
+        min(max(float(each), 0.0), 1.0) for each in (centre - down, centre, centre + up)
+    )
+    return middle, [low, high]

@@ -1,5 +1,6 @@
 """What each metric is called, which way is better, and how tables scale it."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from uosr_cli.errors import InputError
@@ -38,8 +39,20 @@ METRICS = {
 }
 
 
-def metric_key(text: str) -> str:
+# Of a rejector, at its threshold.
+DECISION_METRICS = {
+    "coverage": Metric("Coverage", True),
+    "risk": Metric("Risk", False),
+    "risk_inw": Metric("Risk from InW", False),
+    "risk_ood": Metric("Risk from OoD", False),
+    "correct_kept": Metric("InC kept", True),
+    "accuracy": Metric("Acc.", True),
+    "unknown_share": Metric("Unknown share", False),
+}
+
+
+def metric_key(text: str, metrics: Mapping[str, Metric] = METRICS) -> str:
     key = text.strip().lower().replace("-", "_")
-    if key not in METRICS:
-        raise InputError(f"there is no metric '{text}'. Choose from: {', '.join(METRICS)}.")
+    if key not in metrics:
+        raise InputError(f"there is no metric '{text}'. Choose from: {', '.join(metrics)}.")
     return key

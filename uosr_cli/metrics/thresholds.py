@@ -1,5 +1,6 @@
 """Choosing a threshold from calibration rows, with or without a guarantee on the risk."""
 
+import copy
 import math
 from functools import cached_property
 from typing import NamedTuple
@@ -9,7 +10,6 @@ import numpy as np
 from uosr_cli.metrics.bounds import (
     effective_size,
     implied_correlation,
-    lower_bound,
     observed_correlation,
     score_correlation,
     upper_bound,
@@ -18,6 +18,8 @@ from uosr_cli.metrics.ranking import OOD, rank
 from uosr_cli.numerics.arrays import Array
 
 _START_SPACING = 2.5
+_GROWTHS = (1.25, 1.5, 2, 3, 5, 7, 10, 15, 20, 30, 50, 100, 200, 500, 1000)
+_COST_WINDOW = 0.04  # of the rows, on each side
 _FIRM_SHARE = 0.6  # of delta, for a threshold beyond the strictest that passes on new classes
 # Real unknown classes have about this much. A sample with less has mostly missed the hard ones.
 _LEAST_CORRELATION = 0.5
@@ -35,13 +37,11 @@ class Operating(NamedTuple):
 class _Sample:
     """The groups of some rows, in order of score, so that a threshold accepts the first few."""
 
-    def __init__(self, uncertainty: Array, groups: Array | None) -> None:
-        self.rows = len(uncertainty)
-        self._groups = (
-            None
-            if groups is None
-            else np.unique(groups, return_inverse=True)[1][np.argsort(uncertainty, kind="stable")]
-        )
+    def __init__(self, uncertainty: Array, groups: Array | None, rows: Array) -> None:
+        self._groups = None
+        if groups is not None:
+            codes = np.unique(groups[rows], return_inverse=True)[1]
+            self._groups = codes[np.argsort(uncertainty[rows], kind="stable")]
         self._worth: dict[int, float] = {}
 
     def sizes(self, count: int) -> Array:
@@ -68,6 +68,7 @@ class Sweep:
     With `unknown_share`, known and unknown rows are two samples, mixed in that proportion.
     Without it, they are one sample of what the model will meet. Rows of one of the `groups` are
     not independent. `classes` makes the unknown rows a sample of classes, and not of rows.
+    With `among`, the threshold is for those rows alone, and the rest only weigh the two samples.
     """
 
     def __init__(
@@ -77,20 +78,26 @@ class Sweep:
         unknown_share: float | None,
         groups: Array | None = None,
         classes: Array | None = None,
+        among: Array | None = None,
     ) -> None:
-        (self._inc, self._inw, self._ood), self._scores = rank(uncertainty, kinds)
-        self._known, self._unknown = int(self._inc[-1] + self._inw[-1]), int(self._ood[-1])
-        self._share, self._rows = unknown_share, len(kinds)
-        self._accepted = self._inc + self._inw + self._ood
-        share = self._unknown / self._rows if unknown_share is None else unknown_share
-        per_known, per_unknown = (1 - share) / max(self._known, 1), share / max(self._unknown, 1)
-        self._errors = per_known * self._inw + per_unknown * self._ood
-        self._coverage = self._errors + per_known * self._inc
         unknown = kinds == OOD
-        first = ~unknown if unknown_share else np.ones(len(kinds), bool)
-        self._first = _Sample(uncertainty[first], None if groups is None else groups[first])
-        self._second = _Sample(uncertainty[unknown], None if groups is None else groups[unknown])
-        self._classes = None if classes is None else _Sample(uncertainty[unknown], classes[unknown])
+        among = np.ones(len(kinds), bool) if among is None else among
+        (self._inc, self._inw, self._ood), self._scores = rank(uncertainty[among], kinds[among])
+        self._known, self._unknown = int((~unknown).sum()), int(unknown.sum())
+        self._share, self.rows = unknown_share, int(among.sum())
+        self._accepted = self._inc + self._inw + self._ood
+        share = self._unknown / len(kinds) if unknown_share is None else unknown_share
+        per_known, per_unknown = (1 - share) / max(self._known, 1), share / max(self._unknown, 1)
+        errors = per_known * self._inw + per_unknown * self._ood
+        coverage = errors + per_known * self._inc
+        self.mass = float(coverage[-1])  # the share of all rows that are `among`
+        self._errors, self._coverage = errors / self.mass, coverage / self.mass
+        scores = np.where(among, uncertainty, np.inf)
+        first = ~unknown if unknown_share else among
+        self._first = _Sample(scores, groups, first)
+        self._second = _Sample(scores, groups, unknown)
+        self._classes = None if classes is None else _Sample(scores, classes, unknown)
+        self._scale = 1.0  # to ask what more rows like these would show
 
     def at(self, index: int) -> Operating:
         coverage, correct = float(self._coverage[index]), int(self._inc[-1])
@@ -103,8 +110,20 @@ class Sweep:
             threshold=threshold
         )
 
+    def cheapest(self, error_cost: float) -> int:
+        """The cost is averaged over nearby thresholds, or one lucky run of rows would decide."""
+        costs = error_cost * self._errors + 1 - self._coverage
+        sums, places = np.r_[0, np.cumsum(costs)], np.arange(len(costs))
+        reach = np.minimum(np.minimum(places, places[::-1]), int(_COST_WINDOW * len(costs)))
+        return int(((sums[places + reach + 1] - sums[places - reach]) / (2 * reach + 1)).argmin())
+
+    def curve(self, points: int = 200) -> tuple[Array, Array]:
+        """Coverages, and the risk at each."""
+        places = np.unique(np.linspace(1, len(self._scores), points).astype(int))
+        return self._coverage[places], self._errors[places] / self._coverage[places]
+
     def covering(self, share: float) -> int:
-        wanted = min(share * (self._rows + 1) / self._rows, 1) - 1e-12
+        wanted = min(share * (self.rows + 1) / self.rows, 1) - 1e-12
         return max(int(self._coverage.searchsorted(wanted)), 1)
 
     def keeping(self, share: float) -> int | None:
@@ -129,9 +148,13 @@ class Sweep:
 
     def _passes(self, inc: int, inw: int, ood: int, risk: float, level: float) -> bool:
         """Whether these accepted rows show, at this level, that the risk is at most `risk`."""
+
+        def above(rate: float, worth: float) -> float:
+            return upper_bound(rate, self._scale * worth, level) - rate
+
         if not self._share:
-            count = inc + inw + ood
-            return upper_bound((inw + ood) / count, self._first.worth(count), level) <= risk
+            wrong = (inw + ood) / (count := inc + inw + ood)
+            return wrong + above(wrong, self._first.worth(count)) <= risk
         if not (count := inc + inw):
             return False
         # The risk is within the bound if what the known rows have to spare covers the unknown.
@@ -141,22 +164,33 @@ class Sweep:
         if spare <= price * let_in:
             return False
         margins = (
-            known * answered * (upper_bound(wrong, self._first.worth(count), level) - wrong),
-            known
-            * (risk - wrong)
-            * (answered - lower_bound(answered, self._first.worth(self._known), level)),
-            price * (upper_bound(let_in, self._unknown_worth(ood, spare / price), level) - let_in),
+            known * answered * above(wrong, self._first.worth(count)),
+            known * (risk - wrong) * above(1 - answered, self._first.worth(self._known)),
+            price * above(let_in, self._unknown_worth(ood, spare / price)),
         )
         return math.hypot(*margins) <= spare - price * let_in
+
+    def has_room(self, risk: float, delta: float) -> bool:
+        """Whether half of the known rows would pass if all were right. It reads no label."""
+        count = int(self._inc[-1] + self._inw[-1] if self._share else self.rows) // 2
+        return count > 0 and self._passes(count, 0, 0, risk, delta)
+
+    def growth_needed(self, risk: float, delta: float) -> float | None:
+        """About how many times as many rows like these would meet the aim; None if none would."""
+        larger = copy.copy(self)
+        for larger._scale in _GROWTHS:
+            if larger.within_risk(risk, delta) is not None:
+                return larger._scale
+        return None
 
     @cached_property
     def _grid(self) -> dict[int, tuple[int, int, int]]:
         """The thresholds to test, chosen without labels, and how many of each kind they accept."""
         counts, count = [], 1
-        while count < self._rows:
+        while count < self.rows:
             counts.append(count)
-            count += max(1, min(count // 10, self._rows // 200))
-        grid = np.unique(self._accepted.searchsorted([*counts, self._rows])).tolist()
+            count += max(1, min(count // 10, self.rows // 200))
+        grid = np.unique(self._accepted.searchsorted([*counts, self.rows])).tolist()
         return {i: (int(self._inc[i]), int(self._inw[i]), int(self._ood[i])) for i in grid}
 
     def _starts(self, risk: float, delta: float) -> list[int]:
@@ -166,7 +200,9 @@ class Sweep:
             if starts:
                 is_start = count >= _START_SPACING * self._accepted[starts[-1]]
             else:  # the first that would pass with room to spare if every row were right
-                is_start = self._passes(min(count, self._known or count), 0, 0, risk, delta**2)
+                is_start = self._passes(
+                    min(count, self._known if self._share else count), 0, 0, risk, delta**2
+                )
             starts += [index] if is_start else []
         return starts or list(self._grid)[-1:]
 

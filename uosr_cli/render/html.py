@@ -31,7 +31,7 @@ h3{font-size:1rem;margin:1.6rem 0 .3rem}.lead{font-size:1.15rem;max-width:50rem}
 .scroll{overflow-x:auto}table{border-collapse:collapse;font-variant-numeric:tabular-nums}
 th,td{padding:.2rem .7rem;text-align:left;border-bottom:1px solid #e6e6e6}
 th{border-color:#888;vertical-align:bottom}.number{text-align:right}
-td.number,td.short{white-space:nowrap}td.long{min-width:14rem}
+td.number,td.short{white-space:nowrap}td.long{min-width:9rem;overflow-wrap:anywhere}
 tr>:first-child{position:sticky;left:0;background:#fff;padding-left:0}
 .best{font-weight:700;background:#e3f1ea}.failed,.passed{font-weight:700;padding:.4rem .8rem;
 border-left:4px solid;max-width:48rem}.failed{color:#9b1c1c;background:#fdeeee}

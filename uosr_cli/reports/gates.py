@@ -2,14 +2,14 @@
 
 import operator
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 from uosr_cli.errors import InputError, require_within
 from uosr_cli.metrics.bootstrap import LEAST_DRAWS, MOST_DRAWS
-from uosr_cli.metrics.names import METRICS, metric_key
+from uosr_cli.metrics.names import METRICS, Metric, metric_key
 from uosr_cli.reports.report import Report, Verdict
 from uosr_cli.reports.result import Result
 from uosr_cli.scorers.catalogue import catalogue, name_and_settings, parse_spec
@@ -20,23 +20,32 @@ _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": ope
 _GATE = re.compile(r"(?:(.+)\.)?([A-Za-z][\w-]*)\s*([<>]=?)\s*([^<>=]+)")
 
 
-def bound_for(metric: str, text: str, where: str) -> float:
-    """A number that the metric could take, as a plain fraction."""
+def bound_for(key: str, text: str, where: str, metrics: Mapping[str, Metric] = METRICS) -> float:
+    """A number that the metric could take, as a plain fraction. 5% is 0.05."""
+    text = text.strip()
     try:
-        bound = float(text)
+        bound = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
     except ValueError:
         raise InputError(
             f"{where}: '{text}' is not a number. Write a fraction, as in 0.85."
         ) from None
-    _, _, scale, highest, _ = METRICS[metric]
+    _, _, scale, highest, _ = metrics[key]
     if not 0 <= bound <= highest or bound == float("inf"):
         hint = (
             f", so the table's {text} is {bound / scale:g}" if 0 <= bound / scale <= highest else ""
         )
         raise InputError(
-            f"{where}: {metric} lies between 0 and {highest:g}. Gates use plain fractions{hint}."
+            f"{where}: {key} lies between 0 and {highest:g}. Gates use plain fractions{hint}."
         )
     return bound
+
+
+def in_both_units(metric: Metric, value: float, sign: str = "") -> str:
+    """As a gate takes it, and as the tables show it."""
+    if metric.scale == 1:
+        return f"{value:{sign}.6g}"
+    shown = f"{value * metric.scale:{sign}.{metric.digits}f}"
+    return f"{value:{sign}.6g} ({shown}{'%' if metric.scale == 100 else ' in the table'})"
 
 
 class Gate(NamedTuple):
@@ -59,6 +68,13 @@ class Gate(NamedTuple):
             return same and (not settings or parse_spec(self.method) == parse_spec(label))
         return False
 
+    def verdict(
+        self, subject: str, value: float | None, metric: Metric, why: str | None
+    ) -> Verdict:
+        passed = value is not None and _COMPARISONS[self.comparison](value, self.bound)
+        detail = f"undefined, because {why}" if value is None else in_both_units(metric, value)
+        return Verdict(self.text, subject, value, passed, f"{self.metric} is {detail}")
+
     def require_match(self, methods: Sequence[tuple[str, str]]) -> None:
         if not any(self.covers(*method) for method in methods):
             labels = ", ".join(unique(label for label, _ in methods))
@@ -68,7 +84,7 @@ class Gate(NamedTuple):
             )
 
 
-def _parse_gates(texts: Sequence[str]) -> list[Gate]:
+def parse_gates(texts: Sequence[str], metrics: Mapping[str, Metric] = METRICS) -> list[Gate]:
     gates = []
     for text in [texts] if isinstance(texts, str) else texts:
         if not (match := _GATE.fullmatch(text.strip())):
@@ -77,9 +93,11 @@ def _parse_gates(texts: Sequence[str]) -> list[Gate]:
                 "in quotes so that the shell leaves < and > alone."
             )
         method, metric, comparison, bound = match.groups()
-        key = metric_key(metric)
+        key = metric_key(metric, metrics)
         gates.append(
-            Gate(text, method, key, comparison, bound_for(key, bound, f"the gate '{text}'"))
+            Gate(
+                text, method, key, comparison, bound_for(key, bound, f"the gate '{text}'", metrics)
+            )
         )
     return gates
 
@@ -87,7 +105,7 @@ def _parse_gates(texts: Sequence[str]) -> list[Gate]:
 def checked_gates(texts: Sequence[str], requests: Sequence[Request], bootstrap: int) -> list[Gate]:
     """Mistakes in the gates, or in the number of draws, are found before the work."""
     require_within("bootstrap", bootstrap or None, LEAST_DRAWS, MOST_DRAWS)
-    gates = _parse_gates(texts)
+    gates = parse_gates(texts)
     for gate in gates:
         gate.require_match([(request.label, request.spec_text()) for request in requests])
     return gates
@@ -111,12 +129,8 @@ def with_verdicts(report: Report[Result], gates: Sequence[Gate]) -> Report[Resul
         gate.require_match([(result.method, result.spec) for result in report.results])
         for result in report.results:
             if gate.covers(result.method, result.spec):
-                value = result.metrics[gate.metric]
-                passed = value is not None and _COMPARISONS[gate.comparison](value, gate.bound)
-                why = (result.undefined or {}).get(gate.metric)
-                detail = f"undefined, because {why}" if value is None else f"{value:.6g}"
-                measured = f"{gate.metric} is {detail}"
+                value, why = result.metrics[gate.metric], (result.undefined or {}).get(gate.metric)
                 verdicts.append(
-                    Verdict(gate.text, _subject(result, report), value, passed, measured)
+                    gate.verdict(_subject(result, report), value, METRICS[gate.metric], why)
                 )
     return replace(report, gates=verdicts)

@@ -31,6 +31,7 @@ from uosr_cli.scorers.saved import read_saved, write_saved
 from uosr_cli.vocabulary import EVALUATED, Need
 
 BATCH_ROWS = 1024
+SUMMARY_PREFIX = "summary."  # the prefix of the arrays that a rejector adds to the file
 
 
 class Answers(NamedTuple):
@@ -121,7 +122,9 @@ class FittedScorer:
         method: MethodLike,
         name: str,
     ) -> Self:
-        state, stored = probes.apart(arrays)
+        state, stored = probes.apart(
+            {k: v for k, v in arrays.items() if not k.startswith(SUMMARY_PREFIX)}
+        )
         changed = InputError(
             f"{name} does not give the scores that it was saved with, so it is damaged or "
             + (

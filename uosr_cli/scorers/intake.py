@@ -103,14 +103,7 @@ class Intake:
             "head",
         } == {"test"}:
             return self.split_of([TableSlice(Table(layout["test"], "arrays", self.options({})))])
-        run = (
-            as_run(source)
-            if isinstance(source, Run)
-            else Run(source, keep_outputs=self.kept_outputs)
-        )
-        if not (parts := [*run.slices("test"), *run.slices("ood")]):
-            raise InputError(f"{run.name} has no test rows. Name the file or folder to score.")
-        return self.split_of(parts)
+        return self.split_of(as_run(source).rows_for(self.classes, self.kept_outputs))
 
     def _rows(self, name: str, role: str, values: Any) -> Array:
         try:

@@ -2,13 +2,14 @@
 
 from typing import Annotated
 
-import typer
-
 import uosr_cli as uosr
 from uosr_cli.cli.console import tell
 from uosr_cli.cli.options import (
     ColumnOption,
     OwnCode,
+    RejectorArgument,
+    RowsArgument,
+    Show,
     option,
     roles,
 )
@@ -21,10 +22,8 @@ from uosr_cli.errors import InputError
 
 
 def apply(
-    rejector: Annotated[str, typer.Argument(metavar="REJECTOR", help="A file from `uosr fit`.")],
-    source: Annotated[
-        str, typer.Argument(metavar="INPUT", help="A file, a folder, or - for standard input.")
-    ],
+    rejector: RejectorArgument,
+    source: RowsArgument,
     *,
     output: Annotated[
         str | None,
@@ -33,6 +32,7 @@ def apply(
         ),
     ] = None,
     method: OwnCode = None,
+    show: Show = None,
     format: FormatOption = None,
     scheduler: Annotated[
         str | None, option(metavar="ADDRESS", help="Write the parts on this Dask cluster.")
@@ -46,10 +46,20 @@ def apply(
         if scheduler:
             raise InputError("--scheduler writes a folder of parts. Name it with -o FOLDER.")
         preview = ("id", "prediction", "uncertainty", "accept")
-        show_rows(stream_decisions(rejector, source, roles(column), method), format, preview)
+        show_rows(
+            stream_decisions(rejector, source, roles(column), method, show or ()),
+            format,
+            (*preview, *(show or ())),
+        )
         return
     done = uosr.apply(
-        rejector, source, output, method=method, scheduler=scheduler, columns=roles(column)
+        rejector,
+        source,
+        output,
+        method=method,
+        show=show or (),
+        scheduler=scheduler,
+        columns=roles(column),
     )
     parts = f"; {done.reused_parts:,} of {done.parts:,} parts were already done" * bool(
         done.reused_parts

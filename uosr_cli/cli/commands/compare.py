@@ -38,6 +38,16 @@ def compare(
             help="Exit 1 if the candidate is significantly worse by more than the margin.",
         ),
     ] = None,
+    non_inferior: Annotated[
+        list[str] | None,
+        option(
+            metavar="METRIC:MARGIN",
+            help="Exit 1 unless the candidate is proven to be within the margin.",
+        ),
+    ] = None,
+    by: Annotated[
+        str | None, option(metavar="label", help="Add, and gate, the accuracy on each class.")
+    ] = None,
     bootstrap: Annotated[int, option(metavar="N", help="Resampling draws.")] = 1000,
     no_references: NoReferences = False,
     allow_overlap: AllowOverlap = False,
@@ -60,6 +70,8 @@ def compare(
         methods or (),
         metrics=metrics or (),
         no_regression=no_regression or (),
+        non_inferior=non_inferior or (),
+        by=by,
         bootstrap=bootstrap,
         references=not no_references,
         allow_overlap=allow_overlap,

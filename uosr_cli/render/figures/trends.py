@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator, NullLocator
 
-from uosr_cli.evaluation.compare import Comparison
 from uosr_cli.metrics.names import METRICS, Metric
 from uosr_cli.metrics.open_set import PROTOCOL_METRICS
 from uosr_cli.numerics.arrays import Array
@@ -19,6 +18,7 @@ from uosr_cli.render.figures import style
 from uosr_cli.render.figures.style import GREY, Palette, Picture, label
 from uosr_cli.render.tables.comparisons import comparison_title, finding
 from uosr_cli.render.tables.protocols import SPOOF_GROUPS, by_method
+from uosr_cli.reports.comparison import Comparison
 from uosr_cli.reports.report import Report
 from uosr_cli.reports.result import Result
 from uosr_cli.vocabulary import unique
@@ -187,7 +187,7 @@ def against_temperature(results: Sequence[Result]) -> Iterator[Picture]:
 
 
 def comparisons(report: Report[Comparison]) -> Iterator[Picture]:
-    shown = [result for result in report.results if result.interval]
+    shown = [result for result in report.results if result.interval and result.group is None]
     keys = unique(result.metric for result in shown if result.stderr) or unique(
         r.metric for r in shown
     )

@@ -1,9 +1,9 @@
 """The words for a comparison, which its table, summary and figure share."""
 
 from uosr_cli.data.split import DEFAULT_SET
-from uosr_cli.evaluation.compare import LEVEL, Comparison
 from uosr_cli.metrics.names import METRICS
 from uosr_cli.render.tables.results import marked, short_sources
+from uosr_cli.reports.comparison import LEVEL, Comparison
 
 
 def comparison_title(result: Comparison, brief: bool = False) -> str:
@@ -18,6 +18,8 @@ def comparison_title(result: Comparison, brief: bool = False) -> str:
         title = method
     else:
         title = f"{method}: {names[result.source]} against {names[result.baseline_source]}"
+    if result.group is not None:
+        return f"{title}, by class"
     return title + (
         f", unknown set {result.ood}" if not brief and result.ood not in (None, DEFAULT_SET) else ""
     )

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from uosr_cli.evaluation.compare import Comparison
 from uosr_cli.metrics.names import METRICS
 from uosr_cli.render.tables.comparisons import comparison_title, finding
 from uosr_cli.render.tables.grid import DASH, Cell, Column, Grid, scaled, text_column
 from uosr_cli.render.tables.results import scale_note, uses_caption
+from uosr_cli.reports.comparison import Comparison
 from uosr_cli.reports.report import Report
 from uosr_cli.vocabulary import unique
 
@@ -38,10 +38,13 @@ def _comparison_cells(result: Comparison) -> list[str]:
 def tables(report: Report[Comparison], metrics: Sequence[str]) -> list[Grid]:
     grids = []
     for title, results in comparison_groups(report).items():
+        results.sort(key=lambda r: (r.difference or 0) if r.group is not None else 0)
         arrows = ("↑" if METRICS[r.metric].higher_is_better else "↓" for r in results)
         columns = [
             text_column("Metric", (METRICS[r.metric].title + a for r, a in zip(results, arrows)))
         ]
+        if results[0].group is not None:
+            columns = [text_column("Accuracy on", (r.group for r in results))]
         titles = ("Baseline", "Candidate", "Change", "Interval", "p")
         for heading, texts in zip(titles, zip(*map(_comparison_cells, results))):
             columns.append(Column(heading, [Cell(text) for text in texts], numeric=True))

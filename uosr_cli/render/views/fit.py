@@ -1,15 +1,20 @@
 """A fitted rejector."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
-from uosr_cli.deploy.fit import Threshold
+from uosr_cli.deploy.group_thresholds import GroupThreshold
+from uosr_cli.deploy.threshold_report import Candidate, FitReport, Threshold
 from uosr_cli.metrics.names import COUNT_TITLES
-from uosr_cli.render.tables.grid import Grid, text_column
-from uosr_cli.reports.report import Report
+from uosr_cli.render.tables.decisions import answered, percent, rows_listing, texts_column
+from uosr_cli.render.tables.grid import Grid, number_column, text_column
+from uosr_cli.render.tables.results import marked, uses_caption
+
+if TYPE_CHECKING:
+    from uosr_cli.render.figures.style import Picture
 
 
-def tables(report: Report[Threshold], metrics: Sequence[str]) -> list[Grid]:
-    (result,) = report.results
+def _rejector(result: Threshold) -> Grid:
     counts = result.counts and ", ".join(
         f"{result.counts[k]:,} {t}" for k, t in COUNT_TITLES.items()
     )
@@ -26,12 +31,82 @@ def tables(report: Report[Threshold], metrics: Sequence[str]) -> list[Grid]:
     }
     facts = {
         "Aim": f"--{result.aim} {result.target:g}",
-        "Accept when": f"uncertainty <= {result.threshold:.6g}",
+        "Accept when": f"uncertainty <= the threshold of the row's {result.by}"
+        if result.by
+        else f"uncertainty <= {result.threshold:.6g}",
         **{title: None if share is None else f"{share:.1%}" for title, share in shares.items()},
+        "Expected cost": None if result.cost is None else f"{result.cost:.3f} rejections a row",
         "Calibration rows": counts,
         "Learned from": ", ".join(result.uses) or None,
         "Guarantee": result.guarantee + f" The bound is {result.bound}." * bool(result.bound),
     }
-    return [
-        Grid("Rejector", [text_column("Method", facts), text_column(result.spec, facts.values())])
+    facts = {title: text for title, text in facts.items() if text}
+    return Grid(
+        "Rejector", [text_column("Method", facts), text_column(result.spec, facts.values())]
+    )
+
+
+def _candidates(found: Sequence[Candidate]) -> Grid:
+    columns = [
+        text_column("Method", (marked(each.method, each.uses) for each in found)),
+        texts_column("Coverage", (percent(each.coverage) for each in found)),
+        texts_column("Risk", (percent(each.risk) for each in found)),
+        text_column(
+            "",
+            ("chosen" if c.chosen else "cannot meet the aim" * (c.coverage is None) for c in found),
+        ),
     ]
+    return Grid("Candidates", columns, uses_caption(each.uses for each in found))
+
+
+def _groups(by: str, found: Sequence[GroupThreshold]) -> Grid:
+    names = (f"{len(each.pooled):,} pooled" if each.pooled else each.group for each in found)
+    columns = [
+        text_column(by, names),
+        number_column("Rows", (each.rows for each in found)),
+        number_column("Aim", (each.target for each in found), "g"),
+        number_column("Threshold", (each.threshold for each in found), ".4g"),
+        texts_column("Coverage", (percent(each.coverage) for each in found)),
+        texts_column("Risk", (percent(each.risk) for each in found)),
+    ]
+    rest = "shares the pool's threshold" if found[-1].pooled else "is rejected"
+    return Grid("Thresholds", columns, [f"A row of any other {by} {rest}."])
+
+
+def _worst_case(found: Sequence[dict[str, float]]) -> Grid:
+    columns = [
+        number_column("Unknown share", (each["unknown_share"] for each in found), ".0%"),
+        texts_column("Risk, at worst", (percent(each["risk"]) for each in found)),
+    ]
+    caption = "With no unknown examples, this assumes that every unknown row is accepted."
+    return Grid("If unknown rows come", columns, [caption])
+
+
+def tables(report: FitReport, metrics: Sequence[str]) -> list[Grid]:
+    (result,) = report.results
+    return [
+        _rejector(result),
+        *([_candidates(report.candidates)] if report.candidates else []),
+        *([_groups(str(result.by), report.thresholds)] if report.thresholds else []),
+        *([_worst_case(report.worst_case)] if report.worst_case else []),
+        *rows_listing("The calibration errors that it trusts most", report.failures),
+    ]
+
+
+def summary(report: FitReport) -> list[str]:
+    (result,) = report.results
+    among = (
+        f"{result.method} is the best of {len(report.candidates)} methods. "
+        if report.candidates
+        else ""
+    )
+    return [
+        f"Going by the calibration rows, {answered(result.coverage, result.risk)}",
+        among + result.guarantee,
+    ]
+
+
+def figures(report: FitReport) -> "Iterator[Picture]":
+    from uosr_cli.render.figures.decisions import operating_point
+
+    return operating_point(report.results[0])

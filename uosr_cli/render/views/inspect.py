@@ -55,8 +55,10 @@ def _rejector(saved: dict[str, Any], classes: Sequence[object]) -> Grid:
         "State": listing(saved["state"], 30),
         "Written by": f"uosr {saved['uosr_version']}, in format {saved['format_version']}",
     }
-    facts = {title: text for title, text in facts.items() if text}
-    title = "Scorer" if saved["threshold"] is None else "Rejector"
+    if saved["by"]:
+        facts["Accept when"] = f"uncertainty <= the threshold of the row's {saved['by']}"
+    title = "Rejector" if facts["Accept when"] else "Scorer"
+    facts = {name: text for name, text in facts.items() if text}
     return Grid(title, [text_column("Method", facts), text_column(saved["method"], facts.values())])
 
 

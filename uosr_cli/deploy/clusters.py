@@ -1,0 +1,47 @@
+"""Rejected rows, grouped by their features: candidates for new classes."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from uosr_cli.io.arrow import from_numpy
+from uosr_cli.io.values import Value
+from uosr_cli.numerics.arrays import Array, fingerprints, members, row_norms, unit_rows
+
+_TYPICAL = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cluster:
+    size: int
+    nearest_class: Value  # the known class that its rows are most often taken for
+    nearest_class_share: float
+    typical: list[dict[str, Any]]  # the rows nearest its centre
+
+
+def clusters_of(
+    rows: pa.Table, features: Array, count: int, total: int, seed: int
+) -> list[Cluster]:
+    """`rows` are a sample of the `total` rejected ones. The largest cluster comes first."""
+    from sklearn.cluster import KMeans
+
+    directions = unit_rows(features)
+    count = min(count, len(np.unique(fingerprints(directions))))
+    model = KMeans(count, n_init=3, random_state=seed).fit(directions)
+    distances, found = row_norms(directions - model.cluster_centers_[model.labels_]), []
+    predictions = rows["prediction"].to_pylist()
+    for group in sorted(members(model.labels_), key=len, reverse=True):
+        ((nearest, votes),) = Counter(predictions[row] for row in group).most_common(1)
+        typical = group[np.argsort(distances[group], kind="stable")[:_TYPICAL]]
+        found.append(
+            Cluster(
+                size=round(len(group) * total / len(rows)),
+                nearest_class=nearest,
+                nearest_class_share=votes / len(group),
+                typical=rows.take(from_numpy(typical)).drop_columns(["accept"]).to_pylist(),
+            )
+        )
+    return found

@@ -1,0 +1,130 @@
+"""A rejector's decisions on labelled rows: worked out, or read from an output of `apply`."""
+
+import os
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from uosr_cli.data.classes import with_those_seen
+from uosr_cli.data.run import Run
+from uosr_cli.data.split import Split
+from uosr_cli.data.table_slice import ColumnName, Stored, TableSlice
+from uosr_cli.deploy.rejector import Rejector, RejectorLike, as_rejector
+from uosr_cli.errors import InputError
+from uosr_cli.io import arrow
+from uosr_cli.io.archive import is_archive
+from uosr_cli.io.opening import TableLike, existing
+from uosr_cli.numerics.arrays import Array
+from uosr_cli.scorers.choice import MethodLike
+from uosr_cli.scorers.saved import read_saved_description
+
+SAMPLE_COLUMN = "uosr_sampled_from"  # in a sample of accepted rows: how many there were
+
+
+class Decided(NamedTuple):
+    uncertainty: Array
+    positions: Array
+    accepted: Array
+
+
+def _is_decided(part: TableSlice) -> bool:
+    """Whether it is an output of `apply`."""
+    found = all(map(part.table.columns.find, ("accept", "uncertainty"))) and part.table.has(
+        "prediction"
+    )
+    return found and not part.outputs.role and not part.table.has("features")
+
+
+def _stored(rows: Split) -> Decided:
+    wanted: list[ColumnName] = [Stored("uncertainty"), "prediction"]
+    batch, flags = next(rows.batches(wanted, len(rows))), []
+    for part in rows.slices:
+        key = part.table.key_of("accept")
+        part.table.check(
+            key, part.rows, lambda v: v not in (0, 1), "{} is not a decision. Write true or false."
+        )
+        flags.append(part.values(key).among([1]))
+    return Decided(batch[wanted[0]].astype(np.float64), batch["prediction"], np.concatenate(flags))
+
+
+def _decided(rejector: Rejector, rows: Split) -> Decided:
+    batches = [(*answers[:2], accept) for answers, accept in rejector.decide_rows(rows)]
+    return Decided(*map(np.concatenate, zip(*batches)))
+
+
+def decided_rows(rejector: Rejector, run: Run) -> tuple[Split, Decided]:
+    intake = rejector.scorer.intake
+    parts = run.rows_for(intake.classes, intake.kept_outputs)
+    if not _is_decided(parts[0]):
+        return (rows := intake.split_of(parts)), _decided(rejector, rows)
+    if parts[0].table.columns.find(SAMPLE_COLUMN):  # here a blank is a row that nobody has labelled
+        blank = [part.values("label").among([None]) & ~part.flagged() for part in parts]
+        if parts[0].table.has("label") and (count := sum(int(each.sum()) for each in blank)):
+            run.notes.append(
+                f"left out {count:,} sampled rows that have no label; write 'unknown' for a "
+                f"new class."
+            )
+        if parts[0].table.has("label") and all(each.all() for each in blank):
+            raise InputError(
+                f"{run.name}: no sampled row has a label yet. Fill in the label column."
+            )
+        parts = (
+            [part.where(~each) for part, each in zip(parts, blank)]
+            if parts[0].table.has("label")
+            else parts
+        )
+    certain = intake.classes.origin is not None
+    rows = Split(parts, intake.classes if certain else with_those_seen(intake.classes, parts))
+    decided = _stored(rows)
+    if (
+        rejector.rule.by is None
+        and np.mean(rejector.rule.accepts(decided.uncertainty, None) != decided.accepted) > 0.01
+    ):
+        raise InputError(
+            f"{run.name} holds the decisions of another rejector. Audit it with that one."
+        )
+    return rows, decided
+
+
+def baseline_decisions(
+    baseline: RejectorLike | TableLike, rows: Split, method: MethodLike
+) -> Decided:
+    """The baseline's decisions on the same rows, with its predictions as positions of `rows`."""
+    is_file = (
+        isinstance(baseline, str | os.PathLike)
+        and existing(baseline).is_file()
+        and is_archive(existing(baseline))
+    )
+    if isinstance(baseline, Rejector) or is_file:
+        is_own = is_file and "own_code" in read_saved_description(baseline)  # type: ignore[arg-type]
+        rejector = as_rejector(baseline, method if is_own else None)  # type: ignore[arg-type]
+        if (
+            list(rejector.scorer.intake.classes.names)
+            != list(rows.classes.names)[: len(rejector.scorer.intake.classes.names)]
+        ):
+            raise InputError(
+                "the baseline has other classes. Give the output of its `apply` as --baseline."
+            )
+        return _decided(rejector, rejector.scorer.intake.split_of(rows.slices))
+    other = Run(baseline)
+    theirs = Split(other.rows_for(rows.classes, None), rows.classes)
+    if not _is_decided(theirs.slices[0]):
+        raise InputError(
+            f"{other.name} is neither a rejector nor an output of `apply`. Give one as --baseline."
+        )
+    ours, ids = (each.ids().cast(pa.large_string()) for each in (rows, theirs))
+    if ours.equals(ids) or (not rows.has_ids() and len(rows) == len(theirs)):
+        return _stored(theirs)
+    places = arrow.compute().index_in(ours, ids)
+    if places.null_count or len(ids.unique()) < len(ids):
+        problem = (
+            f"lacks the id of {rows.locate(int(arrow.nulls(places).argmax()))}"
+            if places.null_count
+            else "repeats ids"
+        )
+        raise InputError(
+            f"{other.name} {problem}, so the rows cannot be paired. Apply the baseline to "
+            f"the same rows."
+        )
+    return Decided(*(column[arrow.to_numpy(places)] for column in _stored(theirs)))

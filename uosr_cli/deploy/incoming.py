@@ -1,0 +1,105 @@
+"""New rows for a rejector, a shard at a time, so that memory does not follow the input's size."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from uosr_cli.data.habits.sample import Interpretation
+from uosr_cli.data.layout import find_layout
+from uosr_cli.data.run import Run
+from uosr_cli.data.split import Split
+from uosr_cli.data.table import Table, TableOptions, checked_roles
+from uosr_cli.data.table_slice import TableSlice
+from uosr_cli.deploy.shards import find_shards
+from uosr_cli.io import arrow
+from uosr_cli.io.opening import STANDARD_INPUT, Shard, TableLike, existing, input_path, is_path
+from uosr_cli.io.saving import Inputs
+from uosr_cli.numerics.parallel import in_turn
+from uosr_cli.scorers.intake import Intake
+from uosr_cli.vocabulary import unique
+
+
+class Incoming(NamedTuple):
+    rows: Split
+    first_row: int = 0  # in its file
+    relative: str = ""  # its file within the input folder; empty if the input is that file
+
+    def ids(self) -> pa.Array:
+        if self.rows.has_ids():
+            return self.rows.ids()
+        numbers = np.arange(self.first_row, self.first_row + len(self.rows))
+        if self.relative:
+            return arrow.from_strings([f"{self.relative}:{number}" for number in numbers])
+        return arrow.from_numpy(numbers)
+
+
+class ShardPlan(NamedTuple):
+    """All that is needed to read one shard, on this machine or another that sees the files."""
+
+    shard: Shard
+    unknown_set: str | None
+    relative: str
+    options: TableOptions
+    settled: Interpretation  # of the whole input, since one part may be too small to tell
+
+    def open(self, intake: Intake) -> Incoming:
+        table = Table(self.shard, "", self.options, self.settled)
+        rows = intake.split_of([TableSlice(table, unknown_set=self.unknown_set)])
+        return Incoming(rows, self.shard.first_row, self.relative)
+
+
+def _settled(shards: Sequence[Shard], name: str, options: TableOptions) -> list[Interpretation]:
+    """One reading for all the shards that have the same columns."""
+    readers = [Table(shard, name, options).stored[0] for shard in shards]
+    found: dict[frozenset[str], Interpretation] = {}
+    for key in unique(frozenset(reader.columns) for reader in readers):
+        alike = Table(
+            tuple(reader for reader in readers if frozenset(reader.columns) == key), name, options
+        )
+        found[key] = alike.interpretation
+        if (outputs := TableSlice(alike).outputs).role:
+            found[key].outputs = outputs.form
+    return [found[frozenset(reader.columns)] for reader in readers]
+
+
+def plan_shards(source: Path, options: TableOptions) -> list[ShardPlan]:
+    shards = find_shards(source)
+    readings = _settled([shard for shard, _ in shards], str(source), options)
+    return [
+        ShardPlan(
+            shard,
+            unknown_set,
+            shard.path.relative_to(source).as_posix() if shard.path != source else "",
+            options,
+            settled,
+        )
+        for (shard, unknown_set), settled in zip(shards, readings)
+    ]
+
+
+def incoming_rows(
+    intake: Intake, source: TableLike, columns: Mapping[str, str] | None
+) -> Iterator[Incoming]:
+    """In input order. A run folder means its test rows and unknown sets."""
+    options = intake.options(checked_roles(columns))
+    if is_path(source) and source != STANDARD_INPUT and existing(source).is_dir():
+        for plan in in_turn(plan_shards(existing(source), options), "Files"):
+            yield plan.open(intake)
+    elif (
+        isinstance(source, Run)
+        or "test" not in (layout := find_layout(source))
+        or layout["test"] is not source
+    ):
+        yield Incoming(intake.open(source))
+    else:
+        table = Table(source, "standard input" if is_path(source) else "arrays", options)
+        yield Incoming(intake.split_of([TableSlice(table)]))
+
+
+def guarded_inputs(rejector: str | os.PathLike[str], source: TableLike) -> Inputs:
+    """What an output must not replace or join."""
+    return [existing(rejector).resolve(), *([input_path(source)] if is_path(source) else [])]

@@ -1,0 +1,61 @@
+"""Which threshold each row gets."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+from uosr_cli.data.split import Split
+from uosr_cli.data.truth import label_values
+from uosr_cli.io import values
+from uosr_cli.io.values import Value, Values
+from uosr_cli.numerics.arrays import Array
+
+BY_PREDICTION = "prediction"
+
+
+def group_values(by: str, rows: Split, positions: Array) -> Values:
+    """Each row's predicted class, its label, or its value in a column."""
+    if by == BY_PREDICTION:
+        return values.joined([Values(positions, [*rows.classes.names, None])])
+    if by == "label":
+        return label_values(rows)
+    return values.joined(part.values(part.table.key_of(by)) for part in rows.slices)
+
+
+class AcceptRule(NamedTuple):
+    """`threshold` is for every row whose group has none of its own. -inf accepts no row."""
+
+    threshold: float
+    by: str | None = None
+    thresholds: Mapping[Value, float] = {}
+
+    def accepts(self, uncertainty: Array, groups: Values | None) -> Array:
+        if groups is None:
+            return uncertainty <= self.threshold
+        # Letter case is forgiven, as it is for classes.
+        folded = {str(name).casefold(): limit for name, limit in self.thresholds.items()}
+        limits = groups.map(
+            lambda g: self.thresholds.get(g, folded.get(str(g).casefold(), self.threshold)), float
+        )
+        return uncertainty <= limits
+
+    def description(self) -> dict[str, Any]:
+        def finite(limit: float) -> float | None:
+            return limit if math.isfinite(limit) else None
+
+        own = [[name, finite(limit)] for name, limit in self.thresholds.items()]
+        return {"threshold": finite(self.threshold), "by": self.by, "thresholds": own}
+
+    @classmethod
+    def from_description(cls, saved: Mapping[str, Any]) -> Self:
+        by = saved.get("by")
+
+        def limit(value: Any) -> float:
+            if value is None and by:
+                return -math.inf
+            if isinstance(value, bool) or not math.isfinite(value):
+                raise ValueError(f"its threshold is {value}")
+            return float(value)
+
+        own = {name: limit(value) for name, value in saved.get("thresholds", ())}
+        return cls(limit(saved["threshold"]), by and str(by), own)

@@ -1,0 +1,74 @@
+"""What accept and reject decisions achieved on labelled rows, with 95% intervals."""
+
+import math
+from collections.abc import Sequence
+from statistics import NormalDist
+from typing import TypeAlias
+
+import numpy as np
+
+from uosr_cli.metrics.bounds import Rate, effective_size, estimate
+from uosr_cli.metrics.ranking import INC, INW, OOD
+from uosr_cli.numerics.arrays import Array
+
+Estimates: TypeAlias = dict[str, tuple[float, list[float]] | None]
+
+
+def _worth(rows: Array, groups: Array | None) -> float:
+    return float(rows.sum()) if groups is None else effective_size(np.bincount(groups[rows]))
+
+
+def decision_metrics(
+    kinds: Array, accepted: Array, groups: Array | None, known_weight: float | None
+) -> Estimates:
+    """With `known_weight`, a known row weighs that many unknown ones, as two separate samples."""
+
+    def rate(hits: Array, among: Array) -> Rate:
+        return int((hits & among).sum()) / max(int(among.sum()), 1), _worth(among, groups)
+
+    def plain(hits: Array, among: Array) -> tuple[float, list[float]] | None:
+        return estimate(lambda value: value, rate(hits, among)) if among.any() else None
+
+    correct, unknown, every = kinds == INC, kinds == OOD, np.ones(len(kinds), bool)
+    found = {
+        "coverage": plain(accepted, every),
+        "risk": plain(~correct, accepted),
+        "risk_inw": plain(kinds == INW, accepted),
+        "risk_ood": plain(unknown, accepted),
+        "correct_kept": plain(accepted, correct),
+        "accuracy": plain(correct, ~unknown),
+        "unknown_share": plain(unknown, every),
+    }
+    if known_weight is None or unknown.all() or not unknown.any():
+        return found
+    share = float(unknown.sum() / (unknown.sum() + known_weight * (~unknown).sum()))
+    # a: known rows accepted; e: errors among those; u: unknown rows accepted.
+    a, e, u = rate(accepted, ~unknown), rate(~correct, accepted & ~unknown), rate(accepted, unknown)
+
+    def covered(a: float, u: float) -> float:
+        return (1 - share) * a + share * u
+
+    return found | {
+        "coverage": estimate(covered, a, u),
+        "risk": estimate(lambda a, e, u: covered(a * e, u) / covered(a, u), a, e, u),
+        "risk_inw": estimate(lambda a, e, u: covered(a * e, 0) / covered(a, u), a, e, u),
+        "risk_ood": estimate(lambda a, u: covered(0, u) / covered(a, u), a, u),
+        "unknown_share": (share, [share, share]),
+    }
+
+
+def paired_change(
+    tops: Sequence[Array], bottoms: Sequence[Array], weights: Array, units: Array
+) -> tuple[float, list[float]] | None:
+    """The second weighted ratio less the first, on the same rows, by linearisation."""
+    totals = [float(weights @ bottom) for bottom in bottoms]
+    if not all(totals):
+        return None
+    ratios = [float(weights @ top) / total for top, total in zip(tops, totals)]
+    before, after = (weights * (t - r * b) / n for t, b, r, n in zip(tops, bottoms, ratios, totals))
+    # One row's worth is added, so that a few rows which all agree do not look like certainty.
+    spread = math.sqrt(
+        (np.bincount(units, after - before) ** 2).sum() + (weights.max() / min(totals)) ** 2
+    )
+    change, reach = ratios[1] - ratios[0], NormalDist().inv_cdf(0.975) * spread
+    return change, [change - reach, change + reach]

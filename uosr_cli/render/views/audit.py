@@ -1,0 +1,87 @@
+"""A rejector on labelled rows."""
+
+from collections.abc import Sequence
+
+from uosr_cli.deploy.audit import Audited, AuditReport
+from uosr_cli.metrics.names import COUNT_TITLES, DECISION_METRICS
+from uosr_cli.render.tables.decisions import answered, percent, rows_listing, span, texts_column
+from uosr_cli.render.tables.grid import Grid, number_column, text_column
+
+_PROMISES = {
+    "kept": "The promise of {} stands.",
+    "broken": "The promise of {} is broken.",
+    "unclear": "These rows neither confirm nor refute the promise of {}.",
+}
+
+
+def _promise(report: AuditReport) -> list[str]:
+    if not (status := report.results[0].promise):
+        return []
+    words = "a risk of at most {}" if report.aim == "max-risk" else "keeping {} of correct rows"
+    return [_PROMISES[status].format(words.format(percent(report.target)))]
+
+
+def _whole(report: AuditReport) -> Grid:
+    result = report.results[0]
+    keys = [key for key, value in result.metrics.items() if value is not None]
+    columns = [
+        text_column("Metric", (DECISION_METRICS[key].title for key in keys)),
+        texts_column("Value", (percent(result.metrics[key]) for key in keys)),
+        texts_column("95% interval", (span(result.intervals[key]) for key in keys)),
+    ]
+    captions = _promise(report)
+    if before := result.baseline:
+        columns += [
+            texts_column("Baseline", (percent(before.get(key)) for key in keys)),
+            texts_column(
+                "Change", (span(before.get(f"{key}_change_interval"), "+") for key in keys)
+            ),
+        ]
+        captions.append(
+            f"{before['newly_accepted']:,} rows are newly accepted, and "
+            f"{before['newly_rejected']:,} "
+            "newly rejected. The change is a paired 95% interval."
+        )
+    counts = ", ".join(
+        f"{result.accepted[k]:,} of {result.counts[k]:,} {t}" for k, t in COUNT_TITLES.items()
+    )
+    return Grid(result.method, columns, captions, subtitle=f"accepted {counts}")
+
+
+def _groups(by: str, results: Sequence[Audited]) -> Grid:
+    columns = [
+        text_column(by, (result.group for result in results)),
+        number_column("Rows", (sum(result.counts.values()) for result in results)),
+        texts_column("Coverage", (percent(result.metrics["coverage"]) for result in results)),
+        texts_column("Risk", (percent(result.metrics["risk"]) for result in results)),
+        texts_column("95% interval", (span(result.intervals["risk"]) for result in results)),
+    ]
+    if results[0].baseline:
+        columns.append(
+            texts_column("Baseline risk", (percent((r.baseline or {})["risk"]) for r in results))
+        )
+    if any(result.promise for result in results):
+        columns.append(text_column("Promise", (result.promise for result in results)))
+    return Grid(f"By {by}, worst first", columns)
+
+
+def tables(report: AuditReport, metrics: Sequence[str]) -> list[Grid]:
+    groups = [_groups(report.by, report.results[1:])] if report.by else []
+    return [
+        _whole(report),
+        *groups,
+        *rows_listing("The wrong answers that it trusts most", report.failures),
+    ]
+
+
+def summary(report: AuditReport) -> list[str]:
+    whole, *groups = report.results
+    sentences = [answered(whole.metrics["coverage"], whole.metrics["risk"]), *_promise(report)]
+    if risk := whole.metrics["risk"]:
+        share = (whole.metrics["risk_ood"] or 0) / risk
+        sentences.append(f"{share:.0%} of the wrong answers are to requests of unknown classes.")
+    if groups and groups[0].metrics["risk"]:
+        sentences.append(
+            f"The worst {report.by} is {groups[0].group}, at {percent(groups[0].metrics['risk'])}."
+        )
+    return sentences

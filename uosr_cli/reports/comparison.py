@@ -1,0 +1,112 @@
+"""The result of `compare`, its tests and its gates."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from statistics import NormalDist
+
+from uosr_cli.io.values import Value
+from uosr_cli.metrics.names import METRICS, metric_key
+from uosr_cli.reports.gates import bound_for, in_both_units
+from uosr_cli.reports.report import Verdict, optional
+from uosr_cli.scorers.choice import listed
+
+LEVEL = 0.05
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    """`difference` is the candidate less the baseline. `interval` and `p_value` are corrected."""
+
+    baseline_source: str
+    baseline_method: str
+    source: str
+    method: str
+    ood: str | None
+    paired: bool
+    uses: list[str] = field(default_factory=list)
+    baseline_uses: list[str] = field(default_factory=list)
+    metric: str
+    group: Value = optional()  # the class, with `by`
+    baseline: float | None
+    candidate: float | None
+    difference: float | None = None
+    stderr: float | None = None
+    interval: list[float] | None = None
+    p_value: float | None = None
+
+
+def _chance_of_at_least(gap: float, stderr: float) -> float:
+    return NormalDist().cdf(-gap / stderr) if stderr > 0 else float(gap <= 1e-12)
+
+
+def corrected(found: Comparison, count: int) -> Comparison:
+    """Bonferroni, so that an interval excludes 0 exactly when the p-value is below the level."""
+    if found.difference is None or found.stderr is None:
+        return found
+    reach = NormalDist().inv_cdf(1 - LEVEL / 2 / count) * found.stderr
+    p_value = min(2 * count * _chance_of_at_least(abs(found.difference), found.stderr), 1.0)
+    return replace(
+        found, interval=[found.difference - reach, found.difference + reach], p_value=p_value
+    )
+
+
+def _verdict(
+    result: Comparison, margin: float, must_prove: bool, tests: int, subject: str
+) -> Verdict:
+    metric = METRICS[result.metric]
+    within = in_both_units(metric, margin)
+    gate = (
+        f"{result.metric} proven within {within}"
+        if must_prove
+        else f"no regression in {result.metric} beyond {within}"
+    )
+    if result.difference is None or result.stderr is None:
+        why = (
+            f"{result.metric} is undefined"
+            if result.difference is None
+            else "there are too few rows to test"
+        )
+        return Verdict(gate, subject, None, False, why)
+    excess = result.difference * (-1 if metric.higher_is_better else 1) - margin
+    if must_prove:  # every comparison must pass, which needs no correction
+        p_value = (
+            _chance_of_at_least(-excess, result.stderr) if result.stderr else float(excess > 1e-12)
+        )
+    else:
+        p_value = min(tests * _chance_of_at_least(excess, result.stderr), 1)
+    measured = (
+        f"the difference is {in_both_units(metric, result.difference, '+')}, with one-sided p = "
+        f"{p_value:.2g}"
+    )
+    return Verdict(gate, subject, result.difference, (p_value < LEVEL) == must_prove, measured)
+
+
+def comparison_verdicts(
+    results: Sequence[Comparison], margins: dict[str, float], must_prove: bool
+) -> Iterator[Verdict]:
+    gated = [result for result in results if result.metric in margins]
+    sets, of_classes = {r.ood for r in gated if r.group is None}, []
+    for result in gated:
+        where = (
+            f" against {result.ood}" * (len(sets) > 1)
+            if result.group is None
+            else f" on class {result.group}"
+        )
+        verdict = _verdict(
+            result, margins[result.metric], must_prove, len(gated), result.method + where
+        )
+        if result.group is None or not verdict.passed:
+            yield verdict
+        else:
+            of_classes.append(verdict)
+    if of_classes:
+        yield Verdict(of_classes[0].gate, f"{len(of_classes):,} classes", None, True, "it holds")
+
+
+def parse_margins(texts: Sequence[str], flag: str) -> dict[str, float]:
+    margins = {}
+    for text in listed(texts):
+        metric, _, margin = text.partition(":")
+        key = metric_key(metric)
+        margins[key] = bound_for(key, margin or "0", f"{flag} {text}")
+    return margins
