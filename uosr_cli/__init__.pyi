@@ -28,6 +28,9 @@ from uosr_cli.evaluation.methods import MethodInfo as MethodInfo
 from uosr_cli.evaluation.methods import methods as methods
 from uosr_cli.evaluation.score import Scores as Scores
 from uosr_cli.evaluation.score import score as score
+from uosr_cli.evaluation.table import TableReport as TableReport
+from uosr_cli.evaluation.table import TableResult as TableResult
+from uosr_cli.evaluation.table import table as table
 from uosr_cli.io.writer import Writer as Writer
 from uosr_cli.numerics.parallel import working as working
 from uosr_cli.protocols.adapt import AdaptResult as AdaptResult

@@ -78,7 +78,10 @@ def test_scores_of_any_range_fill_their_bins(scale, spread):
         (
             "evaluate",
             "-m msp -m fs-knns",
-            "det distributions fusion inw-against-ood oscr ranking reliability risk-coverage roc",
+            (
+                "det distributions fusion inw-against-ood oscr ranking reliability "
+                "risk-coverage roc roc-osr"
+            ),
         ),
         ("calibrate", "--temperature 2", "distributions reliability temperature"),
         ("compare", "-m msp -m knn --metric aurc --bootstrap 20", "change-aurc"),

@@ -6,9 +6,8 @@ from helpers import cli, cli_json, refusal, without, write
 from scipy import stats
 
 import uosr_cli as uosr
-from uosr_cli.metrics import bootstrap
 from uosr_cli.metrics.names import METRICS
-from uosr_cli.metrics.outcomes import Outcomes
+from uosr_cli.metrics.outcomes import Outcomes, Weighable
 
 
 def normal_scores(seed, gap=1.0, count=150):
@@ -73,7 +72,7 @@ def test_weights_equal_repeated_rows(seed):
     )
     weights = random.multinomial(60, [1 / 60] * 60)
     repeated = judged.take(np.repeat(np.arange(60), weights)).metrics()
-    found = bootstrap._Reweighted(judged).metrics(weights * 1.0)
+    found = [Weighable(judged).metrics(weights * 1.0, ()).get(key, np.nan) for key in METRICS]
     assert dict(zip(METRICS, found)) == pytest.approx(repeated)
 
 

@@ -41,7 +41,10 @@ Methods: TypeAlias = Annotated[
         "--method",
         "-m",
         metavar="METHOD",
-        help="NAME, NAME:KEY=VALUE,..., FILE.py:NAME or all. Repeatable. See `uosr methods`.",
+        help=(
+            "NAME, NAME:KEY=VALUE,..., FILE.py:NAME or all. knn:k=1,5 is a sweep. Repeatable. "
+            "See `uosr methods`."
+        ),
     ),
 ]
 Seed: TypeAlias = Annotated[int, option(metavar="N", min=0, help="Seed of every random draw.")]
@@ -69,6 +72,36 @@ AllowOverlap: TypeAlias = Annotated[
 NoReferences: TypeAlias = Annotated[
     bool, option("--no-references", help="Let no method see the reference split.")
 ]
+
+
+Cache: TypeAlias = Annotated[
+    str | None,
+    option(metavar="DIR", help="Keep scores here, and reuse them. Default: $UOSR_CACHE."),
+]
+
+
+def _benchmark(name: str, help: str, metavar: str | None = None) -> Any:
+    return option(f"--{name}", panel="Benchmark", metavar=metavar, help=help)
+
+
+class BenchmarkOptions(NamedTuple):
+    tune: Annotated[
+        str | None, _benchmark("tune", "Choose parameters by this metric on val.", "METRIC")
+    ] = None
+    unknown_share: Annotated[
+        float | None,
+        _benchmark("unknown-share", "Reweight the unknown rows to this share.", "SHARE"),
+    ] = None
+    balanced: Annotated[bool, _benchmark("balanced", "Give every known class the same weight.")] = (
+        False
+    )
+    weight: Annotated[
+        str | None, _benchmark("weight", "Weigh each row by this column.", "COLUMN")
+    ] = None
+    full_spectrum: Annotated[
+        bool, _benchmark("full-spectrum", "Pool the test_NAME splits with test.")
+    ] = False
+    cache: Cache = None
 
 
 class CheckOptions(NamedTuple):

@@ -78,6 +78,14 @@ class PictureOptions(NamedTuple):
         PlotFormat,
         option(panel=PANEL, metavar="KIND", case_sensitive=False, help="png, svg or pdf."),
     ] = PlotFormat.png
+    plot_size: Annotated[
+        str | None,
+        option(panel=PANEL, metavar="WxH", help="Of each figure, in inches, as in 3.5x3."),
+    ] = None
+    highlight: Annotated[
+        list[str] | None,
+        option(panel=PANEL, metavar="METHOD", help="Draw it in bold red, among any number."),
+    ] = None
 
 
 class OutputOptions(NamedTuple):
@@ -98,12 +106,14 @@ class Presenter:
     ) -> None:
         from uosr_cli.io.saving import check_target
         from uosr_cli.metrics.names import metric_key
+        from uosr_cli.render.look import checked_size
 
         self._file = None if output.output == "-" else output.output
         self._style = output.format or _SUFFIXES.get(Path(self._file or "").suffix.lower(), "table")
         self._pictures, self._detail = pictures or PictureOptions(), detail
         self._metrics = [metric_key(metric) for metric in metrics or ()]
-        report, plots, _ = self._pictures
+        report, plots, _, size, _ = self._pictures
+        self._size = checked_size(size.lower().split("x")) if size else None
         targets = [check_target(path, inputs) for path in (self._file, report) if path is not None]
         if len(set(targets)) < len(targets):
             raise InputError("-o and --report name the same file. Give each its own.")
@@ -137,10 +147,11 @@ class Presenter:
         """Everything is written before a failed gate sets the exit status."""
         tell_remarks([] if skipped_in_table else report.skipped, report.notes)
         self._write(report)
+        look: dict[str, Any] = {"highlight": self._pictures.highlight or (), "size": self._size}
         if self._pictures.report:
-            uosr.save_report(report, self._pictures.report, self._metrics)
+            uosr.save_report(report, self._pictures.report, self._metrics, **look)
         if self._pictures.plots:
-            uosr.save_plots(report, self._pictures.plots, self._pictures.plot_format.value)
+            uosr.save_plots(report, self._pictures.plots, self._pictures.plot_format.value, **look)
         for verdict in report.gates:
             status = "passed" if verdict.passed else "failed"
             tell(status, f"{verdict.gate}: for {verdict.subject}, {verdict.measured}")

@@ -26,12 +26,14 @@ from uosr_cli.io.text import text_suffix
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
+    **dict.fromkeys(("val_ood", "val-ood"), "val_ood"),
     **dict.fromkeys(("test", "testing"), "test"),
     **dict.fromkeys(("reference", "references"), "reference"),
     **dict.fromkeys(("outliers", "outlier"), "outliers"),
 }
 CLASSES_FILE = "classes.txt"
-SPLIT_HELP = "train, val, test, ood, ood_<name>, reference or outliers"
+SPLIT_HELP = "train, val, val_ood, test, test_<name>, ood, ood_<name>, reference or outliers"
+SHIFTED = "test_"  # what starts the split of a shifted set of known rows
 _SHARD_NUMBER = re.compile(r"-\d+-of-\d+(-\w+)?$")
 _PART_NUMBER = re.compile(r"[-_.](part[-_]?)?\d+$")
 
@@ -41,6 +43,8 @@ def split_name(text: str) -> str | None:
     text = text.strip()
     if unknown := re.fullmatch(r"ood(?:[-_ ](.+))?", text, re.IGNORECASE):
         return f"ood_{unknown[1]}" if unknown[1] else "ood"
+    if shifted := re.fullmatch(r"test_(?!(?:part[-_]?)?\d+$)(.+)", text, re.IGNORECASE):
+        return SHIFTED + shifted[1]
     return SPLIT_NAMES.get(text.lower())
 
 
@@ -79,6 +83,8 @@ def _named_entries(folder: Path) -> dict[str, Any]:
                 found.setdefault(named[0], []).append((path, named[1]))
     tables: dict[str, Any] = {}
     for split, entries in found.items():
+        if split.startswith(SHIFTED) and "test" not in found:  # then they are parts of one table
+            continue
         entries = [entry for entry in entries if format_of(entry[0]) != "pickle"] or entries
         entries = [entry for entry in entries if entry[0].suffix != ".json"] or entries
         paths = tuple(path for path, _ in entries)
@@ -104,7 +110,7 @@ def _folder_layout(folder: Path, need_test: bool) -> dict[str, Any]:
         # As one table, a folder above a run would have its training rows judged.
         with reading(str(folder), "a folder"):
             for inner in _folders_within(folder):
-                if inner != folder and any(map(_split_of, inner.iterdir())):
+                if inner != folder and _named_entries(inner):
                     raise InputError(f"{folder} is not a run, but {inner} is. Name that folder.")
         tables = {"test": folder}
     if (folder / HEAD_FILE).is_file():
@@ -129,7 +135,9 @@ def find_layout(run: TableLike, need_test: bool = True) -> dict[str, Any]:
 
 
 def is_part_of_a_run(path: Path) -> bool:
-    return path.name in (HEAD_FILE, CLASSES_FILE) or _split_of(path) is not None
+    """A new `test_<name>` is let through: outputs have such names, and are not read back."""
+    split = (_split_of(path) or ("",))[0]
+    return path.name in (HEAD_FILE, CLASSES_FILE) or bool(split and not split.startswith(SHIFTED))
 
 
 def files_not_taken(folder: Path, layout: Mapping[str, Any]) -> list[str]:

@@ -13,6 +13,7 @@ from uosr_cli.data.classes import Classes, Evidence, find_classes, marks_unknown
 from uosr_cli.data.columns import listing
 from uosr_cli.data.head import load_head
 from uosr_cli.data.layout import (
+    SHIFTED,
     SPLIT_HELP,
     files_not_taken,
     find_layout,
@@ -71,6 +72,7 @@ class Run:
         self.notes: list[str] = []
         self._chosen = checked_roles(columns) | ({} if group is None else {"group": group})
         tables = find_layout(source, need_test=test is None)
+        tables = {s: t for s, t in tables.items() if not self._is_an_output(s, t)}
         found_classes = tables.get("classes")
         classes = found_classes if classes is None else classes
         folder = (
@@ -94,6 +96,7 @@ class Run:
         self.paths += [Reserved(folder, is_part_of_a_run)] if folder else []
         tables = {s: t for s, t in tables.items() if _family(s) not in self._overridden} | given
         self._head = tables.pop("head", None)
+        self.head_file = existing(self._head) if is_path(self._head) else None
         self._declared = None if classes is None else class_names(classes)
         self.kept_outputs = None if keep_outputs is None else output_numbers(keep_outputs)
         self._sources = {split: self._open(table, split) for split, table in tables.items()}
@@ -114,8 +117,19 @@ class Run:
             "exclude_ood_class": self._excluded,
         }
         self._padded: dict[str, int] = {}
+        self.shifted: dict[str, slice] = {}  # where each shifted set lies among the judged rows
         self._withheld: frozenset[str] = frozenset()
         self._slices: dict[str, list[TableSlice]] = {}
+
+    def _is_an_output(self, split: str, table: TableLike) -> bool:
+        """Results often lie in a run folder under a name such as test_scores.csv."""
+        if not split.startswith(SHIFTED) or not is_path(table):
+            return False
+        try:
+            opened = Table(table, split, TableOptions(self._chosen, [], (), None))
+            return opened.is_score_file or not opened.has("label")
+        except InputError:
+            return Path(str(table)).suffix != ".parquet"
 
     def _open(self, table: TableLike, name: str) -> Table:
         if isinstance(table, tuple):
@@ -274,6 +288,16 @@ class Run:
         other._splits = self._splits | splits
         return other
 
+    def with_shifted_sets(self) -> "Run":
+        """The same run, whose judged rows go on with those of each `test_<name>` split."""
+        rows, places = self.rows(EVALUATED), {}
+        for split in unique([*self._within_test, *self._sources]):
+            if split.startswith(SHIFTED) and len(own := self.all_rows(split)):
+                places[split.removeprefix(SHIFTED)] = slice(len(rows), len(rows := rows + own))
+        other = self.replacing(**{EVALUATED: rows})
+        other.shifted = places
+        return other
+
     def without(self, split: str) -> "Run":
         other = copy.copy(self)
         other._withheld = self._withheld | {split}
@@ -349,7 +373,7 @@ def _family(split: str) -> str:
 
 
 def _slice(source: Table, split: str, rows: Any = None) -> TableSlice:
-    is_unknown = _family(split) in ("ood", "reference", "outliers")
+    is_unknown = _family(split) in ("ood", "val_ood", "reference", "outliers")
     return TableSlice(source, rows, set_name(split) if is_unknown else None)
 
 

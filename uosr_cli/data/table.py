@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
 from itertools import accumulate
+from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
@@ -25,7 +26,7 @@ from uosr_cli.data.habits.sample import Interpretation
 from uosr_cli.errors import InputError
 from uosr_cli.io import arrow, values, vectors
 from uosr_cli.io.arrow import CellError
-from uosr_cli.io.opening import Shard, TableLike, is_path, open_readers
+from uosr_cli.io.opening import Shard, TableLike, data_files, existing, is_path, open_readers
 from uosr_cli.io.reader import Batch, FileReader
 from uosr_cli.io.values import Value, Values
 from uosr_cli.numerics.arrays import Array
@@ -74,6 +75,19 @@ class Table:
     def stored(self) -> list[FileReader]:
         """The files as they are, before any habit is undone."""
         return open_readers(self._table, self.name, self._is_column)
+
+    def files(self) -> list[Path] | None:
+        """None for a table in memory or a stream."""
+        places = self._table if isinstance(self._table, tuple) else (self._table,)
+        if not all(is_path(place) and place != "-" for place in places):
+            return None
+        paths = map(existing, places)
+        found = [file for path in paths for file in (data_files(path) if path.is_dir() else [path])]
+        return found if all(file.is_file() for file in found) else None
+
+    def how_read(self) -> str:
+        """What, beyond its bytes, decides the values that it gives."""
+        return repr((self._options.chosen, self._options.classes, self.kept_outputs))
 
     @cached_property
     def interpretation(self) -> Interpretation:

@@ -16,6 +16,7 @@ from uosr_cli.io.values import Values
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.vocabulary import EVALUATED
 
+BY_PREDICTION, MAX_GROUPS = "prediction", 10_000
 _ROWS_TO_TELL = 100
 _CLEAR_SKILL = 0.25  # of the way from chance to no errors
 
@@ -125,3 +126,12 @@ def require_skill(run: Run, predictions: Array | None) -> list[str]:
         where = rows.slices[0].table.name
         raise InputError(f"{where}: {doubt} If the model is really that bad, pass --allow-chance.")
     return [note for note in [doubt or shifted_labels(rows, predictions)] if note]
+
+
+def group_values(by: str, rows: Split, positions: Array) -> Values:
+    """Each row's predicted class, its label, or its value in a column."""
+    if by == BY_PREDICTION:
+        return values.joined([Values(positions, [*rows.classes.names, None])])
+    if by == "label":
+        return label_values(rows)
+    return values.joined(part.values(part.table.key_of(by)) for part in rows.slices)

@@ -9,12 +9,10 @@ import numpy as np
 from uosr_cli.data.overlap import same_vectors
 from uosr_cli.data.run import Run, as_run
 from uosr_cli.data.split import Split
-from uosr_cli.data.truth import about_unknown_rows
+from uosr_cli.data.truth import MAX_GROUPS, about_unknown_rows, group_values
 from uosr_cli.deploy.decided import SAMPLE_COLUMN, Decided, baseline_decisions, decided_rows
 from uosr_cli.deploy.failures import worst_failures
-from uosr_cli.deploy.group_thresholds import MAX_GROUPS
 from uosr_cli.deploy.rejector import Rejector, RejectorLike, as_rejector
-from uosr_cli.deploy.rule import group_values
 from uosr_cli.errors import InputError
 from uosr_cli.io.opening import TableLike
 from uosr_cli.io.values import Value

@@ -9,13 +9,13 @@ import numpy as np
 from uosr_cli.data.classes import OUTSIDE
 from uosr_cli.data.columns import listing
 from uosr_cli.data.run import Run, as_run
-from uosr_cli.data.truth import require_skill
+from uosr_cli.data.truth import BY_PREDICTION, group_values, require_skill
 from uosr_cli.deploy.aims import Aim
 from uosr_cli.deploy.cross_fitting import CrossFitting, folds_of
 from uosr_cli.deploy.failures import worst_failures
 from uosr_cli.deploy.group_thresholds import POOL, GroupThreshold, ThresholdScores, group_thresholds
 from uosr_cli.deploy.rejector import Rejector
-from uosr_cli.deploy.rule import BY_PREDICTION, AcceptRule, group_values
+from uosr_cli.deploy.rule import AcceptRule
 from uosr_cli.deploy.threshold_report import Candidate, FitReport, Threshold
 from uosr_cli.deploy.threshold_rows import (
     ThresholdRows,
@@ -25,7 +25,6 @@ from uosr_cli.deploy.threshold_rows import (
     threshold_rows,
     threshold_source,
 )
-from uosr_cli.engine.graph import Planner
 from uosr_cli.errors import AimNotMet, InputError
 from uosr_cli.io.opening import TableLike
 from uosr_cli.io.values import Values
@@ -36,7 +35,7 @@ from uosr_cli.metrics.thresholds import Operating
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.reports.report import plain, signature
 from uosr_cli.scorers.choice import MethodLike, listed
-from uosr_cli.scorers.requests import Request, requests_for
+from uosr_cli.scorers.requests import Request, requests_for, splits_needed
 from uosr_cli.scorers.scorer import Keeping
 from uosr_cli.scorers.scoring import GivenValues, MethodScores, ScoringPlan
 from uosr_cli.vocabulary import EVALUATED
@@ -44,12 +43,6 @@ from uosr_cli.vocabulary import EVALUATED
 _WORST_CASE_SHARES = (0.01, 0.05, 0.1, 0.2, 0.5)
 _SUMMARY_ROWS = 10_000
 _NOVEL_SHARES = {"new": 0.6, "listed": 0.02}  # of unknown rows that resemble no reference
-
-
-def _splits_needed(run: Run, request: Request) -> set[str]:
-    planner = Planner(lambda need: run.why_unavailable(need) is None)
-    nodes = map(planner.settle, (request.formula.uncertainty, request.formula.prediction))
-    return {split for node in nodes if node for split, _ in planner.needs(node) if split}
 
 
 def _informed(request: Request, share: float | None, unknowns: Unknowns) -> Request:
@@ -302,7 +295,7 @@ def fit(
         run,
         rows,
         is_val=calibration is None and not on_test,
-        learns_from=set().union(*(_splits_needed(preview, request) for request in requests)),
+        learns_from=set().union(*(splits_needed(preview, request) for request in requests)),
         unknown_share=unknown_share,
         unknowns=unknowns,
         promises_risk=aim.promises_risk,

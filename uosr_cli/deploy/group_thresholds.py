@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from uosr_cli.data.columns import listing
+from uosr_cli.data.truth import MAX_GROUPS
 from uosr_cli.deploy.aims import Aim
 from uosr_cli.errors import InputError
 from uosr_cli.io.values import Value, Values, parse_value, value_order
@@ -15,7 +16,6 @@ from uosr_cli.numerics.arrays import Array
 from uosr_cli.reports.report import optional
 
 POOL = "(pooled)"
-MAX_GROUPS = 10_000
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from uosr_cli.data.split import Split
-from uosr_cli.deploy.rule import BY_PREDICTION, AcceptRule, group_values
+from uosr_cli.data.truth import BY_PREDICTION, group_values
+from uosr_cli.deploy.rule import AcceptRule
 from uosr_cli.errors import InputError
 from uosr_cli.io import values
 from uosr_cli.io.arrow import as_array, from_numpy

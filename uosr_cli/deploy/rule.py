@@ -4,22 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
-from uosr_cli.data.split import Split
-from uosr_cli.data.truth import label_values
-from uosr_cli.io import values
 from uosr_cli.io.values import Value, Values
 from uosr_cli.numerics.arrays import Array
-
-BY_PREDICTION = "prediction"
-
-
-def group_values(by: str, rows: Split, positions: Array) -> Values:
-    """Each row's predicted class, its label, or its value in a column."""
-    if by == BY_PREDICTION:
-        return values.joined([Values(positions, [*rows.classes.names, None])])
-    if by == "label":
-        return label_values(rows)
-    return values.joined(part.values(part.table.key_of(by)) for part in rows.slices)
 
 
 class AcceptRule(NamedTuple):

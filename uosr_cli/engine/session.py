@@ -35,6 +35,7 @@ class Session:
     def __init__(self, data: Data, given: Mapping[Node, Any] | None = None) -> None:
         self._data = data
         self.values: dict[Node, Any] = dict(given or {})
+        self.recalled: dict[Node, list[dict[str, Any]]] = {}  # remarks of roots taken from a cache
         self._waits_for: dict[Node, list[Node]] = {}
 
     def compute(self, roots: Sequence[Node], required: Collection[Node] = ()) -> None:
@@ -55,10 +56,26 @@ class Session:
             later = [n for n in pending if n.is_pass and n.head == split and n not in running]
             self._run_pass(split, passes + self._worth_keeping(split, passes, later), required)
 
-    def notes(self, roots: Sequence[Node]) -> list[str]:
-        """What the fitted state under these roots has to tell the user."""
+    def remarks(self, roots: Sequence[Node]) -> list[dict[str, Any]]:
+        """Of the fitted state under these roots: its notes, and whether a default shrank."""
         states = (self.values.get(node) for node in walk(roots))
-        return [str(s["note"]) for s in states if isinstance(s, dict) and s.get("note")]
+        found = [
+            {"note": str(s.get("note") or ""), "shrunk": bool(s.get("shrunk"))}
+            for s in states
+            if isinstance(s, dict) and (s.get("note") or s.get("shrunk"))
+        ]
+        return found + [remark for root in roots for remark in self.recalled.get(root, ())]
+
+    def notes(self, roots: Sequence[Node]) -> list[str]:
+        return [remark["note"] for remark in self.remarks(roots) if remark["note"]]
+
+    def fitted_on(self, split: str) -> dict[Node, Any]:
+        """The values that come from this split alone, for another session to start with."""
+        return {
+            node: value
+            for node, value in self.values.items()
+            if {each.head for each in walk([node]) if each.is_pass} == {split}
+        }
 
     def _inputs(self, node: Node) -> list[Node]:
         if node not in self._waits_for:

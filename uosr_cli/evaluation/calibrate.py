@@ -7,7 +7,7 @@ from uosr_cli.data.run import Run, as_run
 from uosr_cli.evaluation.evaluate import evaluate_requests
 from uosr_cli.evaluation.judging import JudgingOptions
 from uosr_cli.io.opening import TableLike
-from uosr_cli.reports.gates import checked_gates, with_verdicts
+from uosr_cli.reports.gates import checked_gates, measured_keys, with_verdicts
 from uosr_cli.reports.report import Report, signature
 from uosr_cli.reports.result import Result
 from uosr_cli.scorers.catalogue import temperature_specs
@@ -21,6 +21,7 @@ def calibrate(
     run: Run | TableLike = ".",
     temperatures: Sequence[float] = (),
     *,
+    metrics: Sequence[str] = (),
     require: Sequence[str] = (),
     bootstrap: int = 0,
     details: bool = False,
@@ -35,7 +36,9 @@ def calibrate(
     requests = [method_request(fitted, named=not temperatures), *map(method_request, fixed)]
     gates = checked_gates(require, requests, bootstrap)
     report = evaluate_requests(
-        run, requests, JudgingOptions(bootstrap, seed, details, allow_overlap)
+        run,
+        requests,
+        JudgingOptions(bootstrap, seed, details, allow_overlap, measured_keys(metrics, gates)),
     )
     values = dict(zip(fixed, sweep))
     results = [

@@ -16,7 +16,7 @@ from uosr_cli.evaluation.judging import JudgingOptions, judge
 from uosr_cli.io.opening import TableLike
 from uosr_cli.io.values import Values, joined, value_order
 from uosr_cli.metrics.bootstrap import LEAST_DRAWS, MOST_DRAWS, resample
-from uosr_cli.metrics.names import METRICS, metric_key
+from uosr_cli.metrics.names import metric_key
 from uosr_cli.metrics.outcomes import Outcomes
 from uosr_cli.metrics.ranking import INC, OOD
 from uosr_cli.numerics.arrays import Array, members
@@ -136,11 +136,13 @@ def _differences(
             notes.append(
                 f"with under {_LEAST_UNITS} known or unknown rows or groups, nothing is tested."
             )
-        before, after = (resample(judged[i], draws, seed, i * (order is None)) for i in (0, 1))
+        before, after = (
+            resample(judged[i], draws, seed, i * (order is None), metrics) for i in (0, 1)
+        )
         for index, pair in enumerate(methods):
-            values = [each[index].metrics() for each in judged]
+            values = [each[index].metrics(metrics) for each in judged]
             for key in metrics:
-                gaps = (after - before)[:, index, list(METRICS).index(key)]
+                gaps = (after - before)[:, index, metrics.index(key)]
                 gaps, (old, new) = gaps[~np.isnan(gaps)], (each.get(key) for each in values)
                 found = Comparison(
                     baseline_source=sides[0].run.name,
@@ -204,7 +206,7 @@ def compare(
     sides = []
     for run in [as_run(each) for each in (baseline, candidate) if each is not None]:
         run = run if references else run.without("reference")
-        scores, left_out, said = scored_requests(
+        scores, left_out, said, _ = scored_requests(
             run,
             requests_for(run, methods, DEFAULT_METHODS),
             JudgingOptions(bootstrap, seed, False, allow_overlap),

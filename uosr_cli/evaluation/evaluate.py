@@ -1,9 +1,14 @@
 """The metric table of one input or several."""
 
-from collections.abc import Sequence
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from uosr_cli.data.run import Run, as_run
-from uosr_cli.data.truth import labelled_rows, row_sets
+from uosr_cli.data.truth import labelled_rows
+from uosr_cli.engine.graph import Node
 from uosr_cli.errors import Skipped
 from uosr_cli.evaluation.judging import (
     Entry,
@@ -12,54 +17,84 @@ from uosr_cli.evaluation.judging import (
     results_of,
     undefined_notes,
 )
+from uosr_cli.evaluation.row_sets import Weighting, judged_sets
+from uosr_cli.evaluation.tuning import Tuned, tuned_requests
 from uosr_cli.io.opening import TableLike
-from uosr_cli.reports.gates import checked_gates, with_verdicts
+from uosr_cli.metrics.names import metric_key
+from uosr_cli.numerics.arrays import Array
+from uosr_cli.reports.gates import checked_gates, measured_keys, with_verdicts
 from uosr_cli.reports.report import Report, signature
 from uosr_cli.reports.result import Result
+from uosr_cli.scorers.cache import ScoreCache
 from uosr_cli.scorers.catalogue import DEFAULT_METHODS
 from uosr_cli.scorers.choice import MethodLike
 from uosr_cli.scorers.leaks import LeakCheck
 from uosr_cli.scorers.requests import Request, requests_for
 from uosr_cli.scorers.scoring import MethodScores, ScoringPlan
-from uosr_cli.vocabulary import EVALUATED, unique
+from uosr_cli.vocabulary import unique
+
+
+class Scored(NamedTuple):
+    methods: dict[str, MethodScores]
+    skipped: list[Skipped]
+    notes: list[str]
+    prediction: Array | None  # the model's
 
 
 def scored_requests(
-    run: Run, requests: Sequence[Request], options: JudgingOptions
-) -> tuple[dict[str, MethodScores], list[Skipped], list[str]]:
-    """The scores of the labelled rows, what was skipped, and notes. The fitted state is let go."""
+    run: Run,
+    requests: Sequence[Request],
+    options: JudgingOptions,
+    fitted: Mapping[Node, Any] | None = None,
+) -> Scored:
+    """The scores of the labelled rows. `fitted` is state to start from; afterwards it is let go."""
     labelled_rows(run)
-    scoring = ScoringPlan(run, seed=options.seed)
+    scoring = ScoringPlan(run, fitted, options.seed, options.cache)
     jobs = [scoring.plan(request, with_parts=options.details) for request in requests]
     leaks = LeakCheck(scoring, run)
     scoring.compute()
     done = {r.label: scored for r, job in zip(requests, jobs) if (scored := scoring.scored(job))}
     notes = [*judging_notes(run, scoring, leaks, options), *scoring.notes()]
-    return done, scoring.skipped, notes
+    return Scored(done, scoring.skipped, notes, scoring.model_prediction())
 
 
 def evaluate_requests(
-    run: Run, requests: Sequence[Request], options: JudgingOptions
+    run: Run,
+    requests: Sequence[Request],
+    options: JudgingOptions,
+    *,
+    tuning: str | None = None,
+    full_spectrum: bool = False,
+    by: str | None = None,
 ) -> Report[Result]:
-    done, skipped, notes = scored_requests(run, requests, options)
-    sets = row_sets(run.rows(EVALUATED))
-    entries = [Entry(label, ood, [scored]) for ood in sets for label, scored in done.items()]
-    results = results_of(run, entries, sets, options)
-    return Report("evaluate", "", results, skipped, [*notes, *undefined_notes(results)])
+    labelled_rows(run)
+    tuned = (
+        tuned_requests(run, requests, tuning, options) if tuning else Tuned(list(requests), {}, {})
+    )
+    done, skipped, notes, prediction = scored_requests(run, tuned.requests, options, tuned.fitted)
+    sets = judged_sets(run, full_spectrum, by, prediction)
+    entries = [Entry(label, rows, [scored]) for rows in sets for label, scored in done.items()]
+    results = [
+        replace(r, tuned=tuned.values.get(r.method)) for r in results_of(run, entries, options)
+    ]
+    whole = [result for result in results if result.group is None]
+    return Report("evaluate", "", results, skipped, [*notes, *undefined_notes(whole)])
 
 
-def _merged(
-    runs: Sequence[Run], reports: Sequence[Report[Result]]
+def merged_remarks(
+    names: Sequence[str], reports: Sequence[Report[Result]]
 ) -> tuple[list[Skipped], list[str]]:
     """What holds for only some of the inputs names them."""
+    counts = Counter(each for r in reports for each in {*r.skipped, *r.notes})
     skipped, notes = [], []
-    for run, report in zip(runs, reports):
-        for skip in report.skipped:
-            shared = all(skip in other.skipped for other in reports)
-            skipped.append(skip if shared else Skipped(skip.method, f"{run.name}: {skip.reason}"))
-        for note in report.notes:
-            shared = all(note in other.notes for other in reports)
-            notes.append(note if shared else f"{run.name}: {note}")
+    for name, report in zip(names, reports):
+        skipped += [
+            s if counts[s] == len(reports) else Skipped(s.method, f"{name}: {s.reason}")
+            for s in report.skipped
+        ]
+        notes += [
+            note if counts[note] == len(reports) else f"{name}: {note}" for note in report.notes
+        ]
     return unique(skipped), unique(notes)
 
 
@@ -67,6 +102,14 @@ def evaluate(
     inputs: Run | TableLike | list[Run | TableLike] = ".",
     methods: Sequence[MethodLike] = (),
     *,
+    metrics: Sequence[str] = (),
+    tune: str | None = None,
+    unknown_share: float | None = None,
+    balanced: bool = False,
+    weight: str | None = None,
+    by: str | None = None,
+    full_spectrum: bool = False,
+    cache: str | os.PathLike[str] | None = None,
     require: Sequence[str] = (),
     bootstrap: int = 0,
     details: bool = False,
@@ -76,17 +119,47 @@ def evaluate(
 ) -> Report[Result]:
     """Every metric for each method and unknown set. A list of inputs gives one report.
 
-    `require` holds gates such as "auroc_uosr>=0.85". `bootstrap` draws add 95% intervals.
-    `details` keeps the curves, histograms and failures that figures need. With
+    `metrics` adds operating points such as "risk@0.8". `tune` is the metric by which to choose
+    each method's parameters. `require` holds gates such as "auroc_uosr>=0.85". `bootstrap` draws
+    add 95% intervals. `details` keeps the curves, histograms and failures that figures need. With
     `references=False`, no method sees the reference split.
     """
-    runs = [as_run(each) for each in (inputs if isinstance(inputs, list) else [inputs])]
+    runs = [
+        as_run(each).with_shifted_sets()
+        for each in (inputs if isinstance(inputs, list) else [inputs])
+    ]
     runs = runs if references else [run.without("reference") for run in runs]
     requests = [requests_for(run, methods, DEFAULT_METHODS) for run in runs]
     gates = checked_gates(require, [request for each in requests for request in each], bootstrap)
-    options = JudgingOptions(bootstrap, seed, details, allow_overlap)
-    reports = [evaluate_requests(run, each, options) for run, each in zip(runs, requests)]
+    tuning, weighting = (
+        tune and metric_key(tune),
+        Weighting(unknown_share, balanced, weight).checked(),
+    )
+    options = JudgingOptions(
+        bootstrap,
+        seed,
+        details,
+        allow_overlap,
+        measured_keys(metrics, gates),
+        weighting,
+        ScoreCache.at(cache),
+    )
+    reports = [
+        evaluate_requests(run, each, options, tuning=tuning, full_spectrum=full_spectrum, by=by)
+        for run, each in zip(runs, requests)
+    ]
     results = [result for report in reports for result in report.results]
-    settings = {"seed": seed, "bootstrap": bootstrap or None, **runs[0].settings}
-    signed = signature("evaluate", [run.name for run in runs], **settings)
-    return with_verdicts(Report("evaluate", signed, results, *_merged(runs, reports)), gates)
+    settings = {"bootstrap": bootstrap or None, "tune": tuning, "unknown_share": unknown_share}
+    flags = {
+        "balanced": balanced or None,
+        "weight": weight,
+        "by": by,
+        "full_spectrum": full_spectrum or None,
+    }
+    signed = signature(
+        "evaluate", [run.name for run in runs], seed=seed, **settings, **flags, **runs[0].settings
+    )
+    return with_verdicts(
+        Report("evaluate", signed, results, *merged_remarks([run.name for run in runs], reports)),
+        gates,
+    )

@@ -25,11 +25,12 @@ from uosr_cli.evaluation.judging import (
     results_of,
     undefined_notes,
 )
+from uosr_cli.evaluation.row_sets import RowSet
 from uosr_cli.io.opening import TableLike
 from uosr_cli.io.published import REFERENCE_TERMS, TRAIN_TERMS, episode_column
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.numerics.resources import require_memory
-from uosr_cli.reports.gates import checked_gates, with_verdicts
+from uosr_cli.reports.gates import checked_gates, measured_keys, with_verdicts
 from uosr_cli.reports.report import Report, signature
 from uosr_cli.reports.result import Result
 from uosr_cli.scorers.blocks.references import Terms, episode_slots
@@ -79,6 +80,7 @@ def fewshot(
     shuffle: bool = True,
     new_classes: float | None = None,
     scaling: Literal["none", "minmax"] = "none",
+    metrics: Sequence[str] = (),
     require: Sequence[str] = (),
     bootstrap: int = 0,
     details: bool = False,
@@ -142,14 +144,14 @@ def fewshot(
     }
     leaks = LeakCheck(scoring, run)
     scoring.compute()
-    options = JudgingOptions(bootstrap, seed, details, allow_overlap)
+    options = JudgingOptions(bootstrap, seed, details, allow_overlap, measured_keys(metrics, gates))
     notes = [*judging_notes(run, scoring, leaks, options), *notes]
     entries = []
     for (count, ood, index), planned in jobs.items():
         done = [scored for job in planned if (scored := scoring.scored(job))]
         if len(done) == len(planned):
-            entries.append(Entry(requests[index].label, ood, done, count))
-    results = results_of(run, entries, sets, options)
+            entries.append(Entry(requests[index].label, RowSet(ood, sets[ood]), done, count))
+    results = results_of(run, entries, options)
     for place, result in enumerate(results if new_classes else ()):
         if (kind := str(result.ood).rpartition("/")[2]) in CLASS_KINDS:
             results[place] = replace(result, classes=kind)

@@ -1,6 +1,6 @@
 """From scores to results: the known test rows plus each unknown set, and their metrics."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from uosr_cli.data.run import Run
 from uosr_cli.data.split import Split
 from uosr_cli.data.truth import about_unknown_rows, require_skill
 from uosr_cli.evaluation.details import Describer
+from uosr_cli.evaluation.row_sets import RowSet, Weighting
 from uosr_cli.metrics.bootstrap import intervals, resample
 from uosr_cli.metrics.calibration import CALIBRATION_METRICS
 from uosr_cli.metrics.names import METRICS
@@ -18,6 +19,7 @@ from uosr_cli.metrics.ranking import row_kinds
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.numerics.parallel import parallel_map
 from uosr_cli.reports.result import Result
+from uosr_cli.scorers.cache import ScoreCache
 from uosr_cli.scorers.leaks import LeakCheck
 from uosr_cli.scorers.scoring import MethodScores, ScoringPlan
 from uosr_cli.vocabulary import EVALUATED
@@ -33,13 +35,16 @@ class JudgingOptions(NamedTuple):
     seed: int
     details: bool
     allow_overlap: bool = False
+    keys: tuple[str, ...] = tuple(METRICS)
+    weighting: Weighting = Weighting()
+    cache: ScoreCache | None = None
 
 
 class Entry(NamedTuple):
     """What becomes one result: a method's scores in each episode, on one set of rows."""
 
     method: str
-    ood: str | None
+    rows: RowSet
     episodes: Sequence[MethodScores]
     shots: int | None = None
 
@@ -55,12 +60,14 @@ def judge(rows: Split, scored: MethodScores, mask: Array, resampled: bool = Fals
     return judged if mask.all() else judged.take(mask)
 
 
-def _result(run: Run, entry: Entry, mask: Array, describer: Describer | None) -> Result:
+def _result(
+    run: Run, entry: Entry, weights: Array | None, keys: Sequence[str], describer: Describer | None
+) -> Result:
     rows, first = run.rows(EVALUATED), entry.episodes[0]
-    distinct = entry.distinct()
-    episodes = [judge(rows, scored, mask) for scored in distinct]
-    measured, judged = [each.metrics() for each in episodes], episodes[0]
-    series = {key: [m[key] for m in measured] for key in METRICS if all(key in m for m in measured)}
+    distinct, mask = entry.distinct(), entry.rows.mask
+    episodes = [judge(rows, scored, mask)._replace(weights=weights) for scored in distinct]
+    measured, judged = [each.metrics(keys) for each in episodes], episodes[0]
+    series = {key: [m[key] for m in measured] for key in keys if all(key in m for m in measured)}
     fitted = {
         key: value
         if all(scored.fitted[key] == value for scored in distinct)
@@ -70,52 +77,80 @@ def _result(run: Run, entry: Entry, mask: Array, describer: Describer | None) ->
     few_shot = entry.shots is not None
     # Differences from the first episode, so that equal values have a spread of exactly 0.
     gaps = {key: np.subtract(values, values[0]) for key, values in series.items()}
-    spreads = {key: float(gaps[key].std()) if key in gaps else None for key in METRICS}
+    spreads = {key: float(gaps[key].std()) if key in gaps else None for key in keys}
     return Result(
         source=run.name,
-        ood=entry.ood,
+        ood=entry.rows.ood,
+        test_set=entry.rows.test_set,
+        group=entry.rows.group,
         method=entry.method,
         spec=first.spec,
         uses=first.uses,
         shots=entry.shots,
         episodes=len(entry.episodes) if few_shot else None,
         counts=judged.counts(),
-        metrics={k: float(series[k][0] + gaps[k].mean()) if k in gaps else None for k in METRICS},
+        metrics={k: float(series[k][0] + gaps[k].mean()) if k in gaps else None for k in keys},
         std=spreads if few_shot else None,
         fitted=fitted,
         detail=describer.detail(first, episodes, mask) if describer else None,
-        undefined={key: judged.why_undefined(key) for key in METRICS if key not in series},
+        undefined={key: judged.why_undefined(key) for key in keys if key not in series},
     )
 
 
 def _intervals(
-    rows: Split, entries: list[Entry], mask: Array, draws: int, seed: int
+    rows: Split, entries: list[Entry], weights: Array | None, options: JudgingOptions
 ) -> Iterator[Any]:
     """Of the mean over episodes, as the rows are resampled. All methods get the same draws."""
     batch: list[list[Outcomes]] = []
+    mask, keys = entries[0].rows.mask, options.keys
     for entry in entries:
-        batch.append([judge(rows, scored, mask, resampled=True) for scored in entry.distinct()])
+        batch.append(
+            [
+                judge(rows, s, mask, resampled=True)._replace(weights=weights)
+                for s in entry.distinct()
+            ]
+        )
         if sum(map(len, batch)) * len(mask) > _RESAMPLED_AT_ONCE or entry is entries[-1]:
-            values = resample([judged for each in batch for judged in each], draws, seed)
+            values = resample(
+                [judged for each in batch for judged in each],
+                options.bootstrap,
+                options.seed,
+                keys=keys,
+            )
             ends = np.cumsum([len(each) for each in batch])[:-1]
-            yield from (intervals(each.mean(axis=1)) for each in np.split(values, ends, axis=1))
+            yield from (
+                intervals(each.mean(axis=1), keys) for each in np.split(values, ends, axis=1)
+            )
             batch = []
 
 
-def results_of(
-    run: Run, entries: list[Entry], masks: Mapping[str | None, Array], options: JudgingOptions
-) -> list[Result]:
-    bootstrap, seed, details = options.bootstrap, options.seed, options.details
-    describer = Describer(run.rows(EVALUATED)) if details else None
+def results_of(run: Run, entries: list[Entry], options: JudgingOptions) -> list[Result]:
+    rows, weighting = run.rows(EVALUATED), options.weighting
+    describer, given = Describer(rows) if options.details else None, weighting.of_column(rows)
+
+    def weights(mask: Array) -> Array | None:
+        return (
+            weighting.weights(given[mask], rows.labels[mask], rows.unknown[mask])
+            if weighting != Weighting()
+            else None
+        )
 
     def measure(entry: Entry) -> Result:
-        return _result(run, entry, masks[entry.ood], describer)
+        return _result(
+            run,
+            entry,
+            weights(entry.rows.mask),
+            options.keys,
+            describer if entry.rows.group is None else None,
+        )
 
     results = list(parallel_map(measure, entries, len(entries), "Measuring", uses_blas=False))
-    for ood, mask in masks.items() if bootstrap else ():
-        places = [place for place, entry in enumerate(entries) if entry.ood == ood]
-        found = _intervals(run.rows(EVALUATED), [entries[i] for i in places], mask, bootstrap, seed)
-        for place, each in zip(places, found):
+    alike: dict[int, list[int]] = {}
+    for place, entry in enumerate(entries if options.bootstrap else ()):
+        alike.setdefault(id(entry.rows.mask), []).append(place)
+    for places in alike.values():
+        own = [entries[place] for place in places]
+        for place, each in zip(places, _intervals(rows, own, weights(own[0].rows.mask), options)):
             results[place] = replace(results[place], intervals=each)
     return results
 

@@ -1,5 +1,6 @@
 """Every metric of one score, from plain arrays."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from uosr_cli.errors import InputError
 from uosr_cli.io import vectors
 from uosr_cli.io.arrow import CellError, as_array
 from uosr_cli.metrics.calibration import CALIBRATION_METRICS
-from uosr_cli.metrics.names import METRICS
+from uosr_cli.metrics.names import with_usual
 from uosr_cli.metrics.outcomes import Outcomes
 from uosr_cli.metrics.ranking import row_kinds
 from uosr_cli.numerics.arrays import Array
@@ -21,10 +22,13 @@ def _flags(name: str, values: Any, count: int) -> Array:
     return flags.astype(bool)
 
 
-def measure(uncertainty: Any, correct: Any, unknown: Any = None) -> dict[str, float | None]:
+def measure(
+    uncertainty: Any, correct: Any, unknown: Any = None, *, metrics: Sequence[str] = ()
+) -> dict[str, float | None]:
     """Each argument has one entry per row. A metric that the rows do not define is None.
 
-    `correct` says whether the prediction is right. It has no say where `unknown` is true.
+    `correct` says whether the prediction is right. It has no say where `unknown` is true. `metrics`
+    adds operating points, such as "risk@0.8".
     """
     try:
         scores = (
@@ -36,5 +40,7 @@ def measure(uncertainty: Any, correct: Any, unknown: Any = None) -> dict[str, fl
         raise InputError(f"uncertainty has shape {scores.shape}. Give one number per row.")
     count = len(scores)
     unknown = np.zeros(count, bool) if unknown is None else _flags("unknown", unknown, count)
-    found = Outcomes(scores[:, 0], row_kinds(unknown, _flags("correct", correct, count))).metrics()
-    return {key: found.get(key) for key in METRICS if key not in CALIBRATION_METRICS}
+    found = Outcomes(scores[:, 0], row_kinds(unknown, _flags("correct", correct, count))).metrics(
+        keys := with_usual(metrics)
+    )
+    return {key: found.get(key) for key in keys if key not in CALIBRATION_METRICS}

@@ -45,6 +45,10 @@ def _in_words(needs: list[Need]) -> list[str]:
     ]
 
 
+def _grid(method: Method, name: str) -> dict[str, str]:
+    return {"grid": ", ".join(map(show, method.grid[name]))} if name in method.grid else {}
+
+
 def _describe(method: Method) -> MethodInfo:
     spec = method.spec()
     score = spec.formula()
@@ -71,6 +75,7 @@ def _describe(method: Method) -> MethodInfo:
         also_uses=_in_words(extra),
         parameters={
             name: {"default": show(parameter.default), "allowed": parameter.allowed()}
+            | _grid(method, name)
             for name, parameter in method.parameters.items()
         },
         own_prediction=score.prediction is not None,

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from uosr_cli.data.classes import OUTSIDE
 from uosr_cli.data.columns import FORMAT_COLUMN, SCORE_PREFIX
+from uosr_cli.data.layout import SHIFTED
 from uosr_cli.data.run import Run, as_run
 from uosr_cli.data.split import Split
 from uosr_cli.data.table import SCORE_FORMAT
@@ -17,8 +18,9 @@ from uosr_cli.errors import Skipped
 from uosr_cli.io import arrow
 from uosr_cli.io.opening import TableLike
 from uosr_cli.io.saving import Inputs, check_target, save_tables
-from uosr_cli.io.values import repeated
+from uosr_cli.io.values import Values, repeated
 from uosr_cli.numerics.arrays import Array
+from uosr_cli.scorers.cache import ScoreCache
 from uosr_cli.scorers.catalogue import DEFAULT_METHODS
 from uosr_cli.scorers.choice import MethodLike
 from uosr_cli.scorers.leaks import LeakCheck
@@ -67,11 +69,15 @@ def _table(rows: Split, model: Array | None, scored: Mapping[str, MethodScores])
 
 
 def score(
-    run: Run | TableLike = ".", methods: Sequence[MethodLike] = (), *, seed: int = 0
+    run: Run | TableLike = ".",
+    methods: Sequence[MethodLike] = (),
+    *,
+    cache: str | os.PathLike[str] | None = None,
+    seed: int = 0,
 ) -> Scores:
-    """Score the test rows and every unknown set, in that order. Labels are optional."""
-    run = as_run(run)
-    rows, scoring = run.rows(EVALUATED), ScoringPlan(run, seed=seed)
+    """Score the test rows, the unknown sets and the shifted sets, in order. Needs no labels."""
+    run = as_run(run).with_shifted_sets()
+    rows, scoring = run.rows(EVALUATED), ScoringPlan(run, seed=seed, cache=ScoreCache.at(cache))
     requests = requests_for(run, methods, DEFAULT_METHODS)
     jobs = [scoring.plan(request, needs_prediction=False) for request in requests]
     model = scoring.plan_model_prediction()
@@ -79,6 +85,12 @@ def score(
     scoring.compute()
     scored = {r.label: done for r, job in zip(requests, jobs) if (done := scoring.scored(job))}
     table = _table(rows, scoring.value(model), scored)
+    if run.shifted:
+        codes = np.zeros(len(rows), np.int32)
+        for code, span in enumerate(run.shifted.values(), 1):
+            codes[span] = code
+        splits = Values(codes, ["test", *(SHIFTED + name for name in run.shifted)])
+        table = table.append_column("split", splits.to_arrow())
     uncertainty = {name: done.uncertainty for name, done in scored.items()}
     return Scores(
         uncertainty,

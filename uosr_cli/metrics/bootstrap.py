@@ -5,31 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from uosr_cli.metrics.names import METRICS
-from uosr_cli.metrics.outcomes import Outcomes
-from uosr_cli.metrics.ranking import KINDS, OOD, Ranking, rank, ranking_metrics
+from uosr_cli.metrics.outcomes import Outcomes, Weighable
+from uosr_cli.metrics.ranking import OOD
 from uosr_cli.numerics.arrays import Array, blocks
 from uosr_cli.numerics.parallel import parallel_map
 
 LEAST_DRAWS, MOST_DRAWS = 10, 100_000
-
-
-class _Reweighted:
-    def __init__(self, judged: Outcomes) -> None:
-        # Rows by kind and then by score: one running sum then counts every kind.
-        self._order = np.lexsort([judged.uncertainty, judged.kinds])
-        self._starts = np.searchsorted(judged.kinds[self._order], KINDS)
-        ranking = rank(judged.uncertainty, judged.kinds)[0]
-        self._places = [counts + start for counts, start in zip(ranking, self._starts)]
-        self._calibration, self._known = judged.calibration(), judged.kinds != OOD
-
-    def metrics(self, weights: Array) -> list[float]:
-        running = np.zeros(len(weights) + 1)
-        np.cumsum(weights.take(self._order), out=running[1:])
-        counts = (running.take(p) - running[s] for p, s in zip(self._places, self._starts))
-        found = ranking_metrics(Ranking(*counts))
-        if self._calibration:
-            found |= self._calibration.metrics(weights[self._known])
-        return [found.get(key, np.nan) for key in METRICS]
 
 
 def _strata(unknown: Array, groups: Array | None) -> list[Array]:
@@ -52,8 +33,14 @@ def _weights(
     return (counts if groups is None else counts[groups]).astype(np.float64)
 
 
-def resample(scores: Sequence[Outcomes], draws: int, seed: int, stream: int = 0) -> Array:
-    """[draws, scores, METRICS], NaN where undefined. The scores must be of the same rows.
+def resample(
+    scores: Sequence[Outcomes],
+    draws: int,
+    seed: int,
+    stream: int = 0,
+    keys: Sequence[str] = tuple(METRICS),
+) -> Array:
+    """[draws, scores, keys], NaN where undefined. The scores must be of the same rows.
 
     Known and unknown rows are drawn apart, since their ratio is the benchmark's choice and not
     chance. Rows of one group are drawn together. A seed and stream give the same draws in every
@@ -61,22 +48,24 @@ def resample(scores: Sequence[Outcomes], draws: int, seed: int, stream: int = 0)
     """
     unknown = scores[0].kinds == OOD
     strata = _strata(unknown, groups := scores[0].groups)
-    rankings = list(parallel_map(_Reweighted, scores, len(scores), uses_blas=False))
+    given = 1 if scores[0].weights is None else scores[0].weights
+    rankings = list(parallel_map(Weighable, scores, len(scores), uses_blas=False))
 
     def measure(span: slice) -> list[list[list[float]]]:
         randoms = (np.random.default_rng([seed, stream, d]) for d in range(span.start, span.stop))
         weights = (_weights(strata, len(unknown), groups, random) for random in randoms)
-        return [[ranking.metrics(each) for ranking in rankings] for each in weights]
+        found = ([r.metrics(each * given, keys) for r in rankings] for each in weights)
+        return [[[each.get(key, np.nan) for key in keys] for each in draw] for draw in found]
 
     spans = list(blocks(draws, max(1, min(50, (1 << 22) // (len(unknown) * len(scores))))))
     parts = parallel_map(measure, spans, len(spans), "Resampling", uses_blas=False)
     return np.concatenate([np.array(part) for part in parts])
 
 
-def intervals(draws: Array) -> dict[str, list[float] | None]:
-    """The central 95% of each metric, from [draws, METRICS], among the draws that define it."""
+def intervals(draws: Array, keys: Sequence[str] = tuple(METRICS)) -> dict[str, list[float] | None]:
+    """The central 95% of each metric, from [draws, keys], among the draws that define it."""
     defined = (values[~np.isnan(values)] for values in draws.T)
     return {
         key: np.percentile(values, [2.5, 97.5]).tolist() if len(values) > 1 else None
-        for key, values in zip(METRICS, defined)
+        for key, values in zip(keys, defined)
     }

@@ -6,7 +6,7 @@ import numpy as np
 
 from uosr_cli.metrics.calibration import BINS, confidence_bins
 from uosr_cli.metrics.outcomes import Outcomes
-from uosr_cli.metrics.ranking import INC, KINDS, OOD, rank
+from uosr_cli.metrics.ranking import INC, KINDS, OOD, Reweighted, rank
 from uosr_cli.numerics.arrays import Array
 
 _EVEN_POINTS, _END_POINTS = 400, 50
@@ -35,10 +35,14 @@ class Curve(NamedTuple):
 def curve(judged: Outcomes) -> Curve:
     """The points are even, with more at both ends, where probit and risk axes look closely."""
     (ranking, scores), rows = rank(judged.uncertainty, judged.kinds), len(judged.kinds)
+    if judged.weights is not None:
+        weights = judged.weights / judged.weights.mean()
+        ranking = Reweighted(judged.uncertainty, judged.kinds).ranking(weights)
     ends = np.geomspace(1, rows, _END_POINTS)
     points = np.unique(np.r_[np.linspace(0, rows, _EVEN_POINTS + 1), ends, rows - ends].round())
     accepted = ranking.inc + ranking.inw + ranking.ood
-    after = np.maximum(accepted.searchsorted(points.astype(accepted.dtype)), 1)
+    wanted = np.clip(points.astype(accepted.dtype), accepted[accepted > 0][0], accepted[-1])
+    after = accepted.searchsorted(wanted)
     # Within a tie, each kind is accepted in proportion.
     short = (accepted[after] - points) / (accepted[after] - accepted[after - 1])
     inc, inw, ood = (kind[after] - short * (kind[after] - kind[after - 1]) for kind in ranking)

@@ -119,15 +119,21 @@ class Tally:
         """Classes with too many doubtful rows for their sure ones. Growth alone is no sign."""
         seen, base = self._bands[:, :2], self._of_baseline(self._known)[:, :2]
         unknown = self._of_baseline(~self._known)[:, 1]
-        pooled = base[:, 1].sum() / max(base.sum(), 1)
+        pooled = base[:, 1].sum() / max(int(base.sum()), 1)
         sizes, weight = seen.sum(axis=1), base.sum(axis=1) + _CLASS_PRIOR
         share = self._base.unknown_share
-        let_in = unknown * share / (1 - share) * self._known.sum() / max((~self._known).sum(), 1)
+        let_in = (
+            unknown
+            * share
+            / (1 - share)
+            * int(self._known.sum())
+            / max(int((~self._known).sum()), 1)
+        )
         rates = ((base[:, 1] + let_in + _CLASS_PRIOR * pooled) / (weight + let_in)).clip(0.01, 0.99)
         found_rates = (seen[:, 1] + 0.375) / (sizes + 0.75)  # Anscombe's, for a stable variance
         angles = np.arcsin(np.sqrt(found_rates)) - np.arcsin(np.sqrt(rates))
         scores = 2 * angles / np.sqrt(1 / (sizes + 0.5) + 1 / weight)
-        limit = NormalDist().inv_cdf(1 - _CLASS_LEVEL / max(np.count_nonzero(sizes), 1))
+        limit = NormalDist().inv_cdf(1 - _CLASS_LEVEL / max(int(np.count_nonzero(sizes)), 1))
         due = (seen[:, 0] + 1) * rates / (1 - rates)
         crowded = np.flatnonzero(scores[:-1] > limit)
         found = [(int(c), int(seen[c, 1]), float(due[c])) for c in crowded if seen[c, 1] > due[c]]

@@ -1,6 +1,7 @@
 """What each metric is called, which way is better, and how tables scale it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from uosr_cli.errors import InputError
@@ -14,8 +15,21 @@ class Metric(NamedTuple):
     digits: int = 2
 
 
+class _Metrics(dict[str, Metric]):
+    """Lists the usual metrics, and also answers to `risk@C` and `coverage@R` for any value."""
+
+    def __missing__(self, key: str) -> Metric:
+        name, value = point_of(key)
+        return Metric(f"{name.title()} @{value * 100:g}%", name == "coverage")
+
+
+def point_of(key: str) -> tuple[str, float]:
+    name, _, value = key.partition("@")
+    return name, float(value)
+
+
 COUNT_TITLES = {"inc": "InC", "inw": "InW", "ood": "OoD"}
-METRICS = {
+_USUAL = {
     "accuracy": Metric("Acc.", True),
     "auroc_uosr": Metric("AUROC UOSR", True),
     "auroc_osr": Metric("AUROC OSR", True),
@@ -27,16 +41,17 @@ METRICS = {
     "augrc": Metric("AUGRC", False, 1000, highest=0.5),
     "aupr_uosr": Metric("AUPR UOSR", True),
     "aupr_osr": Metric("AUPR OSR", True),
-    "fpr95_uosr": Metric("FPR95 UOSR", False),
-    "fpr95_osr": Metric("FPR95 OSR", False),
-    "frr95_uosr": Metric("FRR95 UOSR", False),
-    "frr95_osr": Metric("FRR95 OSR", False),
+    "fpr95_uosr": Metric("FPR95 (95% InC in)", False),
+    "fpr95_osr": Metric("FPR95 (95% known in)", False),
+    "frr95_uosr": Metric("FRR95 (95% errors out)", False),
+    "frr95_osr": Metric("FRR95 (95% OoD out)", False),
     "oscr": Metric("OSCR", True),
     "eer": Metric("EER", False),
     "ece": Metric("ECE", False, 1, digits=3),
     "nll": Metric("NLL", False, 1, highest=float("inf"), digits=3),
     "brier": Metric("Brier", False, 1, highest=2, digits=3),
 }
+METRICS = _Metrics(_USUAL)
 
 
 # Of a rejector, at its threshold.
@@ -51,8 +66,25 @@ DECISION_METRICS = {
 }
 
 
+def _point_key(key: str) -> str:
+    name, _, text = key.partition("@")
+    with suppress(ValueError):
+        value = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+        if 0 <= value <= 1 and (value or name == "coverage"):
+            return f"{name}@{value:.12g}"
+    raise InputError(f"{key}: a fraction must follow the @, as in risk@0.8 or coverage@0.05.")
+
+
 def metric_key(text: str, metrics: Mapping[str, Metric] = METRICS) -> str:
-    key = text.strip().lower().replace("-", "_")
-    if key not in metrics:
-        raise InputError(f"there is no metric '{text}'. Choose from: {', '.join(metrics)}.")
+    key, takes_points = text.strip().lower(), metrics is METRICS
+    if takes_points and key.startswith(("risk@", "coverage@")):
+        return _point_key(key)
+    if (key := key.replace("-", "_")) not in metrics:
+        choices = ", ".join([*metrics, *["risk@C", "coverage@R"] * takes_points])
+        raise InputError(f"there is no metric '{text}'. Choose from: {choices}.")
     return key
+
+
+def with_usual(texts: Iterable[str]) -> tuple[str, ...]:
+    """The keys of a result: every usual metric, and then the operating points among these."""
+    return tuple(dict.fromkeys([*METRICS, *map(metric_key, texts)]))

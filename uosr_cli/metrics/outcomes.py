@@ -1,12 +1,13 @@
 """One method's scores on one set of rows, and all the metrics of them."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from uosr_cli.metrics.calibration import CALIBRATION_METRICS, Calibration
 from uosr_cli.metrics.names import COUNT_TITLES
-from uosr_cli.metrics.ranking import INC, KINDS, OOD, rank, ranking_metrics
+from uosr_cli.metrics.ranking import INC, KINDS, OOD, Reweighted, rank, ranking_metrics
 from uosr_cli.numerics.arrays import Array
 
 
@@ -19,6 +20,7 @@ class Outcomes(NamedTuple):
     kinds: Array
     probability: Array | None = None  # per row: confidence, log loss, Brier score
     groups: Array | None = None  # a number for each set of rows that are not independent
+    weights: Array | None = None
 
     def take(self, rows: Array | slice) -> "Outcomes":
         return Outcomes(*(None if column is None else column[rows] for column in self))  # type: ignore[arg-type]
@@ -32,13 +34,15 @@ class Outcomes(NamedTuple):
             return None
         return Calibration(np.compress(known, self.probability, axis=0), self.kinds[known] == INC)
 
-    def metrics(self) -> dict[str, float]:
-        found = ranking_metrics(rank(self.uncertainty, self.kinds)[0])
+    def metrics(self, keys: Iterable[str] = ()) -> dict[str, float]:
+        if self.weights is not None:
+            return Weighable(self).metrics(self.weights, keys)
+        found = ranking_metrics(rank(self.uncertainty, self.kinds)[0], keys)
         calibration = self.calibration()
         return found | calibration.metrics() if calibration else found
 
     def why_undefined(self, metric: str) -> str:
-        counts = self.counts()
+        counts = count_kinds(self.kinds if self.weights is None else self.kinds[self.weights > 0])
         if metric in CALIBRATION_METRICS and counts["inc"] + counts["inw"]:
             if self.probability is None:
                 return "the method gives no class probabilities"
@@ -55,3 +59,20 @@ class Outcomes(NamedTuple):
         return (
             f"there are no {' or '.join(COUNT_TITLES[k] for k in involved if not counts[k])} rows"
         )
+
+
+class Weighable:
+    """Outcomes that are sorted once, to be measured under many sets of row weights."""
+
+    def __init__(self, judged: Outcomes) -> None:
+        self._sorted, self._whole = (
+            Reweighted(judged.uncertainty, judged.kinds),
+            judged.weights is None,
+        )
+        self._calibration, self._known = judged.calibration(), judged.kinds != OOD
+
+    def metrics(self, weights: Array, keys: Iterable[str]) -> dict[str, float]:
+        found = ranking_metrics(self._sorted.ranking(weights), keys, self._whole)
+        if self._calibration and (of_known := weights[self._known]).any():
+            found |= self._calibration.metrics(of_known)
+        return found

@@ -1,14 +1,17 @@
 """One tie-grouped ranking, and every threshold-free metric read from it."""
 
 from bisect import bisect_left
+from collections.abc import Iterable
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from uosr_cli.metrics.names import point_of
 from uosr_cli.numerics.arrays import Array, blocks
 
 INC, INW, OOD = KINDS = (0, 1, 2)
+_SLACK = 1e-12  # sums of fractional weights are not exact
 _BLOCK = 1 << 15  # groups summed at a time, so that temporaries stay in cache
 
 
@@ -58,10 +61,18 @@ def _risk_weights(rows: int) -> Array:
     return weights
 
 
-def _sums(ranking: Ranking, rows: int) -> Array:
+def _first_errors_risk(errors: Any, rows: float, whole: bool) -> Any:
+    """`_risk_weights` at these places. The digamma function extends it to fractions of rows."""
+    if whole:
+        return _risk_weights(int(rows)).take(np.asarray(errors, np.intp))
+    from scipy.special import digamma
+
+    return errors * (1 + digamma(rows + 1) - digamma(errors + 1))
+
+
+def _sums(ranking: Ranking, rows: float, whole: bool) -> Array:
     """Ordered pairs InC/InW, InC/OoD and InW/OoD; n x AURC; the two sums of precisions."""
-    weights = _risk_weights(rows)
-    all_errors, all_ood = rows - int(ranking.inc[-1]), int(ranking.ood[-1])
+    all_errors, all_ood = rows - float(ranking.inc[-1]), float(ranking.ood[-1])
     sums = np.zeros(6)
     for block in blocks(len(ranking.inc) - 1, _BLOCK):
         span = slice(block.start, block.stop + 1)
@@ -71,9 +82,9 @@ def _sums(ranking: Ranking, rows: int) -> Array:
         new_inw, new_ood = inw[1:] - inw[:-1], ood[1:] - ood[:-1]
         new_errors = new_inw + new_ood
         inc_below = inc[1:] + inc[:-1]  # twice those below, and once those tied
-        group_sizes = np.maximum(accepted[1:] - accepted[:-1], 1)
-        weight = weights.take(accepted.astype(np.intp))
-        per_rejected = 1 / np.maximum(rows - accepted[:-1], 1)
+        group_sizes = np.maximum(accepted[1:] - accepted[:-1], _SLACK)
+        weight = _first_errors_risk(accepted, rows, whole)
+        per_rejected = 1 / np.maximum(rows - accepted[:-1], rows * _SLACK)
         sums += [
             np.einsum("i,i", *pair)
             for pair in (
@@ -92,19 +103,19 @@ def _sums(ranking: Ranking, rows: int) -> Array:
 def _rates_at_95(good: tuple[Array, ...], bad: tuple[Array, ...]) -> tuple[float, float]:
     """Bad rows accepted once 95% of the good are, and good rejected once 95% of the bad are."""
 
-    def at(side: tuple[Array, ...], index: int) -> int:
-        return sum(int(counts[index]) for counts in side)
+    def at(side: tuple[Array, ...], index: int) -> float:
+        return sum(float(counts[index]) for counts in side)
 
     steps, all_good, all_bad = range(len(good[0])), at(good, -1), at(bad, -1)
-    lax = bisect_left(steps, True, key=lambda i: 20 * at(good, i) >= 19 * all_good)
-    strict = bisect_left(steps, True, key=lambda i: 20 * at(bad, i) > all_bad) - 1
+    lax = bisect_left(steps, True, key=lambda i: 20 * at(good, i) >= 19 * all_good * (1 - _SLACK))
+    strict = bisect_left(steps, True, key=lambda i: 20 * at(bad, i) > all_bad * (1 + _SLACK)) - 1
     return at(bad, lax) / all_bad, 1 - at(good, strict) / all_good
 
 
-def _equal_error_rate(ranking: Ranking, known: int, unknown: int) -> float:
+def _equal_error_rate(ranking: Ranking, known: float, unknown: float) -> float:
     def rates(index: int) -> tuple[float, float]:
-        false_accepts = int(ranking.ood[index]) / unknown
-        false_rejects = 1 - (int(ranking.inc[index]) + int(ranking.inw[index])) / known
+        false_accepts = float(ranking.ood[index]) / unknown
+        false_rejects = 1 - float(ranking.inc[index] + ranking.inw[index]) / known
         return false_accepts, false_accepts - false_rejects
 
     crossing = bisect_left(range(len(ranking.ood)), True, key=lambda index: rates(index)[1] >= 0)
@@ -112,17 +123,54 @@ def _equal_error_rate(ranking: Ranking, known: int, unknown: int) -> float:
     return before + (after - before) * gap_before / (gap_before - gap_after)
 
 
-def ranking_metrics(ranking: Ranking) -> dict[str, float]:
-    """The metrics that these rows define; the others are left out."""
-    inc, inw, ood = (int(counts[-1]) for counts in ranking)
+def _at_point(ranking: Ranking, name: str, value: float) -> float:
+    """The risk at the least threshold with a coverage, or the most coverage within a risk."""
+    errors = (ranking.inw + ranking.ood).astype(np.float64)
+    accepted = errors + ranking.inc
+    if name == "risk":
+        place = accepted.searchsorted(value * accepted[-1] * (1 - _SLACK))
+        return float(errors[place] / accepted[place])
+    return float(accepted[errors <= value * accepted * (1 + _SLACK)].max() / accepted[-1])
+
+
+class Reweighted:
+    """The ranking under any row weights, from one sort."""
+
+    def __init__(self, uncertainty: Array, kinds: Array) -> None:
+        order = np.lexsort([uncertainty, kinds])
+        self._rows = np.split(order, np.searchsorted(kinds[order], KINDS[1:]))
+        self._places = rank(uncertainty, kinds)[0]
+
+    def ranking(self, weights: Array) -> Ranking:
+        def accepted(rows: Array, places: Array) -> Array:
+            running = np.zeros(len(rows) + 1)
+            np.cumsum(weights.take(rows), out=running[1:])
+            return running.take(places)
+
+        return Ranking(*map(accepted, self._rows, self._places))
+
+
+def ranking_metrics(
+    ranking: Ranking, keys: Iterable[str] = (), whole: bool = True
+) -> dict[str, float]:
+    """The metrics that these rows define, and the operating points among `keys`.
+
+    `whole` says that the ranking counts rows, and not weights.
+    """
+    inc, inw, ood = (float(counts[-1]) for counts in ranking)
     rows, known, errors = inc + inw + ood, inc + inw, inw + ood
-    inc_inw, inc_ood, inw_ood, risk, precision_uosr, precision_osr = _sums(ranking, rows).tolist()
-    weights = _risk_weights(rows)
+    if not rows:
+        return {}
+    inc_inw, inc_ood, inw_ood, risk, precision_uosr, precision_osr = _sums(
+        ranking, rows, whole
+    ).tolist()
+    least_risk = rows - _first_errors_risk(inc, rows, whole)
     found = {
         "aurc": min(risk / rows, 1.0),
-        "eaurc": max(float(risk - weights[rows] + weights[inc]) / rows, 0.0),
+        "eaurc": max(float(risk - least_risk) / rows, 0.0),
         "augrc": (inc * errors - inc_inw - inc_ood + errors**2 / 2) / rows**2,
     }
+    found |= {key: _at_point(ranking, *point_of(key)) for key in keys if "@" in key}
     for key, count, pairs in (
         ("accuracy", inc, known),
         ("auroc_uosr", inc_inw + inc_ood, inc * errors),

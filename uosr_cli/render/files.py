@@ -8,6 +8,7 @@ from typing import Any
 
 from uosr_cli.errors import InputError, missing_extra
 from uosr_cli.io.saving import atomic
+from uosr_cli.render.look import Look
 from uosr_cli.reports.report import Report
 
 PLOT_FORMATS = ("png", "svg", "pdf")
@@ -27,7 +28,12 @@ def check_folder(folder: str | os.PathLike[str]) -> Path:
 
 
 def save_plots(
-    report: Report[Any], folder: str | os.PathLike[str], kind: str = "png"
+    report: Report[Any],
+    folder: str | os.PathLike[str],
+    kind: str = "png",
+    *,
+    highlight: Sequence[str] = (),
+    size: Sequence[float] | None = None,
 ) -> list[Path]:
     """Figures of the rows need a report that was made with `details=True`."""
     require_matplotlib()
@@ -36,7 +42,10 @@ def save_plots(
     from uosr_cli.render.figures.gallery import images
 
     place = check_folder(folder)
-    drawn = {place / f"{image.name}.{kind}": image.data for image in images(report, kind)}
+    drawn = {
+        place / f"{image.name}.{kind}": image.data
+        for image in images(report, kind, Look.of(report, highlight, size))
+    }
     try:
         place.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -48,21 +57,33 @@ def save_plots(
 
 
 def save_report(
-    report: Report[Any], path: str | os.PathLike[str], metrics: Sequence[str] = ()
+    report: Report[Any],
+    path: str | os.PathLike[str],
+    metrics: Sequence[str] = (),
+    *,
+    highlight: Sequence[str] = (),
+    size: Sequence[float] | None = None,
 ) -> None:
     """One self-contained HTML file. Figures of the rows need `details=True`, as for plots."""
     require_matplotlib()
     from uosr_cli.render.figures.gallery import images
     from uosr_cli.render.html import page
 
-    text = page(report, images(report, "svg", live_text=True), metrics)
+    text = page(
+        report, images(report, "svg", Look.of(report, highlight, size), live_text=True), metrics
+    )
     with atomic(path) as file:
         file.write(text.encode(errors="replace"))
 
 
-def figures(report: Report[Any]) -> dict[str, Any]:
+def figures(
+    report: Report[Any], *, highlight: Sequence[str] = (), size: Sequence[float] | None = None
+) -> dict[str, Any]:
     """matplotlib `Figure`s by name, to show or change. Those of the rows need `details=True`."""
     require_matplotlib()
     from uosr_cli.render.figures.gallery import pictures
 
-    return {picture.name: picture.figure for picture in pictures(report)}
+    return {
+        picture.name: picture.figure
+        for picture in pictures(report, Look.of(report, highlight, size))
+    }

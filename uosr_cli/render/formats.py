@@ -23,7 +23,11 @@ def view_of(report: Report[Any]) -> Any:
 
 
 def grids_of(report: Report[Any], metrics: Sequence[str] = ()) -> list[Grid]:
-    grids: list[Grid] = view_of(report).tables(report, unique(map(metric_key, metrics)))
+    keys = unique(map(metric_key, metrics))
+    measured = getattr(report.results[0], "metrics", keys) if report.results else keys
+    if absent := [key for key in keys if "@" in key and key not in measured]:
+        raise InputError(f"the report has no {absent[0]}. Make it with metrics=['{absent[0]}'].")
+    grids: list[Grid] = view_of(report).tables(report, keys)
     return grids
 
 
@@ -52,7 +56,8 @@ def grids_text(
         from uosr_cli.render.tables.terminal import terminal_text
 
         return terminal_text(grids, footer, width, colour)
-    from uosr_cli.render.tables.markup import html_table, latex_text, markdown_text
+    from uosr_cli.render.tables.latex import latex_text
+    from uosr_cli.render.tables.markup import html_table, markdown_text
 
     if style == "html":
         return "\n".join(map(html_table, grids))

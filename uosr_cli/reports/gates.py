@@ -9,15 +9,16 @@ from typing import NamedTuple
 
 from uosr_cli.errors import InputError, require_within
 from uosr_cli.metrics.bootstrap import LEAST_DRAWS, MOST_DRAWS
-from uosr_cli.metrics.names import METRICS, Metric, metric_key
+from uosr_cli.metrics.names import METRICS, Metric, metric_key, with_usual
 from uosr_cli.reports.report import Report, Verdict
 from uosr_cli.reports.result import Result
 from uosr_cli.scorers.catalogue import catalogue, name_and_settings, parse_spec
+from uosr_cli.scorers.choice import listed
 from uosr_cli.scorers.requests import Request
 from uosr_cli.vocabulary import unique
 
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
-_GATE = re.compile(r"(?:(.+)\.)?([A-Za-z][\w-]*)\s*([<>]=?)\s*([^<>=]+)")
+_GATE = re.compile(r"(?:(.+)\.)?([A-Za-z][\w-]*(?:@[^\s<>=]*)?)\s*([<>]=?)\s*([^<>=]+)")
 
 
 def bound_for(key: str, text: str, where: str, metrics: Mapping[str, Metric] = METRICS) -> float:
@@ -111,6 +112,10 @@ def checked_gates(texts: Sequence[str], requests: Sequence[Request], bootstrap: 
     return gates
 
 
+def measured_keys(metrics: Sequence[str], gates: Sequence[Gate]) -> tuple[str, ...]:
+    return with_usual([*listed(metrics), *(gate.metric for gate in gates)])
+
+
 def _subject(result: Result, report: Report[Result]) -> str:
     """The method, and whatever else tells this result from the others."""
     words = [result.method]
@@ -118,6 +123,10 @@ def _subject(result: Result, report: Report[Result]) -> str:
         words.append(f"in {result.source}")
     if len({each.ood for each in report.results}) > 1:
         words.append(f"against {result.ood}")
+    if result.test_set is not None:
+        words.append(f"on {result.test_set}")
+    if result.group is not None:
+        words.append(f"in the group {result.group}")
     if len({each.shots for each in report.results}) > 1:
         words.append(f"at {result.shots} shots")
     return " ".join(words)

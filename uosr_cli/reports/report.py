@@ -104,7 +104,9 @@ class Report(Generic[Row]):
             values = [record[name] for record in records]
             if any(isinstance(value, str) for value in values):
                 values = [None if value is None else str(value) for value in values]
-            columns[name] = pa.array(values, pa.float64() if name in METRICS else None)
+            columns[name] = pa.array(
+                values, pa.float64() if name in METRICS or "@" in name else None
+            )
         return pa.table(columns)
 
     def to_pandas(self) -> Any:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from uosr_cli.io.values import Value
 from uosr_cli.reports.details import Detail
 from uosr_cli.reports.report import for_figures, optional
 
@@ -15,9 +16,10 @@ class Result:
     ood: str | None
     method: str
     spec: str
-    uses: list[str] = field(
-        default_factory=list
-    )  # which of val, reference and outliers it learned from
+    uses: list[str] = field(default_factory=list)  # the LEARNING_SPLITS that it learned from
+    test_set: str | None = optional()  # a shifted set of known rows, or the full spectrum
+    group: Value = optional()  # with `by`
+    tuned: dict[str, float | None] | None = optional()  # each candidate's validation metric
     classes: str | None = optional()  # "referenced" or "new", with `fewshot --new-classes`
     shots: int | None = optional()
     episodes: int | None = optional()

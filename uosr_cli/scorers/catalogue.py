@@ -1,10 +1,12 @@
 """Every method by name, the default sets, and the parsing of `name:key=value,key=value`."""
 
 import importlib
+import math
 import pkgutil
 import re
 from collections.abc import Iterable
 from functools import cache
+from itertools import product
 from typing import Any
 
 from uosr_cli.engine.graph import Planner
@@ -15,6 +17,7 @@ from uosr_cli.scorers.parameters import Parameter, show
 from uosr_cli.vocabulary import EVALUATED
 
 ALL = "all"
+_MOST_SWEPT = 1000
 _IN_A_FILE = re.compile(r"[^=]+?\.py:\w+(?=:|$)", re.IGNORECASE)
 DEFAULT_METHODS = ("msp", "energy", "entropy", "knn", "sirc", "fs-knns", "posterior")
 # The rows of the paper's Table 7, and then ours.
@@ -130,3 +133,17 @@ def temperature_specs(temperatures: Iterable[float]) -> list[str]:
 def with_class_prediction(formula: Formula) -> Formula:
     """For a score that names no class where there is no model to do so: the nearest class mean."""
     return formula._replace(prediction=parse_spec("ncm").formula().prediction)
+
+
+def swept(text: str) -> list[str]:
+    """One text for each combination of listed values: `knn:k=1,5` is `knn:k=1` and `knn:k=5`."""
+    name, settings = name_and_settings(text)
+    choices: list[list[str]] = []
+    for word in filter(None, map(str.strip, settings.split(","))):
+        if "=" in word or not choices:
+            choices.append([word])
+        else:
+            choices[-1].append(f"{choices[-1][0].partition('=')[0]}={word}")
+    if (count := math.prod(map(len, choices))) > _MOST_SWEPT:
+        raise InputError(f"{name}: that is {count:,} combinations. List at most {_MOST_SWEPT:,}.")
+    return [f"{name}:{','.join(each)}" for each in product(*choices)] if count > 1 else [text]

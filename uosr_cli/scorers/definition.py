@@ -1,7 +1,7 @@
 """What a method is: a function from its parameters to a node, registered by `@method`."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
@@ -51,6 +51,7 @@ class Method:
     build: Callable[..., Node | Formula]
     named_only: str | None = None  # why `all` leaves it out
     own_code: Any = None  # what a user gave for it: a text such as "mine.py:far", or an object
+    grid: Mapping[str, Sequence[Any]] = field(default_factory=dict, kw_only=True)  # for --tune
 
     @property
     def description(self) -> str:
@@ -102,11 +103,13 @@ Builder = TypeVar("Builder", bound=Callable[..., Node | Formula])
 
 
 def method(
-    name: str, group: str, citation: str, named_only: str | None = None
+    name: str, group: str, citation: str, named_only: str | None = None, **grid: Sequence[Any]
 ) -> Callable[[Builder], Builder]:
+    """Further keywords are parameters, with the values that `--tune` tries by default."""
+
     def register(build: Builder) -> Builder:
         assert name not in REGISTRY and group in GROUPS
-        REGISTRY[name] = Method(name, group, citation, build, named_only)
+        REGISTRY[name] = Method(name, group, citation, build, named_only, grid=grid)
         return build
 
     return register

@@ -26,7 +26,10 @@ class LeakCheck:
                 usable = comparable(run.rows(EVALUATED), run.rows(split))
                 rows = [step(fingerprints)(column(c)) for c in VECTORS if c in read and c in usable]
                 self._prints[split] = [(collect(EVALUATED, n), collect(split, n)) for n in rows[:1]]
-                plan.also_compute(*chain.from_iterable(self._prints[split]))
+                name = f"fingerprints of {split}: {[n.args[0].head for n in rows[:1]]}"
+                plan.also_compute(
+                    *chain.from_iterable(self._prints[split]), cached_as=name if rows else None
+                )
 
     def notes(self, allowed: bool) -> list[str]:
         """A few repeats are natural, and get a note. Mostly repeats are refused if not allowed."""

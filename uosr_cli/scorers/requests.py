@@ -10,11 +10,11 @@ from uosr_cli.data.columns import simplified
 from uosr_cli.data.run import Run
 from uosr_cli.data.table import Table
 from uosr_cli.data.table_slice import Content, Stored
-from uosr_cli.engine.graph import Node, collect, column, either, step
+from uosr_cli.engine.graph import Node, Planner, collect, column, either, step
 from uosr_cli.errors import InputError
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.scorers.blocks.terms import LABEL, against, side_by_side
-from uosr_cli.scorers.catalogue import ALL, catalogue, installed_names
+from uosr_cli.scorers.catalogue import ALL, catalogue, installed_names, swept
 from uosr_cli.scorers.choice import Choice, MethodLike, listed
 from uosr_cli.scorers.definition import Formula, Spec
 from uosr_cli.vocabulary import EVALUATED
@@ -137,6 +137,11 @@ def _requests(run: Run, methods: list[MethodLike], defaults: Sequence[str]) -> I
         return with_stored([*built_in, *installed_names()])
 
     wanted = [] if methods or run.scores or run.confidences else with_stored(defaults)
+    methods = [
+        each
+        for m in methods
+        for each in (swept(m) if isinstance(m, str) and m.strip().lower() not in stored else [m])
+    ]
     for method in methods:
         wanted += everything() if _is_all(method) else [method]
     for method in {m if isinstance(m, str) else id(m): m for m in wanted}.values():
@@ -170,3 +175,9 @@ def labelled_apart(requests: Iterable[Request]) -> list[Request]:
 def requests_for(run: Run, methods: Sequence[MethodLike], defaults: Sequence[str]) -> list[Request]:
     """A stored `uncertainty_<name>` column answers to `<name>`, ahead of any such method."""
     return labelled_apart(_requests(run, listed(methods), defaults))
+
+
+def splits_needed(run: Run, request: Request) -> set[str]:
+    planner = Planner(lambda need: run.why_unavailable(need) is None)
+    nodes = map(planner.settle, (request.formula.uncertainty, request.formula.prediction))
+    return {split for node in nodes if node for split, _ in planner.needs(node) if split}

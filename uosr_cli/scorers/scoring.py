@@ -1,22 +1,26 @@
 """Runs requests on a run: settles what can run, computes it all at once, and hands it out."""
 
 from collections.abc import Mapping
-from functools import cache
+from contextlib import ExitStack
+from functools import cache as remembered
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from uosr_cli.data.array_run import ArrayRun
 from uosr_cli.data.run import Run
-from uosr_cli.engine.graph import Node, Planner, collect, column, either, given, walk
+from uosr_cli.engine.graph import Node, Planner, collect, column, either, given
 from uosr_cli.engine.session import Session
 from uosr_cli.errors import InputError, Skipped, Unavailable
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.scorers.blocks.references import Slots
 from uosr_cli.scorers.blocks.terms import GIVEN_SEED, PREDICTION
+from uosr_cli.scorers.cache import ScoreCache, cache_name
 from uosr_cli.scorers.parameters import AUTO, Default
 from uosr_cli.scorers.requests import Request
 from uosr_cli.vocabulary import EVALUATED, LEARNING_SPLITS, Need, unique
+
+_MODEL = collect(EVALUATED, PREDICTION)
 
 
 class Job(NamedTuple):
@@ -68,13 +72,18 @@ class ScoringPlan:
     """Call `plan` for every request, then `compute` once, then `scored` for each job."""
 
     def __init__(
-        self, run: Run | ArrayRun, given: Mapping[Node, Any] | None = None, seed: int = 0
+        self,
+        run: Run | ArrayRun,
+        given: Mapping[Node, Any] | None = None,
+        seed: int = 0,
+        cache: ScoreCache | None = None,
     ) -> None:
-        self.run = run
+        self.run, self._cache, self._seed = run, cache, seed
+        self._cached: dict[str, list[Node]] = {}  # roots, by a name that says how they are made
         self.session = Session(run, {GIVEN_SEED: seed, **(given or {})})
         self.skipped: list[Skipped] = []
         self.needs: dict[Need, None] = {}
-        self._why_unavailable = cache(run.why_unavailable)
+        self._why_unavailable = remembered(run.why_unavailable)
         self._jobs: list[Job] = []
         self._extra_roots: list[Node] = []
         self._notes: list[str] = []
@@ -129,26 +138,36 @@ class ScoringPlan:
             quiet=quiet, splits=frozenset(s for s, _ in needs if s and s != EVALUATED)
         )
         self._jobs.append(job)
+        if self._cache and not slots and (name := cache_name(request)):
+            parts = [job.probability is None, list(job.shown), list(job.parts)]
+            self._cached[f"{name} {parts}"] = [r for r in job.roots() if r is not _MODEL]
         return job
 
-    def also_compute(self, *states: Node) -> None:
+    def also_compute(self, *states: Node, cached_as: str | None = None) -> None:
         self._extra_roots += states
+        if cached_as:
+            self._cached[cached_as] = list(states)
 
     def plan_model_prediction(self) -> Node | None:
         """The model's own prediction, if there is one, even if no method is judged on it."""
         if self._why_unavailable((EVALUATED, "prediction")):
             return None
-        self.also_compute(model := collect(EVALUATED, PREDICTION))
-        return model
+        self.also_compute(_MODEL)
+        return _MODEL
 
     def compute(self, allow_none: bool = False) -> None:
         self.run.check_widths(self.needs)
         roots = unique([*(root for job in self._jobs for root in job.roots()), *self._extra_roots])
         named = {root for job in self._jobs if job.request.named for root in job.roots()}
-        model, argmax = collect(EVALUATED, PREDICTION), collect(EVALUATED, column("argmax"))
+        model, argmax = _MODEL, collect(EVALUATED, column("argmax"))
         reads_logits = any((EVALUATED, name) in self.needs for name in ("logits", "log_probs"))
         compares = reads_logits and self.run.states_predictions() and model in roots
-        self.session.compute([*roots, argmax] if compares else roots, named)
+        with ExitStack() as stack:
+            if self._cache and not isinstance(self.run, ArrayRun):
+                stack.enter_context(
+                    self._cache.serving(self.run, self.session, self._cached, self._seed)
+                )
+            self.session.compute([*roots, argmax] if compares else roots, named)
         values = self.session.values
         for job in sorted(self._jobs, key=lambda job: not job.request.named):
             if failure := self._failure(job):
@@ -182,7 +201,7 @@ class ScoringPlan:
 
     def model_prediction(self) -> Array | None:
         """If some method was judged on it."""
-        found = self.session.values.get(collect(EVALUATED, PREDICTION))
+        found = self.session.values.get(_MODEL)
         return found if isinstance(found, np.ndarray) else None
 
     def value(self, node: Node | None) -> Any:
@@ -192,8 +211,8 @@ class ScoringPlan:
         """The defaults that gave way to the data. Typed out, such a value would be refused."""
         given = job.request.spec.values if job.request.spec else {}
         defaults = [name for name, value in given.items() if isinstance(value, Default)]
-        states = (self.session.values.get(node) for node in walk(job.roots() if defaults else []))
-        return defaults if any(isinstance(s, dict) and s.get("shrunk") for s in states) else []
+        remarks = self.session.remarks(job.roots() if defaults else [])
+        return defaults if any(remark["shrunk"] for remark in remarks) else []
 
     def scored(self, job: Job | None) -> MethodScores | None:
         """None if the job was skipped."""

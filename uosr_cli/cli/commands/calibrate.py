@@ -37,6 +37,10 @@ def calibrate(
     shown = Presenter(output, opened.paths, pictures, metrics)
     shown.show(
         uosr.calibrate(
-            opened, temperatures or (), details=shown.wants_details, **checking.keywords()
+            opened,
+            temperatures or (),
+            metrics=metrics or (),
+            details=shown.wants_details,
+            **checking.keywords(),
         )
     )

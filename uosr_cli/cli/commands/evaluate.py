@@ -6,6 +6,7 @@ import typer
 
 import uosr_cli as uosr
 from uosr_cli.cli.options import (
+    BenchmarkOptions,
     CheckOptions,
     Methods,
     NoReferences,
@@ -35,6 +36,15 @@ def evaluate(
     methods: Methods = None,
     no_references: NoReferences = False,
     checking: CheckOptions,
+    benchmark: BenchmarkOptions,
+    by: Annotated[
+        str | None,
+        option(
+            panel="Benchmark",
+            metavar="COLUMN",
+            help="Add results for each label, prediction or value.",
+        ),
+    ] = None,
     metrics: MetricOption = None,
     output: OutputOptions,
     pictures: PictureOptions,
@@ -55,6 +65,9 @@ def evaluate(
         uosr.evaluate(
             runs,
             methods or (),
+            metrics=metrics or (),
+            by=by,
+            **benchmark._asdict(),
             references=not no_references,
             details=shown.wants_details,
             **checking.keywords(),

@@ -64,6 +64,7 @@ def fewshot(
         new_classes=new_classes,
         shuffle=not no_shuffle,
         scaling="minmax" if scaling is Scaling.minmax else "none",
+        metrics=metrics or (),
         details=shown.wants_details,
         **checking.keywords(),
     )

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import uosr_cli as uosr
 from uosr_cli.cli.options import (
+    Cache,
     Methods,
     ReadOptions,
     RunArgument,
@@ -26,6 +27,7 @@ def score(
         str | None, output_option("A .parquet, .csv, .tsv, .jsonl, .arrow or .npz score file.")
     ] = None,
     format: FormatOption = None,
+    cache: Cache = None,
     seed: Seed = 0,
     splits: SplitOptions,
     reading: ReadOptions,
@@ -41,7 +43,7 @@ def score(
     if target is not None:
         check_target(target, opened.paths)
         table_writer(target)
-    scores = uosr.score(opened, methods or (), seed=seed)
+    scores = uosr.score(opened, methods or (), cache=cache, seed=seed)
     tell_remarks(scores.skipped, scores.notes)
     if target is None:
         show_rows([scores.table], format, ("id", "label", "prediction", "is_ood", "uncertainty"))

@@ -5,15 +5,18 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import copy_context
 from typing import Any, NamedTuple
 
 import matplotlib.style
 
-from uosr_cli.render.figures.style import SETTINGS, Picture
+from uosr_cli.render.figures.style import HIGHLIGHTED, SETTINGS, Picture
 from uosr_cli.render.formats import view_of
+from uosr_cli.render.look import Look
 from uosr_cli.reports.report import Report
 
 _NO_DATES: dict[str, dict[str, Any]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+_PLAIN = Look((), None)
 
 
 class Image(NamedTuple):
@@ -32,20 +35,26 @@ def _styled(live_text: bool = False) -> Iterator[None]:
         yield
 
 
-def pictures(report: Report[Any]) -> list[Picture]:
+def pictures(report: Report[Any], look: Look = _PLAIN) -> list[Picture]:
     """Each figure of the report's view, under a name that can be a file's stem."""
     view, found = view_of(report), dict[str, Picture]()
+    context = copy_context()
+    context.run(HIGHLIGHTED.set, look.highlight)
     with _styled():
-        for picture in view.figures(report) if hasattr(view, "figures") else ():
+        for picture in (
+            context.run(lambda: list(view.figures(report))) if hasattr(view, "figures") else ()
+        ):
+            if look.size:
+                picture.figure.set_size_inches(look.size)
             stem = re.sub(r"[^\w-]+", "_", picture.name)[:80].lower()
             stem += f"-{len(found)}" * (stem in found)
             found[stem] = picture._replace(name=stem)
     return list(found.values())
 
 
-def images(report: Report[Any], kind: str, live_text: bool = False) -> list[Image]:
+def images(report: Report[Any], kind: str, look: Look, live_text: bool = False) -> list[Image]:
     found = []
-    for name, caption, figure, section in pictures(report):
+    for name, caption, figure, section in pictures(report, look):
         data = io.BytesIO()
         with _styled(live_text):
             figure.savefig(data, format=kind, metadata=_NO_DATES.get(kind))

@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import TypeAlias
 
 from uosr_cli.render.figures import rows, trends
@@ -15,6 +16,7 @@ _GroupDrawer: TypeAlias = Callable[[dict[str, Result], Palette], Iterator[Pictur
 
 
 def _by_group(report: Report[Result], draw: _GroupDrawer) -> Iterator[Picture]:
+    report = replace(report, results=[r for r in report.results if r.group is None])
     names, groups = series_names(report.results), grouped(report.results)
     series = {
         name: [r for r in report.results if names[id(r)] == name] for name in unique(names.values())
@@ -34,8 +36,8 @@ def _by_group(report: Report[Result], draw: _GroupDrawer) -> Iterator[Picture]:
         first = results[0]
         differs = [
             getattr(first, key)
-            for key in ("ood", "shots")
-            if len({getattr(g[0], key) for g in groups}) > 1
+            for key in ("ood", "test_set", "shots")
+            if len({getattr(g[0], key) for g in groups}) > 1 and getattr(first, key) is not None
         ]
         suffix = "".join(f"-{part}" + "shot" * isinstance(part, int) for part in differs)
         for picture in draw({names[id(r)]: r for r in by_risk(results)}, palette):
@@ -52,6 +54,7 @@ def _methods(group: dict[str, Result], palette: Palette) -> Iterator[Picture]:
         yield from draw(detailed, palette)
     yield from trends.two_aurocs(group, palette)
     yield from trends.ranking(group, palette)
+    yield from trends.sweeps(group)
     for draw in (rows.operating_curves, rows.fusion, rows.reliability):
         yield from draw(detailed, palette)
 

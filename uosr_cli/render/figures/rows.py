@@ -14,6 +14,7 @@ from uosr_cli.metrics.ranking import KINDS
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.render.figures import style
 from uosr_cli.render.figures.style import GREY, KIND_COLOURS, Palette, Picture, label
+from uosr_cli.render.figures.trends import axis_title
 from uosr_cli.render.tables.grid import scaled
 from uosr_cli.reports.details import Detail
 from uosr_cli.reports.result import Result
@@ -106,7 +107,7 @@ def risk_coverage(group: Group, palette: Palette) -> Iterator[Picture]:
     highest = max(c.risk()[c.accepted >= 0.02 * c.accepted[-1]].max() for c in curves)
     axes.set(xlim=(0, 1), ylim=(0, 1.08 * highest or 1))
     _in_percent(axes)
-    palette.legend(figure, texts, (area, "the best possible"))
+    palette.legend(figure, texts, (area, "the best possible"), title=axis_title(METRICS["aurc"]))
     yield Picture(
         "risk-coverage", "Lower is better. The legend gives each area, the AURC, x 1000.", figure
     )
@@ -121,7 +122,9 @@ def _rates(
 ) -> Iterator[Axes]:
     if any(result.metrics[metric] is not None for result, _ in group.values()):
         figure, axes = style.panel(*titles, 4)
-        palette.legend(figure, _curves(axes, group, palette, metric, points))
+        palette.legend(
+            figure, _curves(axes, group, palette, metric, points), title=axis_title(METRICS[metric])
+        )
         axes.set(xlim=(-0.01, 1), ylim=(0, 1.01))
         _in_percent(axes)
         yield axes
@@ -137,6 +140,9 @@ def operating_curves(group: Group, palette: Palette) -> Iterator[Picture]:
     def roc(c: Curve) -> tuple[Array, Array]:
         return (c.inw + c.ood) / (c.inw + c.ood)[-1], c.inc / c.inc[-1]
 
+    def osr(c: Curve) -> tuple[Array, Array]:
+        return c.ood / c.ood[-1], (c.inc + c.inw) / (c.inc + c.inw)[-1]
+
     def oscr(c: Curve) -> tuple[Array, Array]:
         return c.ood / c.ood[-1], c.inc / (c.inc + c.inw)[-1]
 
@@ -148,6 +154,10 @@ def operating_curves(group: Group, palette: Palette) -> Iterator[Picture]:
     ):
         axes.plot([0, 1], [0, 1], color=GREY, linestyle=":", linewidth=1)
         yield style.picture("roc", "Upper left is better. The legend gives the UOSR AUROC.", axes)
+    titles = ("ROC, known against unknown", "OoD rows accepted", "Known rows accepted")
+    for axes in _rates(group, palette, titles, "auroc_osr", osr):
+        axes.plot([0, 1], [0, 1], color=GREY, linestyle=":", linewidth=1)
+        yield style.picture("roc-osr", "Misclassified rows count as known here.", axes)
     for axes in _rates(
         group,
         palette,

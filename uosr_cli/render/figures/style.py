@@ -1,6 +1,9 @@
 """Colours that mean the same in every figure, and text that stays text."""
 
+import re
+import zlib
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from matplotlib.axes import Axes
@@ -8,6 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from uosr_cli.render.tables.grid import printable
+from uosr_cli.scorers.catalogue import DEFAULT_METHODS
+from uosr_cli.vocabulary import unique
 
 WIDTH = 6.0
 # Okabe and Ito's colours for the kinds of row, and Paul Tol's for methods.
@@ -45,6 +50,11 @@ SETTINGS: dict[Any, Any] = {
 }
 
 
+_USUAL = (DEFAULT_METHODS[-1], *DEFAULT_METHODS[:-1])  # these never share a colour
+_HIGHLIGHT = "#CC3311"
+HIGHLIGHTED: ContextVar[Sequence[str]] = ContextVar("highlighted", default=())
+
+
 class Picture(NamedTuple):
     name: str  # a file's stem
     caption: str
@@ -76,13 +86,17 @@ def panel(title: str, x: str, y: str, height: float = 4.6) -> tuple[Figure, Axes
     return figure, axes
 
 
-def legend(figure: Figure, entries: Sequence[tuple[Any, str]], columns: int = 2) -> None:
+def legend(
+    figure: Figure, entries: Sequence[tuple[Any, str]], columns: int = 2, title: str | None = None
+) -> None:
     """Below the axes, where it covers nothing. The figure grows to make room."""
-    figure.set_figheight(figure.get_figheight() + 0.21 * -(-len(entries) // columns))
+    figure.set_figheight(figure.get_figheight() + 0.21 * (bool(title) - (-len(entries) // columns)))
     # The space keeps a name that starts with an underscore, which matplotlib would drop.
     texts = [f"\N{NO-BREAK SPACE}{text}" for _, text in entries]
     handles = [handle for handle, _ in entries]
-    figure.legend(handles, texts, loc="outside lower center", ncols=columns, handletextpad=0.3)
+    figure.legend(
+        handles, texts, loc="outside lower center", ncols=columns, handletextpad=0.3, title=title
+    )
 
 
 def kind_legend(figure: Figure, present: Sequence[bool], *more: tuple[Any, str]) -> None:
@@ -91,31 +105,59 @@ def kind_legend(figure: Figure, present: Sequence[bool], *more: tuple[Any, str])
     legend(figure, [*entries, *more], 2 if more else 3)
 
 
+def bare(name: str) -> str:
+    """Without the mark of the splits that it learned from."""
+    return re.sub(r" \([vro,]+\)$", "", name)
+
+
 class Palette:
-    """One look for each method, across a report. Past ten, the best six keep theirs."""
+    """A method's colour follows from its name. Past ten, only the best six and highlights show."""
 
     def __init__(self, best_first: Sequence[str]) -> None:
+        self._pinned = [name for name in best_first if bare(name) in HIGHLIGHTED.get()]
         many = len(best_first) > len(_METHOD_COLOURS)
-        self.named = list(best_first[:_NAMED_AMONG_MANY] if many else best_first)
+        self.named = unique([*self._pinned, *best_first[: _NAMED_AMONG_MANY if many else None]])
+        self._looks: dict[str, tuple[str, int]] = {}
+        for name in sorted(self.named, key=lambda name: (bare(name) not in _USUAL, name)):
+            own = bare(name)
+            number = (
+                _USUAL.index(own) if own in _USUAL else zlib.crc32(own.encode(errors="replace"))
+            )
+            colour = (
+                _HIGHLIGHT
+                if name in self._pinned
+                else _METHOD_COLOURS[number % len(_METHOD_COLOURS)]
+            )
+            # Where two share a colour, their lines and markers still differ.
+            taken = {pattern % len(LINES) for c, pattern in self._looks.values() if c == colour}
+            start = 0 if name in self._pinned else number
+            free = (n for n in range(start, start + len(LINES)) if n % len(LINES) not in taken)
+            self._looks[name] = colour, next(free, start)
 
     def line(self, name: str) -> dict[str, Any]:
         if name not in self.named:
             return {"color": GREY, "linewidth": 0.6, "zorder": 1.8}
-        place = self.named.index(name)
+        colour, pattern = self._looks[name]
         return {
-            "color": _METHOD_COLOURS[place],
-            "linestyle": LINES[place % len(LINES)],
-            "linewidth": 1.6,
-            "zorder": 3 - place / 100,
+            "color": colour,
+            "linestyle": LINES[pattern % len(LINES)],
+            "linewidth": 2.6 if name in self._pinned else 1.6,
+            "zorder": 3 - self.named.index(name) / 100,
         }
 
     def dot(self, name: str) -> dict[str, Any]:
-        marker = _MARKERS[self.named.index(name) % len(_MARKERS)] if name in self.named else "o"
-        colour = self.line(name)["color"] if name in self.named else "#8C8C8C"
-        return {"color": colour, "marker": marker, "markersize": 5.5 if name in self.named else 4}
+        if name not in self.named:
+            return {"color": "#8C8C8C", "marker": "o", "markersize": 4}
+        colour, pattern = self._looks[name]
+        return {"color": colour, "marker": _MARKERS[pattern % len(_MARKERS)], "markersize": 5.5}
 
     def legend(
-        self, figure: Figure, texts: dict[str, str], *more: tuple[Any, str], dots: bool = False
+        self,
+        figure: Figure,
+        texts: dict[str, str],
+        *more: tuple[Any, str],
+        dots: bool = False,
+        title: str | None = None,
     ) -> None:
         """`texts` has the words for each method that was drawn."""
         entries = [
@@ -125,4 +167,4 @@ class Palette:
         ]
         if others := len(texts) - len(entries):
             entries.append((Line2D([], [], color=GREY), f"{others} others"))
-        legend(figure, [*entries, *more])
+        legend(figure, [*entries, *more], title=title)

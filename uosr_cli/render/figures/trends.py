@@ -1,6 +1,8 @@
 """Figures drawn from the metrics alone: methods side by side, and metrics against a setting."""
 
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,7 @@ from uosr_cli.render.tables.protocols import SPOOF_GROUPS, by_method
 from uosr_cli.reports.comparison import Comparison
 from uosr_cli.reports.report import Report
 from uosr_cli.reports.result import Result
+from uosr_cli.scorers.catalogue import name_and_settings
 from uosr_cli.vocabulary import unique
 
 _LABEL_POINTS = 8.0
@@ -165,6 +168,43 @@ def against_shots(series: Mapping[str, Sequence[Result]], palette: Palette) -> I
         axes.set_xticks(shots)
         picture = style.picture("shots", "Bars are the standard deviation over episodes.", axes)
         palette.legend(picture.figure, {name: label(name) for name in series}, dots=True)
+        yield picture
+
+
+def _settings(result: Result) -> dict[str, str]:
+    """As they were typed."""
+    return dict(each.partition("=")[::2] for each in name_and_settings(result.method)[1].split(","))
+
+
+def _setting(key: str, result: Result) -> float:
+    return float(_settings(result)[key])
+
+
+def sweeps(group: Mapping[str, Result]) -> Iterator[Picture]:
+    """A figure for each parameter that has several numbers, with a line for each other setting."""
+    swept: dict[tuple[str, str], dict[str, list[Result]]] = {}
+    for result in group.values():
+        name, settings = name_and_settings(result.method)[0], _settings(result)
+        for key, value in settings.items():
+            if re.fullmatch(r"-?\d*\.?\d+(e-?\d+)?", value):
+                others = ",".join(f"{k}={v}" for k, v in settings.items() if k != key)
+                line = f"{name}:{others}" if others else name
+                swept.setdefault((name, key), {}).setdefault(line, []).append(result)
+    for (name, key), series in swept.items():
+        ticks = sorted({_setting(key, r) for each in series.values() for r in each})
+        if len(ticks) < 2:
+            continue
+        metrics, palette = {k: METRICS[k] for k in ("aurc", "auroc_uosr")}, Palette(list(series))
+        axes = _against(series, label(key), partial(_setting, key), metrics, palette)[-1]
+        if ticks[0] > 0 and ticks[-1] >= 20 * ticks[0]:
+            axes.set_xscale("log")
+            axes.xaxis.set_minor_locator(NullLocator())
+        shown = ticks[:: -(-len(ticks) // 10)]
+        axes.set_xticks(shown, [f"{tick:g}" for tick in shown])
+        picture = style.picture(
+            f"sweep-{name}-{key}", "On the test rows. To choose a value, use --tune.", axes
+        )
+        palette.legend(picture.figure, {line: label(line) for line in series}, dots=True)
         yield picture
 
 

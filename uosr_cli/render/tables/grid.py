@@ -1,6 +1,7 @@
 """A table of finished text, which the terminal, Markdown, LaTeX and HTML all show alike."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from uosr_cli.metrics.names import Metric
@@ -18,6 +19,7 @@ class Column(NamedTuple):
     cells: list[Cell]
     numeric: bool = False
     higher_is_better: bool | None = None
+    group: str = ""  # a heading that it shares with its neighbours
 
 
 class Grid(NamedTuple):
@@ -73,3 +75,25 @@ def metric_column(
 
 def heading(column: Column) -> str:
     return column.title + {True: "↑", False: "↓", None: ""}[column.higher_is_better]
+
+
+def full_heading(column: Column) -> str:
+    return f"{column.group}: {heading(column)}" if column.group else heading(column)
+
+
+def column_groups(columns: Sequence[Column]) -> list[list[Column]]:
+    return [list(each) for _, each in groupby(columns, lambda column: column.group or id(column))]
+
+
+def panels(grid: Grid, width: float, measure: Callable[[Column], float]) -> Iterator[list[Column]]:
+    """The columns in as many tables as the width demands. A group stays whole where it can."""
+    keys = grid.columns[: grid.keys]
+    room, panel, used = width - sum(map(measure, keys)), list[Column](), 0.0
+    for group in column_groups(grid.columns[grid.keys :]):
+        for columns in [group] if sum(map(measure, group)) <= room else ([c] for c in group):
+            size = sum(map(measure, columns))
+            if panel and used + size > room:
+                yield keys + panel
+                panel, used = [], 0
+            panel, used = panel + columns, used + size
+    yield keys + panel

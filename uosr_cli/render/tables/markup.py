@@ -1,28 +1,10 @@
-"""Grids as Markdown, LaTeX and HTML, in which users' text stays text."""
+"""Grids as Markdown and HTML, in which users' text stays text."""
 
 import re
 from collections.abc import Sequence
 from html import escape
 
-from uosr_cli.render.tables.grid import Cell, Column, Grid, heading, printable
-
-_LATEX = str.maketrans(
-    {
-        **{character: f"\\{character}" for character in "&%$#_{}"},
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "[": "{[}",  # after \\, a bracket or star would be read as its argument
-        "]": "{]}",
-        "*": "{*}",
-        "±": r"$\pm$",
-        "↑": r"$\uparrow$",
-        "↓": r"$\downarrow$",
-    }
-)
+from uosr_cli.render.tables.grid import Cell, Column, Grid, full_heading, printable
 
 
 def markdown_escaped(text: str) -> str:
@@ -38,7 +20,7 @@ def markdown_table(columns: Sequence[Column]) -> str:
         return f"**{markdown_escaped(cell.text)}**" if cell.best else markdown_escaped(cell.text)
 
     lines = [
-        [markdown_escaped(heading(column)) for column in columns],
+        [markdown_escaped(full_heading(column)) for column in columns],
         ["---:" if column.numeric else "---" for column in columns],
         *([cell_text(cell) for cell in row] for row in zip(*(c.cells for c in columns))),
     ]
@@ -51,35 +33,6 @@ def markdown_text(grids: Sequence[Grid], footer: str) -> str:
         blocks += [f"**{markdown_escaped(grid.full_title())}**", markdown_table(grid.columns)]
         blocks.append(" ".join(map(markdown_escaped, grid.captions)))
     return "\n\n".join(filter(None, [*blocks, markdown_escaped(footer)])) + "\n"
-
-
-def _latex_escaped(text: str) -> str:
-    return printable(text).translate(_LATEX)
-
-
-def latex_text(grids: Sequence[Grid], footer: str) -> str:
-    def line(cells: Sequence[Cell]) -> str:
-        texts = (_latex_escaped(cell.text) for cell in cells)
-        marked = (rf"\textbf{{{t}}}" if cell.best else t for cell, t in zip(cells, texts))
-        return " & ".join(marked) + r" \\"
-
-    lines = [r"% Needs \usepackage{booktabs}"]
-    for grid in grids:
-        caption = " ".join([f"{grid.full_title()}.", *grid.captions])
-        lines += [
-            r"\begin{table}",
-            r"\centering",
-            rf"\caption{{{_latex_escaped(caption)}}}",
-            rf"\begin{{tabular}}{{{''.join('r' if c.numeric else 'l' for c in grid.columns)}}}",
-            r"\toprule",
-            line([Cell(heading(column)) for column in grid.columns]),
-            r"\midrule",
-            *map(line, grid.rows()),
-            r"\bottomrule",
-            r"\end{tabular}",
-            r"\end{table}",
-        ]
-    return "\n".join([*lines, f"% {_latex_escaped(footer)}".rstrip(" %")]).rstrip() + "\n"
 
 
 def html_escaped(text: str) -> str:
@@ -96,7 +49,7 @@ def html_table(grid: Grid) -> str:
         for c in grid.columns
     ]
     head = "".join(
-        f'<th class="{k}">{html_escaped(heading(c))}</th>' for k, c in zip(kinds, grid.columns)
+        f'<th class="{k}">{html_escaped(full_heading(c))}</th>' for k, c in zip(kinds, grid.columns)
     )
     body = "".join(
         "<tr>"

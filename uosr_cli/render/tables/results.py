@@ -6,6 +6,7 @@ from itertools import chain, takewhile
 from typing import Any
 
 from uosr_cli.data.split import DEFAULT_SET
+from uosr_cli.evaluation.row_sets import FULL_SPECTRUM
 from uosr_cli.metrics.names import COUNT_TITLES, METRICS
 from uosr_cli.render.tables.grid import (
     DASH,
@@ -41,7 +42,9 @@ def grouped(results: Sequence[Result]) -> list[list[Result]]:
     one_set_each = len({(r.source, r.ood) for r in results}) == len({r.source for r in results})
     groups: dict[Any, list[Result]] = {}
     for result in results:
-        groups.setdefault((result.shots, one_set_each or result.ood), []).append(result)
+        groups.setdefault(
+            (result.shots, one_set_each or result.ood, result.test_set, result.group), []
+        ).append(result)
     return list(groups.values())
 
 
@@ -53,6 +56,14 @@ def group_title(results: Sequence[Result]) -> str:
     )
     if first.ood not in (None, DEFAULT_SET) and len({result.ood for result in results}) == 1:
         title += f", unknown set {first.ood}"
+    if first.test_set is not None:
+        title += (
+            f", {first.test_set}"
+            if first.test_set == FULL_SPECTRUM
+            else f", test set {first.test_set}"
+        )
+    if first.group is not None:
+        title += f", group {first.group}"
     if first.shots:
         title += f", {first.shots}-shot, {first.episodes} episode{'s' * (first.episodes != 1)}"
     return title
@@ -113,6 +124,11 @@ def _captions(results: Sequence[Result], metrics: Sequence[str]) -> Iterator[str
         for key in metrics:
             if reason := (result.undefined or {}).get(key):
                 reasons.setdefault(reason, []).append(METRICS[key].title)
+        if result.tuned:
+            yield (
+                f"Tuned{f' on {result.source}' * (len({r.source for r in results}) > 1)}: "
+                f"{result.spec}."
+            )
         if result.fitted and result.temperature is None:
             values = (
                 f"{k} = {v:.4g}" if isinstance(v, float) else f"{k} = {v}"

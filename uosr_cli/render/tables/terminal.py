@@ -1,7 +1,7 @@
 """Grids as rich tables that fit the width, splitting rather than cutting a number."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from rich import box
 from rich.cells import cell_len
@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from uosr_cli.render.tables.grid import Column, Grid, heading, printable
+from uosr_cli.render.tables.grid import Column, Grid, heading, panels, printable
 
 _FOLDED_WIDTH = 22  # text may wrap down to this before a table is split
 _RULE = box.Box("    \n    \n ── \n    \n    \n    \n    \n    \n")
@@ -17,7 +17,8 @@ _RULE = box.Box("    \n    \n ── \n    \n    \n    \n    \n    \n")
 
 def _header(column: Column) -> str:
     text = printable(heading(column))
-    return text.replace(" ", "\n", 1) if column.numeric else text
+    text = text.replace(" ", "\n", 1) if column.numeric else text
+    return printable(column.group) + "\n" * (2 - text.count("\n")) + text if column.group else text
 
 
 def _cells(column: Column) -> list[Text]:
@@ -34,20 +35,6 @@ def _width(column: Column) -> int:
 
 def _least_width(column: Column) -> int:
     return _width(column) if column.numeric else min(_width(column), _FOLDED_WIDTH)
-
-
-def _panels(grid: Grid, width: int) -> Iterator[list[Column]]:
-    keys = grid.columns[: grid.keys]
-    panel = list(keys)
-    for column in grid.columns[grid.keys :]:
-        if (
-            len(panel) > len(keys)
-            and sum(_least_width(c) + 1 for c in [*panel, column]) > width + 1
-        ):
-            yield panel
-            panel = list(keys)
-        panel.append(column)
-    yield panel
 
 
 def _table(columns: Sequence[Column], width: int) -> Table:
@@ -79,7 +66,9 @@ def terminal_text(grids: Sequence[Grid], footer: str, width: int, colour: bool) 
         fits = cell_len(grid.full_title()) <= width
         for line in [grid.full_title()] if fits else filter(None, [grid.title, grid.subtitle]):
             console.print(Text(printable(line), "bold"))
-        for number, panel in enumerate(_panels(grid, width)):
+        for number, panel in enumerate(
+            panels(grid, width + 1, lambda column: _least_width(column) + 1)
+        ):
             if number:
                 console.print()
             console.print(_table(panel, width))

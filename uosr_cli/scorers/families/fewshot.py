@@ -21,7 +21,7 @@ K = Default(5)
 _BELOW_ANY_LOG = -750.0
 
 
-@method("fs-knn", "few-shot", PAPER)
+@method("fs-knn", "few-shot", PAPER, k=(1, 3, 5, 10))
 def fs_knn(k: Count = K) -> Node:
     """u1 = 1 - the k-th largest cosine to train + the k-th largest cosine to the references
 
@@ -35,7 +35,7 @@ def _gate_level(u1_of_references: Array, beta: float) -> Any:
     return u1_of_references.mean(dtype=np.float64) - beta * u1_of_references.std(dtype=np.float64)
 
 
-@method("fs-knns", "few-shot", PAPER)
+@method("fs-knns", "few-shot", PAPER, beta=(0, 0.5, 1, 1.5), k=(1, 5))
 def fs_knns(k: Count = K, alpha: Positive = 50, beta: float = 1) -> Formula:
     """u0 + u1 * sigmoid(alpha * (u1 - lambda)), with u0 from `msp` and u1 from `fs-knn`
 
@@ -47,14 +47,14 @@ def fs_knns(k: Count = K, alpha: Positive = 50, beta: float = 1) -> Formula:
     return Formula(fused, shown={"lambda": level}, parts={"u0": u0, "u1": u1})
 
 
-@method("fs-knn-sum", "few-shot", PAPER)
+@method("fs-knn-sum", "few-shot", PAPER, k=(1, 3, 5, 10))
 def fs_knn_sum(k: Count = K) -> Node:
     """u0 + u1"""
     u0, u1, *_ = few_shot_terms(k)
     return u0 + u1
 
 
-@method("fs-knn-product", "few-shot", PAPER)
+@method("fs-knn-product", "few-shot", PAPER, k=(1, 3, 5, 10))
 def fs_knn_product(k: Count = K) -> Node:
     """u0 * u1"""
     u0, u1, *_ = few_shot_terms(k)
@@ -67,7 +67,7 @@ def _log_plus(u0: Array, penalty: Array) -> Any:
     return np.where(u0 > 0, np.log(u0) + penalty, _BELOW_ANY_LOG)
 
 
-@method("fs-sirc", "few-shot", PAPER)
+@method("fs-sirc", "few-shot", PAPER, k=(1, 3, 5, 10))
 def fs_sirc(k: Count = K) -> Node:
     """log u0 + softplus((u1 - mean - 3 std) / std)
 

@@ -18,7 +18,7 @@ from uosr_cli.scorers.blocks.terms import CLASS_NAMES, FEATURES, UNIT
 from uosr_cli.scorers.definition import method
 
 
-@method("mahalanobis", "features", "Lee et al. 2018; Müller & Hein 2025")
+@method("mahalanobis", "features", "Lee et al. 2018; Müller & Hein 2025", normalize=(False, True))
 def mahalanobis(normalize: bool = False) -> Node:
     """min over classes of (h - mean_k)' inv(S) (h - mean_k), with S the within-class covariance
 
@@ -40,7 +40,7 @@ def _single_gaussian(moments: dict[str, Any]) -> dict[str, Any]:
     return {"mean": moments["mean"], "axes": covariance.whitener(whole)}
 
 
-@method("rmd", "features", "Ren et al. 2021")
+@method("rmd", "features", "Ren et al. 2021", normalize=(False, True))
 def rmd(normalize: bool = False) -> Node:
     """`mahalanobis` less the squared distance to one Gaussian on all training rows"""
     rows = UNIT if normalize else FEATURES

@@ -190,7 +190,7 @@ def _fit_exposed(
     return {"weight": scaled, "bias": layer[-1] - fit["mean"] @ scaled}
 
 
-@method("oe-head", "heads", "Hendrycks et al. 2019")
+@method("oe-head", "heads", "Hendrycks et al. 2019", weight=(0.1, 0.5, 1))
 def oe_head(weight: Positive = 0.5, decay: Positive = 0.001) -> Formula:
     """1 - max p of a last layer retrained with outlier exposure
 

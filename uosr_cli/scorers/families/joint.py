@@ -125,7 +125,7 @@ def _plus_margin(score: Node, weight: float) -> Node:
     return score + weight * margin() if weight else score
 
 
-@method("delta-knn", "joint", "Heng & Soh 2026")
+@method("delta-knn", "joint", "Heng & Soh 2026", k=(5, 25, 50))
 def delta_knn(k: Count = 25, weight: NonNegative = 0) -> Node:
     """mean log(d^2 + 1e-6) over the k nearest correct training rows, less that over wrong ones
 

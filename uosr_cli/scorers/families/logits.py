@@ -36,7 +36,7 @@ def _softmax_score(temperature: Node | float) -> Formula:
     return Formula(terms.error(scaled), softmax=scaled)
 
 
-@method("msp", "logits", "Hendrycks & Gimpel 2017")
+@method("msp", "logits", "Hendrycks & Gimpel 2017", temperature=(0.5, 1, 2, 5))
 def msp(temperature: Positive = 1) -> Formula:
     """1 - max softmax(z / temperature)"""
     return _softmax_score(float(temperature))
@@ -61,7 +61,7 @@ def temperature_scaling() -> Formula:
     return _softmax_score(named("temperature", fit["temperature"]))._replace(shown=shown)
 
 
-@method("odin", "logits", "Liang et al. 2018")
+@method("odin", "logits", "Liang et al. 2018", temperature=(1, 10, 100, 1000))
 def odin(temperature: Positive = 1000) -> Formula:
     """1 - max softmax(z / temperature)
 
@@ -76,7 +76,7 @@ def max_logit() -> Node:
     return -terms.row_max(TRUE_LOGITS)
 
 
-@method("energy", "logits", "Liu et al. 2020")
+@method("energy", "logits", "Liu et al. 2020", temperature=(0.5, 1, 2, 5))
 def energy(temperature: Positive = 1) -> Node:
     """-temperature * LSE(z / temperature)"""
     return -temperature * terms.log_sum_exp(TRUE_LOGITS, float(temperature))
@@ -111,7 +111,7 @@ def _generalised_entropy(softmax: Softmax, gamma: float, top: int) -> Any:
     return np.exp(gamma * logs).sum(axis=1)
 
 
-@method("gen", "logits", "Liu et al. 2023")
+@method("gen", "logits", "Liu et al. 2023", gamma=(0.01, 0.1, 0.5, 1), top=(10, 100))
 def gen(gamma: Positive = 0.1, top: Count = 100) -> Node:
     """sum (p (1 - p))^gamma over the `top` largest p"""
     return _generalised_entropy(SOFTMAX, gamma, top)

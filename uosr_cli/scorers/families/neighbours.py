@@ -17,7 +17,7 @@ from uosr_cli.scorers.parameters import Count, Positive
 _RELATION_FLOOR = 0.03
 
 
-@method("knn", "features", "Sun et al. 2022")
+@method("knn", "features", "Sun et al. 2022", k=(1, 2, 5, 10, 20, 50, 100, 200))
 def knn(k: Count = 1) -> Node:
     """1 - the k-th largest cosine to the training rows
 
@@ -26,7 +26,7 @@ def knn(k: Count = 1) -> Node:
     return 1 - bank.kth_train_cosine(k)
 
 
-@method("nnguide", "features", "Park et al. 2023")
+@method("nnguide", "features", "Park et al. 2023", k=(1, 3, 10, 30, 100))
 def nnguide(k: Count = 10) -> Node:
     """-LSE(z) * the mean of the k largest LSE(z_i) * cosine_i over the training rows
 
@@ -60,7 +60,7 @@ def _without_denormals(probs: Array) -> Array:
     return np.where(probs > 1e-15, probs, 0).astype(np.float32)
 
 
-@method("relation", "features", "Kim et al. 2023")
+@method("relation", "features", "Kim et al. 2023", power=(1, 4, 8))
 def relation(power: Positive = 1) -> Node:
     """-sum of r^power over the training rows with r > 0.03, where r = cosine_i * <p, p_i>"""
     probs = _without_denormals(PROBS)

@@ -82,7 +82,7 @@ def fdbd() -> Node:
     return -distance / _DISTANCE_FROM_MEAN
 
 
-@method("nci", "features", "Liu & Qin 2025")
+@method("nci", "features", "Liu & Qin 2025", alpha=(0.0001, 0.001, 0.01, 0.1))
 def nci(alpha: NonNegative = 0.0001) -> Node:
     """-<w_c, h - mean> / |h - mean| - alpha * |h|_1, with the mean from train"""
     alignment = terms.dots(HEAD["weight"][PREDICTION], _CENTRED) / _DISTANCE_FROM_MEAN

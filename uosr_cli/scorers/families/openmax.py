@@ -75,7 +75,7 @@ def _verdict(revised: Array, of_unknown: bool) -> dict[str, Array]:
     return {"class": best, "uncertainty": unsaturated(sigmoid(log_odds), log_odds)}
 
 
-@method("openmax", "classifiers", "Bendale & Boult 2016")
+@method("openmax", "classifiers", "Bendale & Boult 2016", tail=(10, 20, 40))
 def openmax(
     tail: Count = 20,
     alpha: Count = 10,

@@ -34,7 +34,7 @@ def _pooled_percentile(features: Array, percentile: float) -> float:
     return low + (position - below) * (float(parted[below + 1 :].min(initial=parted[-1])) - low)
 
 
-@method("react", "reshaped", "Sun et al. 2021")
+@method("react", "reshaped", "Sun et al. 2021", percentile=(85, 90, 95, 99))
 def react(percentile: Percentile = 90) -> Formula:
     """-LSE(W min(h, t) + b), with t a percentile of all training activations"""
     limit = named("limit", _pooled_percentile(TRAIN_FEATURES, percentile))
@@ -57,7 +57,7 @@ def _ordered(low: float, high: float) -> float:
     return low
 
 
-@method("vra", "reshaped", "Xu et al. 2023")
+@method("vra", "reshaped", "Xu et al. 2023", low=(30, 50, 60, 70), percentile=(85, 95, 99))
 def vra(
     percentile: Percentile = 99, low: Percentile | None = None, pooled: bool = False
 ) -> Formula:
@@ -113,7 +113,7 @@ def _gain(percentile: float) -> Node:
     return step(np.exp)(_sum_ratio(_non_negative(FEATURES), percentile))
 
 
-@method("ash", "reshaped", "Djurisic et al. 2023")
+@method("ash", "reshaped", "Djurisic et al. 2023", percentile=(65, 75, 85, 90, 95))
 def ash(variant: Literal["p", "b", "s"] = "s", percentile: Percentile = 90) -> Node:
     """-LSE(W h' + b), where h' zeroes the entries of h below the percentile
 
@@ -124,7 +124,7 @@ def ash(variant: Literal["p", "b", "s"] = "s", percentile: Percentile = 90) -> N
     return _energy(pruned * _gain(percentile) if variant == "s" else pruned)
 
 
-@method("scale", "reshaped", "Xu et al. 2024")
+@method("scale", "reshaped", "Xu et al. 2024", percentile=(65, 75, 85, 90, 95))
 def scale(percentile: Percentile = 85) -> Node:
     """-LSE(W h exp(r) + b), with r as in `ash`"""
     return _energy(FEATURES * _gain(percentile))
@@ -139,13 +139,13 @@ def _sparse_weight(weight: Array, mean: Array, percentile: float) -> Any:
     return weight * kept
 
 
-@method("dice", "reshaped", "Sun & Li 2022")
+@method("dice", "reshaped", "Sun & Li 2022", percentile=(10, 30, 50, 70, 90))
 def dice(percentile: Percentile = 90) -> Node:
     """-LSE(W' h + b), keeping the weights whose W_kj * mean h_j is above the percentile"""
     return _energy(FEATURES, _sparse_weight(HEAD["weight"], train_mean(FEATURES), percentile))
 
 
-@method("lts", "reshaped", "Djurisic et al. 2025")
+@method("lts", "reshaped", "Djurisic et al. 2025", percentile=(85, 90, 95, 99))
 def lts(percentile: Percentile = 95) -> Node:
     """-LSE(z r^2), with r as in `ash`, taken on max(h, 0)"""
     return -terms.log_sum_exp(

@@ -60,7 +60,7 @@ def residual_norm(dim: int | None, below_rank: bool) -> Formula:
     return Formula(_length_along(FEATURES, minor), shown={"dim": checked})
 
 
-@method("residual", "features", "Wang et al. 2022")
+@method("residual", "features", "Wang et al. 2022", dim=(16, 32, 64, 128, 256, 512))
 def residual(dim: Count | None = None) -> Formula:
     """The length of h - o outside the top `dim` axes of the training rows about o = -pinv(W) b
 
@@ -80,7 +80,7 @@ def _virtual_logit_scale(mean_top_logit: float, mean_residual: float) -> float:
     return mean_top_logit / mean_residual
 
 
-@method("vim", "features", "Wang et al. 2022")
+@method("vim", "features", "Wang et al. 2022", dim=(16, 32, 64, 128, 256, 512))
 def vim(dim: Count | None = None) -> Formula:
     """alpha * residual - LSE(z), with alpha = mean max z / mean residual over train
 
@@ -104,7 +104,7 @@ def _major_axes(fit: dict[str, Any], dim: int) -> Array:
     return np.ascontiguousarray(fit["axes"][:, :dim])
 
 
-@method("neco", "features", "Ben Ammar et al. 2024")
+@method("neco", "features", "Ben Ammar et al. 2024", dim=(16, 32, 64, 128, 256, 512))
 def neco(dim: Count | None = None) -> Formula:
     """-|P h| / |h|, with h standardised and P the top `dim` principal axes of train
 

@@ -1,0 +1,37 @@
+"""Which methods differ from the best, over repeats that they share."""
+
+import numpy as np
+
+from uosr_cli.numerics.arrays import Array
+
+LEVEL = 0.05
+
+
+def against_best(merits: Array) -> list[float | None]:
+    """From [methods, repeats], higher being better: p-values of two-sided paired t-tests.
+
+    Holm's correction counts every pair of methods, since the best was picked by looking. The best
+    has None, and so has every method if there is only one repeat.
+    """
+    methods, repeats = merits.shape
+    if methods < 2 or repeats < 2:
+        return [None] * methods
+    from scipy.special import stdtr
+
+    first, second = np.triu_indices(methods, 1)
+    gaps = merits[first] - merits[second]
+    with np.errstate(all="ignore"):
+        t = np.abs(gaps.mean(axis=1)) / gaps.std(axis=1, ddof=1) * np.sqrt(repeats)
+    raw = np.where(np.isnan(t), 1, 2 * stdtr(repeats - 1, -t))
+    order, corrected = np.argsort(raw), np.zeros((methods, methods))
+    steps = np.maximum.accumulate(raw[order] * np.arange(len(raw), 0, -1))
+    corrected[first[order], second[order]] = np.minimum(steps, 1)
+    best = int(merits.mean(axis=1).argmax())
+    return [None if m == best else float(p) for m, p in enumerate((corrected + corrected.T)[best])]
+
+
+def mean_ranks(merits: Array) -> Array:
+    """From [methods, cases]: 1 is best, and tied methods share their places."""
+    better = (merits[None] > merits[:, None]).sum(axis=1)
+    tied = (merits[None] == merits[:, None]).sum(axis=1)
+    return np.asarray((better + (tied + 1) / 2).mean(axis=1))

@@ -1,0 +1,42 @@
+"""What a user may change about the figures."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from uosr_cli.data.columns import listing
+from uosr_cli.errors import InputError
+from uosr_cli.reports.report import Report
+from uosr_cli.scorers.choice import listed
+from uosr_cli.vocabulary import unique
+
+_LEAST_INCHES, _MOST_INCHES = 2, 30
+
+
+def checked_size(size: Sequence[Any] | None) -> tuple[float, float] | None:
+    if size is None:
+        return None
+    with suppress(ValueError):
+        width, height = map(float, size)
+        if all(_LEAST_INCHES <= side <= _MOST_INCHES for side in (width, height)):
+            return width, height
+    raise InputError(
+        f"a figure's size is a width and a height from {_LEAST_INCHES} to {_MOST_INCHES} "
+        f"inches, as in 3.5x3."
+    )
+
+
+class Look(NamedTuple):
+    highlight: Sequence[str]
+    size: tuple[float, float] | None  # inches
+
+    @classmethod
+    def of(
+        cls, report: Report[Any], highlight: Sequence[str], size: Sequence[Any] | None
+    ) -> "Look":
+        methods = unique(getattr(result, "method", "") for result in report.results)
+        if odd := [name for name in listed(highlight) if name not in methods]:
+            raise InputError(
+                f"--highlight {odd[0]}: there is no such result. Choose from {listing(methods)}."
+            )
+        return cls(listed(highlight), checked_size(size))

@@ -1,0 +1,213 @@
+"""Scores kept on disk, under a key of everything that they depend on.
+
+An entry holds one method's values for one table of judged rows, so a new unknown set costs only
+its own rows. Entries are written atomically and never changed, so processes may share a folder.
+"""
+
+import hashlib
+import io
+import json
+import os
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from uosr_cli.data.run import Run
+from uosr_cli.data.split import Split
+from uosr_cli.engine.graph import Node, Planner, walk
+from uosr_cli.engine.session import Session
+from uosr_cli.errors import InputError, Unavailable
+from uosr_cli.io.saving import atomic
+from uosr_cli.numerics.parallel import parallel_map
+from uosr_cli.scorers.blocks.terms import GIVEN_SEED
+from uosr_cli.scorers.requests import Request
+from uosr_cli.version import VERSION
+from uosr_cli.vocabulary import EVALUATED, unique
+
+VARIABLE = "UOSR_CACHE"
+_ABOUT = "about"
+
+
+def _digest(*parts: Any) -> str:
+    texts = (
+        hashlib.sha256(part.tobytes()).hexdigest() if isinstance(part, np.ndarray) else part
+        for part in parts
+    )
+    return hashlib.sha256(repr(list(texts)).encode(errors="replace")).hexdigest()
+
+
+def _sources_digest(files: Iterable[Path]) -> str:
+    return _digest(*(file.read_bytes() for file in sorted(files)))
+
+
+@cache
+def _program_digest() -> str:
+    """Two checkouts may differ under one version number."""
+    return _digest(VERSION, _sources_digest(Path(__file__).parents[1].rglob("*.py")))
+
+
+def cache_name(request: Request) -> str | None:
+    """None for a stored column, and for a user's object, which no source describes."""
+    if request.spec is None:
+        return None
+    method = request.spec.method
+    name = repr((method.name, [(k, v, type(v).__name__) for k, v in request.spec.values.items()]))
+    if not request.is_own_code:
+        return name
+    if (fingerprint := getattr(method, "fingerprint", None)) is None:
+        return None
+    file = Path(method.own_code.rpartition(":")[0])  # it may import the files beside it
+    return _digest(
+        name, fingerprint, _sources_digest(file.parent.glob("*.py") if file.name else ())
+    )
+
+
+def _is_per_row(root: Node) -> bool:
+    return root.is_pass and root.head == EVALUATED
+
+
+class _Entries(NamedTuple):
+    """Of one method: a key for each table of judged rows, and what was found under it."""
+
+    roots: Sequence[Node]
+    keys: list[str]
+    found: list[dict[str, Any] | None]
+
+
+class ScoreCache:
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self._folder = Path(folder).expanduser()
+        self._files: dict[Path, str] = {}
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(
+                f"cannot keep a cache in {folder}: {error.strerror}. Name a folder."
+            ) from None
+
+    @classmethod
+    def at(cls, folder: str | os.PathLike[str] | None) -> "ScoreCache | None":
+        folder = folder or os.environ.get(VARIABLE)
+        return cls(folder) if folder else None
+
+    def _file_digests(self, files: Sequence[Path]) -> list[str]:
+        def read(file: Path) -> str:
+            with file.open("rb") as stream:
+                return hashlib.file_digest(stream, "sha256").hexdigest()
+
+        new = [file for file in files if file not in self._files]
+        self._files.update(zip(new, parallel_map(read, new, len(new), uses_blas=False)))
+        return [self._files[file] for file in files]
+
+    def _slice_digests(self, rows: Split) -> list[str] | None:
+        """None if some rows are in memory or come from a stream."""
+        found = []
+        for part, labels in zip(rows.slices, rows.by_slice(rows.labels)):
+            if (files := part.table.files()) is None:
+                return None
+            # Names count within a folder, where they can hold a column's name or value.
+            names = [file.parts[-2:] for file in files] if len(files) > 1 else files[0].suffixes
+            content = self._file_digests(files), names, part.table.how_read()
+            found.append(_digest(content, part.row_numbers(), labels, part.unknown_set))
+        return found
+
+    def _keys(self, run: Run, name: str, roots: Sequence[Node], digests: Any) -> list[str] | None:
+        planner = Planner(lambda _: True)
+        needs = unique(need for root in roots for need in planner.needs(root))
+        if (None, "head") in needs and run.head_file is None:
+            return None
+        head = (
+            self._file_digests([run.head_file])
+            if (None, "head") in needs and run.head_file
+            else None
+        )
+        learned = [digests(split) for split in unique(s for s, _ in needs if s and s != EVALUATED)]
+        if None in learned or digests(EVALUATED) is None:
+            return None
+        # State that is fitted on the judged rows ties each row's value to all of them.
+        below = walk(
+            node for root in roots for node in (root.inputs if _is_per_row(root) else [root])
+        )
+        whole = digests(EVALUATED) if any(map(_is_per_row, below)) else None
+        shared = _digest(_program_digest(), name, needs, run.classes.names, head, learned, whole)
+        return [_digest(shared, each) for each in digests(EVALUATED)]
+
+    def _load(self, key: str) -> dict[str, Any] | None:
+        """The zip's checksums and the key inside it keep a damaged or misplaced file out."""
+        with suppress(Exception), zipfile.ZipFile(self._folder / f"{key}.npz") as archive:
+            entry: dict[str, Any] = {
+                name.removesuffix(".npy"): np.load(io.BytesIO(archive.read(name)))
+                for name in archive.namelist()
+            }
+            about: dict[str, Any] = json.loads(str(entry.pop(_ABOUT)))
+            if about["key"] == key and about["names"] == list(entry):
+                return entry | about
+        return None
+
+    def _store(
+        self, rows: Split, session: Session, roots: Sequence[Node], keys: Sequence[str]
+    ) -> list[dict[str, Any]]:
+        """The new entries: none, if the method failed."""
+        values = [session.values.get(root) for root in roots]
+        if any(value is None or isinstance(value, Unavailable) for value in values):
+            return []
+        columns = [
+            rows.by_slice(np.asarray(value))
+            if _is_per_row(root)
+            else [np.asarray(value)] * len(keys)
+            for root, value in zip(roots, values)
+        ]
+        entries = []
+        for key, arrays in zip(keys, zip(*columns)):
+            entry: dict[str, Any] = {str(place): each for place, each in enumerate(arrays)}
+            about = {"key": key, "names": list(entry), "remarks": session.remarks(roots)}
+            with suppress(InputError), atomic(self._folder / f"{key}.npz", sweep=False) as file:
+                np.savez(file, **entry, **{_ABOUT: json.dumps(about)})  # type: ignore[arg-type]
+            entries.append(entry | about)
+        return entries
+
+    def _complete(
+        self, run: Run, partial: Sequence[_Entries], missing: Sequence[int], seed: int
+    ) -> None:
+        """Compute these tables of judged rows alone, for methods that have the others."""
+        rows = Split([run.rows(EVALUATED).slices[place] for place in missing], run.classes)
+        session = Session(run.replacing(**{EVALUATED: rows}), {GIVEN_SEED: seed})
+        session.compute([root for each in partial for root in each.roots])
+        for roots, keys, found in partial:
+            for place, entry in zip(
+                missing, self._store(rows, session, roots, [keys[i] for i in missing])
+            ):
+                found[place] = entry
+
+    @contextmanager
+    def serving(
+        self, run: Run, session: Session, named: Mapping[str, Sequence[Node]], seed: int
+    ) -> Iterator[None]:
+        """Put what is kept into the session, and afterwards keep what it has computed."""
+        digests = cache(lambda split: self._slice_digests(run.rows(split)))
+        by_missing: dict[tuple[int, ...], list[_Entries]] = {}
+        for name, roots in named.items():
+            if keys := self._keys(run, f"{name} {seed}", roots, digests):
+                found = list(map(self._load, keys))
+                missing = tuple(place for place, entry in enumerate(found) if entry is None)
+                by_missing.setdefault(missing, []).append(_Entries(roots, keys, found))
+        new = by_missing.pop(tuple(range(len(run.rows(EVALUATED).slices))), [])
+        for missing, group in by_missing.items():
+            if missing:
+                self._complete(run, group, missing, seed)
+            for roots, _, found in group:
+                if len(entries := [entry for entry in found if entry]) == len(found):
+                    session.recalled[roots[0]] = entries[0]["remarks"]
+                    for place, root in enumerate(roots):
+                        arrays = [entry[str(place)] for entry in entries]
+                        session.values[root] = (
+                            np.concatenate(arrays) if _is_per_row(root) else arrays[0][()]
+                        )
+        yield
+        for roots, keys, _ in new:
+            self._store(run.rows(EVALUATED), session, roots, keys)
