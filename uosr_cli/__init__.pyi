@@ -16,6 +16,9 @@ from uosr_cli.deploy.threshold_report import Threshold as Threshold
 from uosr_cli.errors import AimNotMet as AimNotMet
 from uosr_cli.errors import InputError as InputError
 from uosr_cli.errors import Skipped as Skipped
+from uosr_cli.evaluation.analyze import Analysis as Analysis
+from uosr_cli.evaluation.analyze import AnalysisReport as AnalysisReport
+from uosr_cli.evaluation.analyze import analyze as analyze
 from uosr_cli.evaluation.calibrate import calibrate as calibrate
 from uosr_cli.evaluation.compare import compare as compare
 from uosr_cli.evaluation.evaluate import evaluate as evaluate

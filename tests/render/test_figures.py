@@ -80,7 +80,7 @@ def test_scores_of_any_range_fill_their_bins(scale, spread):
             "-m msp -m fs-knns",
             (
                 "det distributions fusion inw-against-ood oscr ranking reliability "
-                "risk-coverage roc roc-osr"
+                "risk-coverage roc roc-osr uosr-against-osr"
             ),
         ),
         ("calibrate", "--temperature 2", "distributions reliability temperature"),

@@ -13,7 +13,7 @@ from uosr_cli.version import VERSION
 
 # The groups of --help. Each command is the function of that name in `commands/<name>.py`.
 GROUPS = {
-    "Measure": ("evaluate", "score", "table", "fewshot", "calibrate", "compare"),
+    "Measure": ("evaluate", "score", "table", "fewshot", "calibrate", "compare", "analyze"),
     "Deploy": ("fit", "apply", "audit", "monitor"),
     "Class-splitting protocols": ("openness", "openworld", "adapt"),
     "Look up": ("inspect", "methods"),

@@ -80,6 +80,11 @@ Cache: TypeAlias = Annotated[
 ]
 
 
+TiesOption: TypeAlias = Annotated[
+    str, option(metavar="RULE", help="expected, or file-order for the AURC as the paper prints it.")
+]
+
+
 def _benchmark(name: str, help: str, metavar: str | None = None) -> Any:
     return option(f"--{name}", panel="Benchmark", metavar=metavar, help=help)
 
@@ -101,6 +106,7 @@ class BenchmarkOptions(NamedTuple):
     full_spectrum: Annotated[
         bool, _benchmark("full-spectrum", "Pool the test_NAME splits with test.")
     ] = False
+    ties: TiesOption = "expected"
     cache: Cache = None
 
 

@@ -13,9 +13,10 @@ from uosr_cli.errors import Skipped
 from uosr_cli.evaluation.judging import (
     Entry,
     JudgingOptions,
+    Ties,
     judging_notes,
+    result_notes,
     results_of,
-    undefined_notes,
 )
 from uosr_cli.evaluation.row_sets import Weighting, judged_sets
 from uosr_cli.evaluation.tuning import Tuned, tuned_requests
@@ -78,7 +79,7 @@ def evaluate_requests(
         replace(r, tuned=tuned.values.get(r.method)) for r in results_of(run, entries, options)
     ]
     whole = [result for result in results if result.group is None]
-    return Report("evaluate", "", results, skipped, [*notes, *undefined_notes(whole)])
+    return Report("evaluate", "", results, skipped, [*notes, *result_notes(whole)])
 
 
 def merged_remarks(
@@ -109,6 +110,7 @@ def evaluate(
     weight: str | None = None,
     by: str | None = None,
     full_spectrum: bool = False,
+    ties: Ties = "expected",
     cache: str | os.PathLike[str] | None = None,
     require: Sequence[str] = (),
     bootstrap: int = 0,
@@ -143,7 +145,8 @@ def evaluate(
         measured_keys(metrics, gates),
         weighting,
         ScoreCache.at(cache),
-    )
+        ties,
+    ).checked()
     reports = [
         evaluate_requests(run, each, options, tuning=tuning, full_spectrum=full_spectrum, by=by)
         for run, each in zip(runs, requests)
@@ -154,6 +157,7 @@ def evaluate(
         "balanced": balanced or None,
         "weight": weight,
         "by": by,
+        "ties": None if ties == "expected" else ties,
         "full_spectrum": full_spectrum or None,
     }
     signed = signature(

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from uosr_cli.data.run import Run, as_run
-from uosr_cli.data.table_slice import Stored
 from uosr_cli.data.truth import labelled_rows, row_sets
-from uosr_cli.engine.graph import Node, column, step
+from uosr_cli.engine.graph import Node
 from uosr_cli.errors import InputError, require_within
 from uosr_cli.evaluation.episodes import (
     CLASS_KINDS,
@@ -21,46 +20,26 @@ from uosr_cli.evaluation.episodes import (
 from uosr_cli.evaluation.judging import (
     Entry,
     JudgingOptions,
+    Ties,
     judging_notes,
+    result_notes,
     results_of,
-    undefined_notes,
 )
 from uosr_cli.evaluation.row_sets import RowSet
 from uosr_cli.io.opening import TableLike
-from uosr_cli.io.published import REFERENCE_TERMS, TRAIN_TERMS, episode_column
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.numerics.resources import require_memory
-from uosr_cli.reports.gates import checked_gates, measured_keys, with_verdicts
+from uosr_cli.reports.gates import checked_gates, measured_keys, parse_gates, with_verdicts
 from uosr_cli.reports.report import Report, signature
 from uosr_cli.reports.result import Result
 from uosr_cli.scorers.blocks.references import Terms, episode_slots
 from uosr_cli.scorers.catalogue import FEW_SHOT_METHODS
-from uosr_cli.scorers.choice import MethodLike
+from uosr_cli.scorers.choice import MethodLike, listed
 from uosr_cli.scorers.leaks import LeakCheck
-from uosr_cli.scorers.requests import method_request, requests_for
+from uosr_cli.scorers.published_episodes import PublishedFile
+from uosr_cli.scorers.requests import requests_for
 from uosr_cli.scorers.scoring import GivenValues, ScoringPlan
 from uosr_cli.vocabulary import EVALUATED, UNKNOWN_CLASS, unique
-
-PUBLISHED_SHOTS = 5
-
-
-def _published_episodes(run: Run, shots: Sequence[int], values: GivenValues) -> list[Terms]:
-    """The paper's few-shot files hold u0 and each episode's u1, not features."""
-    source = run.rows(EVALUATED).slices[0].table
-    stored = source.readers[0].episode_terms
-    if TRAIN_TERMS not in stored:
-        return []
-    if list(shots) != [PUBLISHED_SHOTS]:
-        raise InputError(f"{run.name} holds finished episodes. Use --shots {PUBLISHED_SHOTS}.")
-
-    def exact(name: str) -> Node:
-        return step(np.float64)(column(Stored(name)))
-
-    (u0,) = source.columns.scores.values()
-    return [
-        Terms(exact(u0), exact(episode_column(episode)), *map(values.node, terms))
-        for episode, terms in enumerate(zip(stored[REFERENCE_TERMS], stored[TRAIN_TERMS]))
-    ]
 
 
 def _require_room(run: Run, drawn: Sequence[Array], methods: int) -> None:
@@ -71,8 +50,38 @@ def _require_room(run: Run, drawn: Sequence[Array], methods: int) -> None:
     require_memory(len(drawn) * each, f"running {len(drawn):,} episodes", "Lower --episodes.")
 
 
+def _of_published_files(
+    runs: Sequence[Run], methods: Sequence[MethodLike], options: dict[str, Any]
+) -> Report[Result]:
+    """Each method comes from the first file that holds it."""
+    wanted, reports = list(methods or FEW_SHOT_METHODS), []
+    if not runs or not all(map(PublishedFile, runs)):
+        raise InputError(
+            "several inputs must be the paper's few-shot files. Give other runs one at a time."
+        )
+    left = list(wanted)
+    for run in runs:
+        if not np.array_equal(run.rows(EVALUATED).labels, runs[0].rows(EVALUATED).labels):
+            raise InputError(
+                f"{run.name} has other rows than {runs[0].name}. Give the files of one table."
+            )
+        if own := list(filter(PublishedFile(run).holds, left)):
+            reports.append(fewshot(run, own, **options))
+            left = [method for method in left if method not in own]
+    if methods and left:
+        raise InputError(f"none of these files holds {left[0]}. Add its file, or leave it out.")
+    results = sorted(
+        (r for report in reports for r in report.results),
+        key=lambda r: wanted.index(r.method) if r.method in wanted else len(wanted),
+    )
+    names = " ".join(run.name for run in runs)
+    signed = reports[0].signature.replace(reports[0].results[0].source, names, 1)
+    notes = unique(note for report in reports for note in report.notes)
+    return Report("fewshot", signed, results, notes=notes)
+
+
 def fewshot(
-    run: Run | TableLike = ".",
+    run: Run | TableLike | list[Run | TableLike] = ".",
     methods: Sequence[MethodLike] = (),
     *,
     shots: int | Sequence[int] = 5,
@@ -80,6 +89,7 @@ def fewshot(
     shuffle: bool = True,
     new_classes: float | None = None,
     scaling: Literal["none", "minmax"] = "none",
+    ties: Ties = "expected",
     metrics: Sequence[str] = (),
     require: Sequence[str] = (),
     bootstrap: int = 0,
@@ -89,8 +99,26 @@ def fewshot(
 ) -> Report[Result]:
     """One result for each number of shots, unknown set and method.
 
-    `new_classes` is the share of the unknown classes to withhold from the references.
+    `new_classes` is the share of the unknown classes to withhold from the references. A list
+    of the paper's few-shot files gives one table.
     """
+    if isinstance(run, list):
+        gates, files = parse_gates(require), list(map(as_run, run))
+        each: dict[str, Any] = {
+            "shots": shots,
+            "episodes": episodes,
+            "shuffle": shuffle,
+            "new_classes": new_classes,
+            "scaling": scaling,
+            "ties": ties,
+        }
+        each |= {
+            "metrics": measured_keys(metrics, gates),
+            "bootstrap": bootstrap,
+            "details": details,
+            "seed": seed,
+        }
+        return with_verdicts(_of_published_files(files, listed(methods), each), gates)
     run = as_run(run)
     shots = unique([shots] if isinstance(shots, int) else shots)
     require_within("shots", min(shots, default=0), 1)
@@ -100,18 +128,17 @@ def fewshot(
     require_within("new_classes", new_classes, 0, 1)
     sets = row_sets(labelled_rows(run))
     values, notes = GivenValues(), []
-    requests = requests_for(run, methods, FEW_SHOT_METHODS)
+    published = PublishedFile(run)
+    requests = (
+        published.requests(listed(methods))
+        if published
+        else requests_for(run, methods, FEW_SHOT_METHODS)
+    )
     draws: dict[int, Sequence[Node | Terms]] = {}
-    if published := _published_episodes(run, shots, values):
+    if published:
         if new_classes:
             raise InputError(f"{run.name} holds finished episodes. Drop --new-classes.")
-        draws[PUBLISHED_SHOTS] = published[:episodes]
-        stored = {request.label for request in requests}
-        requests += [
-            method_request(name, named=False)
-            for name in ([] if methods else FEW_SHOT_METHODS)
-            if name not in stored
-        ]
+        draws[shots[0]] = published.episodes(shots, values)[:episodes]
     else:
         if not run.has("reference"):
             run, note = set_aside_references(run, seed)
@@ -132,7 +159,7 @@ def fewshot(
     jobs = {
         (count, ood, index): [
             scoring.plan(
-                request._replace(stored_uses=["reference"] * bool(published and request.spec)),
+                request,
                 episode_slots(e, among[ood]),
                 with_parts=details and e is drawn[0],
             )
@@ -144,7 +171,9 @@ def fewshot(
     }
     leaks = LeakCheck(scoring, run)
     scoring.compute()
-    options = JudgingOptions(bootstrap, seed, details, allow_overlap, measured_keys(metrics, gates))
+    options = JudgingOptions(
+        bootstrap, seed, details, allow_overlap, measured_keys(metrics, gates), ties=ties
+    ).checked()
     notes = [*judging_notes(run, scoring, leaks, options), *notes]
     entries = []
     for (count, ood, index), planned in jobs.items():
@@ -157,13 +186,14 @@ def fewshot(
             results[place] = replace(result, classes=kind)
     if scaling == "minmax":
         notes.append("min-max scaling looks at the test rows, so it cannot be deployed.")
-    notes = [*notes, *scoring.notes(), *undefined_notes(results)]
+    notes = [*notes, *scoring.notes(), *result_notes(results)]
     settings = {
         "shots": shots,
         "episodes": episodes,
         "shuffle": shuffle,
         "scaling": scaling,
         "new_classes": new_classes,
+        "ties": None if ties == "expected" else ties,
     }
     signed = signature(
         "fewshot", [run.name], seed=seed, bootstrap=bootstrap or None, **settings, **run.settings

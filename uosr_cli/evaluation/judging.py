@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from uosr_cli.data.columns import listing
 from uosr_cli.data.run import Run
 from uosr_cli.data.split import Split
 from uosr_cli.data.truth import about_unknown_rows, require_skill
+from uosr_cli.errors import InputError
 from uosr_cli.evaluation.details import Describer
 from uosr_cli.evaluation.row_sets import RowSet, Weighting
 from uosr_cli.metrics.bootstrap import intervals, resample
@@ -16,14 +18,17 @@ from uosr_cli.metrics.calibration import CALIBRATION_METRICS
 from uosr_cli.metrics.names import METRICS
 from uosr_cli.metrics.outcomes import Outcomes
 from uosr_cli.metrics.ranking import row_kinds
+from uosr_cli.metrics.ties import TIE_RANGE, file_order_aurc
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.numerics.parallel import parallel_map
 from uosr_cli.reports.result import Result
 from uosr_cli.scorers.cache import ScoreCache
 from uosr_cli.scorers.leaks import LeakCheck
 from uosr_cli.scorers.scoring import MethodScores, ScoringPlan
-from uosr_cli.vocabulary import EVALUATED
+from uosr_cli.vocabulary import EVALUATED, unique
 
+Ties: TypeAlias = str  # "expected" or "file-order"
+_VISIBLE = 0.0005  # half a point of the tables' AURC
 _FEW_GROUPS = 30
 _RESAMPLED_AT_ONCE = 1 << 21  # scores
 
@@ -38,6 +43,16 @@ class JudgingOptions(NamedTuple):
     keys: tuple[str, ...] = tuple(METRICS)
     weighting: Weighting = Weighting()
     cache: ScoreCache | None = None
+    ties: Ties = "expected"
+
+    def checked(self) -> "JudgingOptions":
+        if self.ties not in ("expected", "file-order"):
+            raise InputError(f"--ties must be expected or file-order, not '{self.ties}'.")
+        if self.ties == "file-order" and (self.bootstrap or self.weighting != Weighting()):
+            raise InputError(
+                "--ties file-order cannot go with resampled or weighted rows. Drop one."
+            )
+        return self
 
 
 class Entry(NamedTuple):
@@ -61,12 +76,20 @@ def judge(rows: Split, scored: MethodScores, mask: Array, resampled: bool = Fals
 
 
 def _result(
-    run: Run, entry: Entry, weights: Array | None, keys: Sequence[str], describer: Describer | None
+    run: Run,
+    entry: Entry,
+    weights: Array | None,
+    options: JudgingOptions,
+    describer: Describer | None,
 ) -> Result:
     rows, first = run.rows(EVALUATED), entry.episodes[0]
     distinct, mask = entry.distinct(), entry.rows.mask
     episodes = [judge(rows, scored, mask)._replace(weights=weights) for scored in distinct]
-    measured, judged = [each.metrics(keys) for each in episodes], episodes[0]
+    keys, judged = options.keys, episodes[0]
+    measured = [each.metrics([*keys, TIE_RANGE]) for each in episodes]
+    for found, each in zip(measured, episodes) if options.ties == "file-order" else ():
+        aurc = file_order_aurc(each.uncertainty.astype(first.precision), each.kinds)
+        found |= {"aurc": aurc, "eaurc": found["eaurc"] + aurc - found["aurc"], TIE_RANGE: 0}
     series = {key: [m[key] for m in measured] for key in keys if all(key in m for m in measured)}
     fitted = {
         key: value
@@ -92,6 +115,7 @@ def _result(
         metrics={k: float(series[k][0] + gaps[k].mean()) if k in gaps else None for k in keys},
         std=spreads if few_shot else None,
         fitted=fitted,
+        tie_range=measured[0].get(TIE_RANGE),
         detail=describer.detail(first, episodes, mask) if describer else None,
         undefined={key: judged.why_undefined(key) for key in keys if key not in series},
     )
@@ -140,7 +164,7 @@ def results_of(run: Run, entries: list[Entry], options: JudgingOptions) -> list[
             run,
             entry,
             weights(entry.rows.mask),
-            options.keys,
+            options,
             describer if entry.rows.group is None else None,
         )
 
@@ -155,7 +179,7 @@ def results_of(run: Run, entries: list[Entry], options: JudgingOptions) -> list[
     return results
 
 
-def undefined_notes(results: Sequence[Result]) -> list[str]:
+def _undefined_notes(results: Sequence[Result]) -> list[str]:
     """Notes on metrics that the rows leave undefined; those of probabilities are routine."""
     keys: dict[str, dict[str, None]] = {}
     for result in results:
@@ -163,6 +187,18 @@ def undefined_notes(results: Sequence[Result]) -> list[str]:
             if key not in CALIBRATION_METRICS:
                 keys.setdefault(reason, {})[key] = None
     return [f"undefined because {reason}: {', '.join(found)}." for reason, found in keys.items()]
+
+
+def result_notes(results: Sequence[Result]) -> list[str]:
+    notes = _undefined_notes(results)
+    if tied := [result for result in results if (result.tie_range or 0) >= _VISIBLE]:
+        notes.append(
+            f"ties could move the AURC of {listing(unique(r.method for r in tied), 3)} over "
+            f"a range of "
+            f"{1000 * max(r.tie_range or 0 for r in tied):.1f} points. This is the mean over "
+            f"their orders; --ties file-order gives the paper's."
+        )
+    return notes
 
 
 def _group_notes(rows: Split) -> list[str]:

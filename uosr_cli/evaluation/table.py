@@ -218,7 +218,9 @@ def table(
         raise InputError(
             f"--name {odd[0]}: the table has no such method, set or block. Correct it."
         )
-    settings = {k: v for k, v in options.items() if k != "cache" and v is not False}
+    settings = {
+        k: v for k, v in options.items() if k != "cache" and v is not False and v != "expected"
+    }
     signed = signature("table", texts, over=over, preset=preset, **settings)
     return TableReport(
         "table",

@@ -1,6 +1,6 @@
 """One method's scores on one set of rows, and all the metrics of them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from uosr_cli.metrics.calibration import CALIBRATION_METRICS, Calibration
 from uosr_cli.metrics.names import COUNT_TITLES
 from uosr_cli.metrics.ranking import INC, KINDS, OOD, Reweighted, rank, ranking_metrics
+from uosr_cli.metrics.ties import TIE_RANGE, tie_range
 from uosr_cli.numerics.arrays import Array
 
 
@@ -34,10 +35,12 @@ class Outcomes(NamedTuple):
             return None
         return Calibration(np.compress(known, self.probability, axis=0), self.kinds[known] == INC)
 
-    def metrics(self, keys: Iterable[str] = ()) -> dict[str, float]:
+    def metrics(self, keys: Sequence[str] = ()) -> dict[str, float]:
         if self.weights is not None:
             return Weighable(self).metrics(self.weights, keys)
-        found = ranking_metrics(rank(self.uncertainty, self.kinds)[0], keys)
+        found = ranking_metrics(ranking := rank(self.uncertainty, self.kinds)[0], keys)
+        if TIE_RANGE in keys:
+            found[TIE_RANGE] = tie_range(ranking)
         calibration = self.calibration()
         return found | calibration.metrics() if calibration else found
 

@@ -52,7 +52,7 @@ def rank(uncertainty: Array, kinds: Array) -> tuple[Ranking, Array]:
 
 
 @lru_cache(maxsize=2)
-def _risk_weights(rows: int) -> Array:
+def risk_weights(rows: int) -> Array:
     """Entry m is n x AURC of a ranking whose first m rows are its only errors."""
     weights = np.zeros(rows + 1)
     np.cumsum(1 / np.arange(rows, 0, -1.0), out=weights[-2::-1])
@@ -62,9 +62,9 @@ def _risk_weights(rows: int) -> Array:
 
 
 def _first_errors_risk(errors: Any, rows: float, whole: bool) -> Any:
-    """`_risk_weights` at these places. The digamma function extends it to fractions of rows."""
+    """`risk_weights` at these places. The digamma function extends it to fractions of rows."""
     if whole:
-        return _risk_weights(int(rows)).take(np.asarray(errors, np.intp))
+        return risk_weights(int(rows)).take(np.asarray(errors, np.intp))
     from scipy.special import digamma
 
     return errors * (1 + digamma(rows + 1) - digamma(errors + 1))

@@ -1,6 +1,7 @@
 """One machine per class, scored as plain arrays. scikit-learn trains the RBF ones."""
 
 from collections.abc import Callable
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -107,6 +108,26 @@ def one_against_rest(
     machines = _each_class(train, groups, "Training one SVM per class")
     values = _dense_weights(machines, len(rows)).T @ kernel
     return machines, values.T + [machine.bias for machine in machines]
+
+
+def pairwise(
+    rows: Array, groups: list[Array], cost: float, gamma: float
+) -> list[tuple[Machine, Array]]:
+    """For each pair of classes i < j, a machine that favours i, and its values on their rows."""
+    from sklearn.svm import SVC
+
+    pairs = list(combinations(groups, 2))
+    require_memory(
+        16 * len(pairs) * len(rows), f"{len(pairs):,} pairwise machines", "Lower per_class."
+    )
+
+    def train(pair: tuple[Array, Array]) -> tuple[Machine, Array]:
+        both = np.concatenate(pair)
+        kernel, signs = rbf_kernel(rows[both], gamma), _signs(np.arange(len(pair[0])), len(both))
+        support, weights, bias = _solve(SVC(C=cost, kernel="precomputed"), kernel, signs)
+        return Machine(both[support], weights, bias), weights @ kernel[support] + bias
+
+    return list(parallel_map(train, pairs, len(pairs), "Training one SVM per pair"))
 
 
 def with_negative_bias(

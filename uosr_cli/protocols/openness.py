@@ -13,6 +13,7 @@ from uosr_cli.io.opening import TableLike
 from uosr_cli.metrics.open_set import openness_of, threshold_metrics
 from uosr_cli.metrics.outcomes import Outcomes
 from uosr_cli.metrics.ranking import row_kinds
+from uosr_cli.metrics.significance import against_best
 from uosr_cli.numerics.parallel import in_turn
 from uosr_cli.protocols.experiment import ClassSplitExperiment, ProtocolResult, steps_up_to, summary
 from uosr_cli.reports.report import Report
@@ -29,6 +30,7 @@ class OpennessResult(ProtocolResult):
     unknown_classes: int
     openness: float
     threshold_rule: str
+    p_value: float | None  # of its F-measure against the best method's at this step
 
 
 def rule_name(rule: Rule | None, threshold: ThresholdRule) -> str:
@@ -99,6 +101,11 @@ def openness(
         experiment.notes.append(
             "the 0.5 x openness threshold is an oracle: it knows the number of unknown classes."
         )
+    labels = [request.label for request in experiment.requests]
+    p_values = {}
+    for count in steps:
+        merits = [[t["f_measure"] or 0 for t in measured[label, count]] for label in labels]
+        p_values[count] = dict(zip(labels, against_best(np.array(merits))))
     results = [
         OpennessResult(
             source=experiment.run.name,
@@ -108,6 +115,7 @@ def openness(
             unknown_classes=count,
             openness=openness_of(known, count),
             threshold_rule=rules[request.label],
+            p_value=p_values[count][request.label],
             **summary(measured[request.label, count]),
         )
         for request in experiment.requests

@@ -30,4 +30,5 @@ class Result:
     intervals: dict[str, list[float] | None] | None = optional()
     fitted: dict[str, Any] | None = optional()
     undefined: dict[str, str] | None = optional()
+    tie_range: float | None = for_figures()  # how far the order within ties could move the AURC
     detail: Detail | None = for_figures()

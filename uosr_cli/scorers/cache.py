@@ -56,7 +56,10 @@ def cache_name(request: Request) -> str | None:
     if request.spec is None:
         return None
     method = request.spec.method
-    name = repr((method.name, [(k, v, type(v).__name__) for k, v in request.spec.values.items()]))
+    values = request.spec.values
+    files = (Path(v).expanduser() for v in values.values() if isinstance(v, str) and v)
+    read = _sources_digest(filter(os.path.isfile, files))  # a parameter may name a file
+    name = repr((method.name, [(k, v, type(v).__name__) for k, v in values.items()], read))
     if not request.is_own_code:
         return name
     if (fingerprint := getattr(method, "fingerprint", None)) is None:

@@ -25,6 +25,7 @@ FEW_SHOT_METHODS = (
     *("msp", "knn", "fs-knn", "ssd", "fs-knn-sum", "fs-knn-product", "fs-sirc", "fs-knns"),
     "posterior",
 )
+ANALYSIS_METHODS = ("knn", "max-logit", "msp")
 OPENNESS_METHODS = ("pi-svm", "w-svm", "nn-cap", "nno")
 OPEN_WORLD_METHODS = ("nno", "ncm")
 ADAPT_METHODS = ("w-svm",)

@@ -83,7 +83,7 @@ _ORDERS = {
 
 
 # Parameters that a method has gained since, at the values that it then had built in.
-_BUILT_IN = {"posterior": "novel_share=0.02"}
+_BUILT_IN = {"posterior": "novel_share=0.02", "vra": "below=clip", "neco": "max_logit=false"}
 
 
 def _names(method: str, keys: list[str]) -> list[str]:

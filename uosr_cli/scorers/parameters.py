@@ -14,7 +14,7 @@ _KIND_WORDS = {
     str: "text",
     None: "a number or text",
 }
-_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 class Between(NamedTuple):
@@ -92,8 +92,8 @@ class Parameter(NamedTuple):
             if (word := word.replace("_", "-")) in self.kind:
                 return word
         elif self.kind is bool:
-            if word in _BOOLEANS:
-                return _BOOLEANS[word]
+            if word in BOOLEANS:
+                return BOOLEANS[word]
         else:
             try:
                 value = self.kind(word)

@@ -54,6 +54,7 @@ class MethodScores(NamedTuple):
     fitted: dict[str, Any]
     parts: dict[str, Array]
     uses: list[str]  # the LEARNING_SPLITS that it learned from
+    precision: Any = np.float64  # the type that the uncertainty was stored or computed in
 
     def is_right(self, labels: Array) -> Array:
         return np.asarray(self.prediction == labels)
@@ -229,6 +230,7 @@ class ScoringPlan:
             fitted,
             {name: values[node] for name, node in job.parts.items()},
             [s for s in LEARNING_SPLITS if s in job.splits or s in job.request.stored_uses],
+            values[job.uncertainty].dtype,
         )
 
     def learners_from(self, split: str) -> list[str]:

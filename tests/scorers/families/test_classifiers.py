@@ -175,7 +175,7 @@ def test_the_learned_metric_ignores_a_nuisance():
 
 def test_classifiers_need_no_logits(plain):
     report = uosr.evaluate(plain, classifier_names())
-    assert len(report.results) == 8
+    assert len(report.results) == 14
     assert min(each.metrics["accuracy"] for each in report.results) > 0.6
 
 

@@ -153,12 +153,19 @@ FORMULAS = {
     "nci:alpha=0.01": lambda: (
         -(W[c] * unit(h - train.h.mean(axis=0))).sum(axis=1) - 0.01 * h.sum(axis=1)
     ),
-    "neco": neco,
+    "neco": lambda: neco() * z.max(axis=1),
+    "neco:max_logit=false": neco,
     "pnml": pnml,
     "react": lambda: energy(np.minimum(h, np.percentile(train.h, 90))),
     "react:percentile=100": lambda: energy(np.minimum(h, train.h.max())),
-    "vra": lambda: energy(np.clip(h, *np.percentile(train.h, [1, 99], axis=0))),
-    "vra:percentile=80,low=30,pooled=true": lambda: energy(
+    "vra": lambda: energy(
+        np.minimum(h, np.percentile(train.h, 95, axis=0))
+        * (h >= np.percentile(train.h, 60, axis=0))
+    ),
+    "vra:below=clip,percentile=99": lambda: energy(
+        np.clip(h, *np.percentile(train.h, [1, 99], axis=0))
+    ),
+    "vra:below=clip,percentile=80,low=30,pooled=true": lambda: energy(
         np.clip(h, *np.percentile(train.h, [30, 80]))
     ),
     "ash": lambda: energy(h * largest(1) * np.exp(ratio(1))),

@@ -3,13 +3,15 @@
 from enum import StrEnum
 from typing import Annotated
 
+import typer
+
 import uosr_cli as uosr
 from uosr_cli.cli.options import (
     CheckOptions,
     Methods,
     ReadOptions,
-    RunArgument,
     SplitOptions,
+    TiesOption,
     option,
 )
 from uosr_cli.cli.presenting import (
@@ -26,7 +28,12 @@ class Scaling(StrEnum):
 
 
 def fewshot(
-    run: RunArgument = ".",
+    runs: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="RUN", help="A run, or the paper's few-shot files. Default: this folder."
+        ),
+    ] = None,
     *,
     methods: Methods = None,
     shots: Annotated[
@@ -46,6 +53,7 @@ def fewshot(
     scaling: Annotated[
         Scaling, option(help="minmax is the authors' rescaling, which looks at the test rows.")
     ] = Scaling.none,
+    ties: TiesOption = "expected",
     checking: CheckOptions,
     metrics: MetricOption = None,
     output: OutputOptions,
@@ -54,11 +62,12 @@ def fewshot(
     reading: ReadOptions,
 ) -> None:
     """Measure methods that see a few examples of each unknown class, over many episodes."""
-    opened = splits.open(run, reading)
-    shown = Presenter(output, opened.paths, pictures, metrics)
+    opened = [splits.open(run, reading) for run in dict.fromkeys(runs or ["."])]
+    shown = Presenter(output, [path for run in opened for path in run.paths], pictures, metrics)
     report = uosr.fewshot(
-        opened,
+        opened[0] if len(opened) == 1 else list(opened),
         methods or (),
+        ties=ties,
         shots=shots or 5,
         episodes=episodes,
         new_classes=new_classes,

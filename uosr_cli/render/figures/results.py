@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TypeAlias
 
-from uosr_cli.render.figures import rows, trends
+from uosr_cli.render.figures import planes, rows, trends
 from uosr_cli.render.figures.style import Palette, Picture
 from uosr_cli.render.tables.results import by_risk, group_title, grouped, series_names
 from uosr_cli.reports.report import Report
@@ -52,7 +52,8 @@ def _methods(group: dict[str, Result], palette: Palette) -> Iterator[Picture]:
     detailed = _detailed(group)
     for draw in (rows.distributions, rows.risk_coverage) if detailed else ():
         yield from draw(detailed, palette)
-    yield from trends.two_aurocs(group, palette)
+    yield from planes.two_aurocs(group, palette)
+    yield from planes.uosr_against_osr(group, palette)
     yield from trends.ranking(group, palette)
     yield from trends.sweeps(group)
     for draw in (rows.operating_curves, rows.fusion, rows.reliability):

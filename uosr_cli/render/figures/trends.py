@@ -1,18 +1,16 @@
 """Figures drawn from the metrics alone: methods side by side, and metrics against a setting."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from uosr_cli.metrics.names import METRICS, Metric
 from uosr_cli.metrics.open_set import PROTOCOL_METRICS
-from uosr_cli.numerics.arrays import Array
 from uosr_cli.protocols.adapt import AdaptResult
 from uosr_cli.protocols.openness import OpennessResult
 from uosr_cli.protocols.openworld import OpenWorldResult
@@ -25,10 +23,6 @@ from uosr_cli.reports.report import Report
 from uosr_cli.reports.result import Result
 from uosr_cli.scorers.catalogue import name_and_settings
 from uosr_cli.vocabulary import unique
-
-_LABEL_POINTS = 8.0
-_PLANE = ("auroc_inc_inw", "auroc_inc_ood")
-_CROWD = 20
 
 
 def axis_title(metric: Metric) -> str:
@@ -52,81 +46,6 @@ def ranking(group: Mapping[str, Result], palette: Palette) -> Iterator[Picture]:
     yield Picture(
         "ranking", f"The area under each risk-coverage curve; lower is better.{bars}", figure
     )
-
-
-def _label_points(axes: Axes, names: Sequence[str], points: Any) -> None:
-    """Each label takes the nearest place that is free of labels and dots; far ones get a line."""
-    figure = axes.get_figure(root=True)
-    assert figure is not None
-    figure.draw_without_rendering()
-    to_points = 72 / figure.dpi
-    places, frame = (
-        axes.transData.transform(points) * to_points,
-        np.multiply(axes.bbox.extents, to_points),
-    )
-    taken = np.hstack([places - 3, places + 3])
-    angles = np.radians([0, 180, 90, 270, *range(15, 360, 30)])
-    directions = np.tile(np.column_stack([np.cos(angles), np.sin(angles)]), (24, 1))
-    reaches = np.repeat(np.arange(4, 4 + 24 * 7, 7), len(angles))[:, None]
-    for name, point, place in zip(names, points, places):
-        half = np.array([0.29 * _LABEL_POINTS * len(name) + 1, 0.55 * _LABEL_POINTS])
-        offsets = directions * reaches + np.sign(directions.round(3)) * half
-        boxes = np.hstack([place + offsets - half, place + offsets + half])
-        clashes = (
-            ((boxes[:, None, :2] < taken[:, 2:]) & (boxes[:, None, 2:] > taken[:, :2]))
-            .all(2)
-            .sum(1)
-        )
-        outside = ((boxes[:, :2] < frame[:2]) | (boxes[:, 2:] > frame[2:])).any(axis=1)
-        best = np.argmin(clashes + 99 * outside)
-        taken = np.vstack([taken, boxes[best]])
-        leader = {"arrowstyle": "-", "color": GREY, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 2}
-        axes.annotate(
-            name,
-            point,
-            offsets[best],
-            textcoords="offset points",
-            ha="center",
-            va="center",
-            fontsize=_LABEL_POINTS,
-            arrowprops=leader if reaches[best] > 5 else None,
-        ).set_in_layout(False)
-
-
-def _auroc_plane(
-    points: Mapping[str, Array], unlabelled: Collection[str], palette: Palette, title: str
-) -> Axes:
-    x_title, y_title = (axis_title(METRICS[key]) for key in _PLANE)
-    _, axes = style.panel(title, x_title, y_title, 4.6 if len(points) < _CROWD else 6.5)
-    for name, point in points.items():
-        axes.plot(*point, **palette.dot(name))
-    axes.margins(0.14, 0.08)
-    axes.set(xlim=(None, min(axes.get_xlim()[1], 104)), ylim=(None, min(axes.get_ylim()[1], 102)))
-    if labelled := [name for name in points if name not in unlabelled]:
-        places = np.array([points[name] for name in labelled])
-        _label_points(axes, [label(name, 24) for name in labelled], places)
-    return axes
-
-
-def two_aurocs(group: Mapping[str, Result], palette: Palette) -> Iterator[Picture]:
-    pairs = {name: [result.metrics[key] for key in _PLANE] for name, result in group.items()}
-    points = {name: 100 * np.array(pair) for name, pair in pairs.items() if None not in pair}
-    if len(points) < 2:
-        return
-    # Many methods bunch up in one corner, which then gets a figure of its own.
-    corner = np.percentile(list(points.values()), 22, axis=0)
-    bunch = {n: p for n, p in points.items() if len(points) >= _CROWD and (p >= corner).all()}
-    axes = _auroc_plane(points, bunch, palette, "Rejecting InW against rejecting OoD")
-    caption = "Upper right is better: UOSR needs both. This is the paper's Figure 4."
-    if bunch:
-        low, high = np.min(list(bunch.values()), axis=0), np.max(list(bunch.values()), axis=0)
-        axes.add_patch(Rectangle(low - 0.5, *high - low + 1, fill=False, edgecolor=GREY))
-    yield style.picture(
-        "inw-against-ood", caption + " The box is enlarged next." * bool(bunch), axes
-    )
-    if bunch:
-        axes = _auroc_plane(bunch, (), palette, f"The {len(bunch)} methods in the box")
-        yield style.picture("inw-against-ood-detail", "Upper right is better.", axes)
 
 
 def _against(

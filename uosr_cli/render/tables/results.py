@@ -65,7 +65,8 @@ def group_title(results: Sequence[Result]) -> str:
     if first.group is not None:
         title += f", group {first.group}"
     if first.shots:
-        title += f", {first.shots}-shot, {first.episodes} episode{'s' * (first.episodes != 1)}"
+        most = max(result.episodes or 0 for result in results)
+        title += f", {first.shots}-shot, {most} episode{'s' * (most != 1)}"
     return title
 
 
@@ -86,7 +87,7 @@ def name_columns(results: Sequence[Result]) -> list[Column]:
         return [text_column("Temperature", values)]
     sources = short_sources(result.source for result in results)
     columns = []
-    if len(sources) > 1:
+    if len(sources) > 1 and not results[0].shots:  # the paper's few-shot files make one table
         columns.append(text_column("Input", (sources[result.source] for result in results)))
     if len({result.ood for result in results}) > 1:
         columns.append(text_column("Unknown set", (result.ood for result in results)))
@@ -169,7 +170,7 @@ def _interval_grid(results: Sequence[Result], metrics: Sequence[str]) -> Grid:
 
 
 def result_grids(report: Report[Result], chosen: Sequence[str], usual: Sequence[str]) -> list[Grid]:
-    several_inputs = len({result.source for result in report.results}) > 1
+    several_inputs = len({r.source for r in report.results if not r.shots}) > 1
     keys, grids = chosen or usual[: 4 if several_inputs else None], []
     for group in grouped(report.results):
         grids.append(_grid(group, keys))

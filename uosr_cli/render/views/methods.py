@@ -14,7 +14,13 @@ NOTATION = (
 
 
 def facts(info: MethodInfo) -> dict[str, str]:
-    parameters = (f"{name}={p['default']} ({p['allowed']})" for name, p in info.parameters.items())
+    parameters = (
+        (
+            f"{name}={p['default']} "
+            f"({p['allowed']}{'; tuned over ' * ('grid' in p)}{p.get('grid', '')})"
+        )
+        for name, p in info.parameters.items()
+    )
     found = {
         "Uncertainty": info.formula,
         "Remarks": info.remarks,

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from uosr_cli.metrics.open_set import PROTOCOL_METRICS
+from uosr_cli.metrics.significance import LEVEL
 from uosr_cli.protocols.openness import OpennessResult
-from uosr_cli.render.tables.grid import Grid, number_column
+from uosr_cli.render.tables.grid import Grid, number_column, text_column
 from uosr_cli.render.tables.protocols import about_trials, by_method, trial_column
 from uosr_cli.reports.report import Report
 
@@ -21,8 +22,14 @@ _RULES = {
 }
 
 
+def _standing(result: OpennessResult) -> str:
+    if result.p_value is None:
+        return "best"
+    return f"{'worse' if result.p_value < LEVEL else 'unclear'}, p = {result.p_value:.2g}"
+
+
 def tables(report: Report[OpennessResult], metrics: Sequence[str]) -> list[Grid]:
-    grids = []
+    grids, tested = [], any(result.p_value is not None for result in report.results)
     for method, results in by_method(report.results).items():
         columns = [
             number_column("Unknown classes", (r.unknown_classes for r in results)),
@@ -32,6 +39,8 @@ def tables(report: Report[OpennessResult], metrics: Sequence[str]) -> list[Grid]
                 for key in ("f_measure", "open_set_accuracy", "auroc")
             ),
         ]
+        if tested:
+            columns.append(text_column("Against the best", map(_standing, results)))
         first = results[0]
         grids.append(
             Grid(
@@ -45,6 +54,8 @@ def tables(report: Report[OpennessResult], metrics: Sequence[str]) -> list[Grid]
     captions = [
         f"In percent. {about_trials(report.results[0])} AUROC needs unknown classes.",
         "Openness is 1 - sqrt(2 known / (2 known + unknown)).",
+        *["F-measures are compared by paired t-tests over the trials, with Holm's correction."]
+        * tested,
     ]
     return [*grids[:-1], grids[-1]._replace(captions=captions)]
 

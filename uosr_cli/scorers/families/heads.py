@@ -7,10 +7,11 @@ import numpy as np
 
 from uosr_cli.engine.graph import Node, collect, named, step
 from uosr_cli.errors import Unavailable
-from uosr_cli.numerics.arrays import Array, blocks, pick, sigmoid
+from uosr_cli.numerics.arrays import Array, blocks, pick, sigmoid, unit_rows
 from uosr_cli.numerics.covariance import standardiser
 from uosr_cli.numerics.logistic import minimise
 from uosr_cli.numerics.parallel import parallel_map
+from uosr_cli.numerics.propagation import neighbour_votes
 from uosr_cli.numerics.resources import require_memory
 from uosr_cli.numerics.softmax import Softmax, softmax
 from uosr_cli.scorers.blocks import terms
@@ -19,6 +20,7 @@ from uosr_cli.scorers.blocks.terms import CLASS_COUNT, CORRECT, FEATURES, LABEL,
 from uosr_cli.scorers.definition import Formula, method
 from uosr_cli.scorers.parameters import Positive
 
+_GRAPH_NEIGHBOURS = 30
 # From a head's outputs before the sigmoid to each row's loss and its derivative.
 Loss: TypeAlias = Callable[[Array], tuple[Array, Array]]
 
@@ -190,15 +192,45 @@ def _fit_exposed(
     return {"weight": scaled, "bias": layer[-1] - fit["mean"] @ scaled}
 
 
+@step
+def _cleaned(features: Array, labels: Array, outliers: Array, classes: int) -> dict[str, Any]:
+    rows, marks = (
+        np.concatenate([features, outliers]),
+        np.r_[labels, np.full(len(outliers), classes)],
+    )
+    votes = neighbour_votes(unit_rows(rows), marks, _GRAPH_NEIGHBOURS)
+    strays = votes[: len(labels), classes] > 0.5
+    known = votes[len(labels) :, :classes].max(axis=1) > 0.5
+    kept = np.concatenate([outliers[~known], features[strays]])
+    if not len(kept) or strays.all():
+        raise Unavailable(
+            "the neighbour graph cannot tell the outliers from train. Use clean=false."
+        )
+    note = (
+        f"oe-head: {strays.sum():,} training rows lie among the outliers and joined them; "
+        f"{known.sum():,} outliers lie within a known class and were dropped."
+    )
+    return {
+        "features": features[~strays],
+        "labels": labels[~strays],
+        "outliers": kept,
+        "note": note,
+    }
+
+
 @method("oe-head", "heads", "Hendrycks et al. 2019", weight=(0.1, 0.5, 1))
-def oe_head(weight: Positive = 0.5, decay: Positive = 0.001) -> Formula:
+def oe_head(weight: Positive = 0.5, decay: Positive = 0.001, clean: bool = False) -> Formula:
     """1 - max p of a last layer retrained with outlier exposure
 
     It minimises the mean cross-entropy on train, plus `weight` times that of `outliers` against
     the uniform distribution, plus `decay` times half the squared weights on standardised features.
+    `clean` first spreads labels over the graph of 30 neighbours, as NGC (Wu et al. 2021) does.
+    Training rows that it finds to be outliers join them, and outliers of a known class are dropped.
     """
-    outliers = collect("outliers", FEATURES)
-    layer = _fit_exposed(TRAIN_FEATURES, TRAIN_LABELS, outliers, CLASS_COUNT, weight, decay)
+    rows = [TRAIN_FEATURES, TRAIN_LABELS, collect("outliers", FEATURES)]
+    if clean:
+        rows = [_cleaned(*rows, CLASS_COUNT)[part] for part in ("features", "labels", "outliers")]
+    layer = _fit_exposed(*rows, CLASS_COUNT, weight, decay)
     layer = named("layer", layer)
     logits = FEATURES @ layer["weight"] + layer["bias"]
     retrained = terms.softmax_of(logits)

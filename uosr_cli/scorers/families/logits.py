@@ -88,7 +88,7 @@ def entropy() -> Node:
     return terms.entropy_of(SOFTMAX)
 
 
-@method("margin", "logits", "Heng & Soh 2026")
+@method("margin", "logits", "Liang, Peng & Sun 2024")
 def margin() -> Node:
     """The second largest logit less the largest"""
     return terms.margin_of(SOFTMAX)

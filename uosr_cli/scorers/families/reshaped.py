@@ -51,6 +51,11 @@ def _bounds(features: Array, low: float, high: float) -> Array:
 
 
 @step
+def _zeroed_and_capped(features: Array, low: Array, high: Array) -> Any:
+    return np.where(features < low, 0, np.minimum(features, high))
+
+
+@step
 def _ordered(low: float, high: float) -> float:
     if low >= high:
         raise Unavailable(f"low ({low:g}) must be below percentile ({high:g}). Change one.")
@@ -59,19 +64,26 @@ def _ordered(low: float, high: float) -> float:
 
 @method("vra", "reshaped", "Xu et al. 2023", low=(30, 50, 60, 70), percentile=(85, 95, 99))
 def vra(
-    percentile: Percentile = 99, low: Percentile | None = None, pooled: bool = False
+    percentile: Percentile = 95,
+    low: Percentile | None = None,
+    below: Literal["zero", "clip"] = "zero",
+    pooled: bool = False,
 ) -> Formula:
-    """-LSE(W clip(h) + b), clipping each feature to its `low` and `percentile` in train
+    """-LSE(W h' + b), where each feature is 0 below its `low` in train, and capped at `percentile`
 
-    By default `low` is 100 - percentile. `pooled` takes both over all features, as OpenOOD does.
+    By default `low` is 60. `below=clip` raises small values to that percentile instead, as
+    pytorch-ood does, and then `low` is 100 - percentile by default. `pooled` takes both
+    percentiles over all features, as OpenOOD does.
     """
-    lower = _ordered(100 - percentile if low is None else low, percentile)
+    usual = 60.0 if below == "zero" else 100 - percentile
+    lower = _ordered(usual if low is None else low, percentile)
     if pooled:
         limits = [_pooled_percentile(TRAIN_FEATURES, each) for each in (lower, percentile)]
     else:
         limits = [_bounds(TRAIN_FEATURES, lower, percentile)[side] for side in (0, 1)]
-    clipped = step(np.clip)(FEATURES, named("low", limits[0]), named("high", limits[1]))
-    return Formula(_energy(clipped), shown={"low": lower})
+    rectify = _zeroed_and_capped if below == "zero" else step(np.clip)
+    rectified = rectify(FEATURES, named("low", limits[0]), named("high", limits[1]))
+    return Formula(_energy(rectified), shown={"low": lower})
 
 
 def _kept_count(width: int, percentile: float) -> int:

@@ -64,6 +64,39 @@ def bald() -> Formula:
 
 
 @step
+def _dissent(passes: Array) -> Any:
+    votes = np.sort(passes.argmax(axis=2), axis=1)
+    places = np.arange(votes.shape[1])
+    run_starts = np.maximum.accumulate(places * (np.diff(votes, prepend=-1) != 0), axis=1)
+    return 1 - (places - run_starts + 1).max(axis=1) / len(places)
+
+
+@method("variation-ratio", "special", "Freeman 1965; Gal 2016")
+def variation_ratio() -> Formula:
+    """The share of the passes that do not vote for the most common class"""
+    return _of_the_ensemble(_dissent(PASSES))
+
+
+@step
+def _deviations(passes: Array) -> Any:
+    return softmax(passes.reshape(-1, passes.shape[2])).probs().reshape(passes.shape).std(axis=1)
+
+
+@method("softmax-spread", "special", "as in FD-Shifts")
+def softmax_spread() -> Formula:
+    """The mean over the classes of the standard deviation of p over the passes"""
+    return _of_the_ensemble(terms.row_mean(_deviations(PASSES)))
+
+
+@method("waic", "special", "Choi et al. 2018, as in FD-Shifts")
+def waic() -> Formula:
+    """`ensemble` plus the standard deviation over the passes of its predicted class's p"""
+    return _of_the_ensemble(
+        terms.error(_MEAN) + step(pick)(_deviations(PASSES), terms.argmax(_LOG_MEAN))
+    )
+
+
+@step
 def _disagreement(passes: Array) -> Any:
     if passes.shape[1] != 2:
         raise Unavailable(

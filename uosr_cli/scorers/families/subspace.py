@@ -1,6 +1,6 @@
 """Methods that measure how far a row leaves the principal subspace of the training features."""
 
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
@@ -12,9 +12,16 @@ from uosr_cli.numerics.softmax import softmax
 from uosr_cli.scorers.blocks import terms
 from uosr_cli.scorers.blocks.last_layer import HEAD
 from uosr_cli.scorers.blocks.moments import train_mean, train_moments
-from uosr_cli.scorers.blocks.terms import CLASS_COUNT, FEATURES, LOG_SUM_EXP, TRUE_LOGITS, UNIT
+from uosr_cli.scorers.blocks.terms import (
+    CLASS_COUNT,
+    FEATURES,
+    LOG_SUM_EXP,
+    SEED,
+    TRUE_LOGITS,
+    UNIT,
+)
 from uosr_cli.scorers.definition import Formula, method
-from uosr_cli.scorers.parameters import Count
+from uosr_cli.scorers.parameters import Between, Count, Positive, Share
 
 
 @step
@@ -105,17 +112,71 @@ def _major_axes(fit: dict[str, Any], dim: int) -> Array:
 
 
 @method("neco", "features", "Ben Ammar et al. 2024", dim=(16, 32, 64, 128, 256, 512))
-def neco(dim: Count | None = None) -> Formula:
-    """-|P h| / |h|, with h standardised and P the top `dim` principal axes of train
+def neco(dim: Count | None = None, max_logit: bool = True) -> Formula:
+    """-max z * |P h| / |h|, with h standardised and P the top `dim` principal axes of train
 
-    By default `dim` is the number of classes.
+    By default `dim` is the number of classes. `max_logit=false` leaves out max z, as the authors'
+    code does for ResNets.
     """
     fit = named("train", _standardised_spectrum(train_moments(FEATURES)))
     checked = _principal_count(fit, dim or CLASS_COUNT, False)["dim"]
     rows = (FEATURES - fit["mean"]) / fit["scale"]
     axes = named("major_axes", _major_axes(fit, checked))
     share = terms.norms(rows @ axes) / terms.at_least(terms.norms(rows), TINY)
+    share = share * terms.row_max(TRUE_LOGITS) if max_logit else share
     return Formula(-share, shown={"dim": checked})
+
+
+@step
+def _fourier_map(mean: Array, size: int | None, gamma: float, seed: int) -> dict[str, Any]:
+    random, size = np.random.default_rng(seed), size or min(max(4 * len(mean), 256), 4096)
+    weight = random.normal(0, np.sqrt(2 * gamma), (len(mean), size)).astype(np.float32)
+    return {
+        "weight": weight,
+        "phase": random.uniform(0, 2 * np.pi, size).astype(np.float32),
+        "size": size,
+    }
+
+
+@step
+def _fourier_features(unit: Array, fit: dict[str, Any]) -> Any:
+    return np.cos(unit @ fit["weight"] + fit["phase"]) * np.float32(np.sqrt(2 / fit["size"]))
+
+
+@step
+def _explaining_axes(moments: dict[str, Any], share: float) -> dict[str, Any]:
+    values, axes = spectrum(moments["covariance"])
+    count = int(np.searchsorted(np.cumsum(values), share * values.sum())) + 1
+    count = min(count, len(axes) - 1)
+    return {
+        "mean": moments["mean"].astype(np.float32),
+        "axes": axes[:, :count].astype(np.float32),
+        "dim": count,
+    }
+
+
+@method(
+    "corp", "features", "Fang et al. 2024", gamma=(0.5, 1, 2, 3), variance=(0.5, 0.7, 0.8, 0.95)
+)
+def corp(
+    kernel: Literal["gaussian", "cosine"] = "gaussian",
+    gamma: Positive = 2,
+    variance: Share = 0.8,
+    size: Annotated[int, Between(2, 16_384)] | None = None,
+) -> Formula:
+    """The error of reconstructing `size` random Fourier features of unit h from their main axes
+
+    The axes explain a share `variance` in train. By default `size` is 4 times the width, from 256
+    to 4,096. `kernel=cosine` reconstructs unit h itself (CoP).
+    """
+    rows, shown = UNIT, {}
+    if kernel == "gaussian":
+        mapping = named("fourier", _fourier_map(train_mean(UNIT), size, gamma, SEED))
+        rows, shown = _fourier_features(UNIT, mapping), {"size": mapping["size"]}
+    fit = named("principal", _explaining_axes(train_moments(rows), variance))
+    centred = rows - fit["mean"]
+    error = terms.norms(centred - centred @ fit["axes"] @ step(np.transpose)(fit["axes"]))
+    return Formula(error, shown=shown | {"dim": fit["dim"]})
 
 
 @step

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from uosr_cli.data.priors import class_priors
 from uosr_cli.engine.graph import Node, named, step
 from uosr_cli.errors import Unavailable
 from uosr_cli.numerics import svm
@@ -12,37 +13,16 @@ from uosr_cli.numerics.parallel import parallel_map
 from uosr_cli.numerics.weibull import fit_tail, hazard, shifted
 from uosr_cli.scorers.blocks import terms
 from uosr_cli.scorers.blocks.classifying import SLOW, tail_state, training_set, unsaturated
+from uosr_cli.scorers.blocks.machines import (
+    binary_machines,
+    kernel_gamma,
+    machine_values,
+    one_class_machines,
+    rest_tails,
+)
 from uosr_cli.scorers.blocks.terms import FEATURES
 from uosr_cli.scorers.definition import Formula, Rule, method
-from uosr_cli.scorers.parameters import Chance, Count, Positive, Share
-
-
-@step
-def _gamma(train: dict[str, Any], gamma: float | None) -> float:
-    if gamma is None and not train["variance"] > 0:
-        raise Unavailable("every training feature has the same value. Give more varied rows.")
-    return gamma or float(1 / (train["rows"].shape[1] * train["variance"]))
-
-
-@step
-def _binary(train: dict[str, Any], cost: float, gamma: float) -> dict[str, Any]:
-    machines, values = svm.one_against_rest(train["rows"], members(train["labels"]), cost, gamma)
-    return {"machines": machines, "values": values}
-
-
-@step
-def _one_class(train: dict[str, Any], nu: float, gamma: float) -> dict[str, Any]:
-    machines, values = svm.one_class(train["rows"], members(train["labels"]), nu, gamma)
-    return {"machines": machines, "values": values}
-
-
-@step
-def _packed(train: dict[str, Any], machines: list[svm.Machine], gamma: float) -> dict[str, Any]:
-    return svm.packed(machines, train["rows"], train["mean"], gamma)
-
-
-def _values(train: Node, fit: Node, gamma: Node, name: str = "machines") -> Node:
-    return step(svm.decision_values)(FEATURES, named(name, _packed(train, fit["machines"], gamma)))
+from uosr_cli.scorers.parameters import BOOLEANS, Chance, Count, Positive, Share
 
 
 @step
@@ -52,20 +32,6 @@ def _inclusion_tails(train: dict[str, Any], fit: dict[str, Any], tail: float, sh
         supports = int((machine.weights > 0).sum())
         size = int(tail * supports) if 3 < int(tail * supports) < len(group) else supports
         tails.append(fit_tail(fit["values"][group, column], size, -1, shift))
-    return tail_state(tails, train["names"])
-
-
-@step
-def _rest_tails(train: dict[str, Any], fit: dict[str, Any], tail: float, shift: float) -> Any:
-    tails, rivals = [], len(fit["machines"]) - 1
-    for column, (group, machine) in enumerate(zip(members(train["labels"]), fit["machines"])):
-        values, supports = (
-            np.delete(fit["values"][:, column], group),
-            int((machine.weights < 0).sum()),
-        )
-        size = int(tail * supports / rivals)
-        size = size if size < len(values) else supports // rivals
-        tails.append(fit_tail(values, size if size > 3 else supports, 1, shift))
     return tail_state(tails, train["names"])
 
 
@@ -105,21 +71,24 @@ def pi_svm(
     gamma: Positive | None = None,
     tail: Positive = 1.5,
     translation: Positive = 1,
-    priors: bool = False,
+    priors: str = "false",
     per_class: Count | None = None,
 ) -> Formula:
     """1 - max P, with P a Weibull probability of inclusion on each one-against-rest RBF SVM
 
     The fit takes a class's lowest training scores, `tail` times as many as its support vectors.
-    By default gamma is 1 / (features x their variance). `priors` multiplies P by the class's size
-    over the largest. `per_class` trains on a seeded subsample of each class.
+    By default gamma is 1 / (features x their variance). `priors=true` multiplies P by the class's
+    size over the largest, and `priors=FILE` takes the sizes from a table with the columns `label`
+    and `prior`. `per_class` trains on a seeded subsample of each class.
     """
     train = training_set(per_class, "all")
-    fit = _binary(train, C, width := _gamma(train, gamma))
-    values = _values(train, fit, width)
+    fit = binary_machines(train, C, width := kernel_gamma(train, gamma))
+    values = machine_values(train, fit, width)
     tails = named("inclusion", _inclusion_tails(train, fit, tail, translation))["tails"]
     surprise = step(hazard)(values, tails)
-    surprise = surprise - named("log_priors", terms.log(train["priors"])) if priors else surprise
+    if (by_size := BOOLEANS.get(priors.lower())) is not False:
+        shares = train["priors"] if by_size else step(class_priors)(priors, train["names"])
+        surprise = surprise - named("log_priors", terms.log(shares))
     return _most_probable(train, surprise, values, tails, width)
 
 
@@ -133,8 +102,8 @@ def pi_osvm(
 ) -> Formula:
     """1 - max P, as in `pi-svm` but on a one-class SVM for each class"""
     train = training_set(per_class, "class")
-    fit = _one_class(train, nu, width := _gamma(train, gamma))
-    values = _values(train, fit, width)
+    fit = one_class_machines(train, nu, width := kernel_gamma(train, gamma))
+    values = machine_values(train, fit, width)
     tails = named("one_class", _one_class_tails(train, fit, tail, translation))["tails"]
     return _most_probable(train, step(hazard)(values, tails), values, tails, width)
 
@@ -160,15 +129,15 @@ def w_svm(
     It shares the machines of `pi-svm`. By default `one_class_gamma` is gamma.
     """
     train = training_set(per_class, "all")
-    width, own_width = _gamma(train, gamma), _gamma(train, one_class_gamma or gamma)
-    binary, single = _binary(train, C, width), _one_class(train, nu, own_width)
-    values = _values(train, binary, width)
+    width, own_width = kernel_gamma(train, gamma), kernel_gamma(train, one_class_gamma or gamma)
+    binary, single = binary_machines(train, C, width), one_class_machines(train, nu, own_width)
+    values = machine_values(train, binary, width)
     tails = named("inclusion", _inclusion_tails(train, binary, tail, translation))["tails"]
     surprise = _gated(
         step(hazard)(values, tails),
-        step(hazard)(values, named("rest", _rest_tails(train, binary, tail, translation))["tails"]),
+        step(hazard)(values, named("rest", rest_tails(train, binary, tail, translation))["tails"]),
         step(hazard)(
-            _values(train, single, own_width, "one_class_machines"),
+            machine_values(train, single, own_width, "one_class_machines"),
             named("one_class", _one_class_tails(train, single, tail, translation))["tails"],
         ),
         gate,
@@ -197,10 +166,10 @@ def ssvm(C: Positive = 1, gamma: Positive | None = None, per_class: Count | None
     Far from the data f tends to the bias, so the accepted region, where f > 0, is bounded.
     """
     train = training_set(per_class, "all")
-    width = _gamma(train, gamma)
-    fit = _bounded(train, _binary(train, C, width), C, width)
+    width = kernel_gamma(train, gamma)
+    fit = _bounded(train, binary_machines(train, C, width), C, width)
     return _highest(
-        train, _values(train, fit, width), gamma=width, largest_bias=fit["largest_bias"]
+        train, machine_values(train, fit, width), gamma=width, largest_bias=fit["largest_bias"]
     )
 
 

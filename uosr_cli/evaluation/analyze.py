@@ -1,0 +1,129 @@
+"""Whether misclassified rows resemble correct or unknown ones: the paper's Table 9."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from uosr_cli.data.run import Run, as_run
+from uosr_cli.data.truth import row_sets
+from uosr_cli.engine.graph import collect, column, step
+from uosr_cli.engine.session import Session
+from uosr_cli.evaluation.evaluate import scored_requests
+from uosr_cli.evaluation.judging import JudgingOptions, judge
+from uosr_cli.io.opening import TableLike
+from uosr_cli.metrics.names import COUNT_TITLES
+from uosr_cli.metrics.ranking import KINDS, row_kinds
+from uosr_cli.numerics.arrays import Array, unit_rows
+from uosr_cli.numerics.neighbours import nearest
+from uosr_cli.reports.report import Report, signature
+from uosr_cli.scorers.catalogue import ANALYSIS_METHODS
+from uosr_cli.scorers.choice import MethodLike
+from uosr_cli.scorers.requests import requests_for
+from uosr_cli.vocabulary import EVALUATED
+
+AUROCS = ("auroc_inc_inw", "auroc_inw_ood", "auroc_inc_ood", "auroc_uosr", "auroc_osr")
+_MOST_ROWS = 5000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Analysis:
+    source: str
+    ood: str | None
+    method: str
+    spec: str
+    uses: list[str]
+    counts: dict[str, int]
+    mean_score: dict[str, float | None]  # of each kind of row
+    metrics: dict[str, float | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Similarity:
+    """The mean cosine from a row of the first kind to the nearest of the second."""
+
+    ood: str | None
+    space: str
+    inw_inc: float | None
+    inw_ood: float | None
+    ood_inc: float | None
+
+
+@dataclass(frozen=True)
+class AnalysisReport(Report[Analysis]):
+    similarities: list[Similarity] = field(default_factory=list)
+
+
+def _similarity(run: Run, ood: str | None, space: str, kinds: Array, seed: int) -> Similarity:
+    """InC and OoD are sampled to one size, since a larger set has nearer rows. Kind -1 is out."""
+    random, numbers = np.random.default_rng(seed), [np.flatnonzero(kinds == k) for k in KINDS]
+    size = min(filter(None, [len(numbers[0]), len(numbers[2]), _MOST_ROWS]))
+    chosen = np.zeros(len(kinds), bool)
+    for own, most in zip(numbers, (size, _MOST_ROWS, size)):
+        chosen[random.permutation(own)[:most]] = True
+    session = Session(run.replacing(**{EVALUATED: run.rows(EVALUATED).where(chosen)}))
+    session.compute([node := collect(EVALUATED, step(unit_rows)(column(space)))])
+    if isinstance(unit := session.values[node], Exception):
+        raise unit
+    correct, wrong, unknown = (unit[kinds[chosen] == kind] for kind in KINDS)
+
+    def mean_cosine(rows: Array, others: Array) -> float | None:
+        return float(nearest(rows, others, 1).values.mean()) if len(rows) and len(others) else None
+
+    return Similarity(
+        ood=ood,
+        space=space,
+        inw_inc=mean_cosine(wrong, correct),
+        inw_ood=mean_cosine(wrong, unknown),
+        ood_inc=mean_cosine(unknown, correct),
+    )
+
+
+def analyze(
+    run: Run | TableLike = ".",
+    methods: Sequence[MethodLike] = (),
+    *,
+    allow_overlap: bool = False,
+    seed: int = 0,
+) -> AnalysisReport:
+    """The mean score of InC, InW and OoD rows, and their similarity in features and logits."""
+    run = as_run(run)
+    found = scored_requests(
+        run,
+        requests_for(run, methods, ANALYSIS_METHODS),
+        JudgingOptions(0, seed, False, allow_overlap),
+    )
+    rows, results, similarities = run.rows(EVALUATED), [], []
+    first = next(iter(found.methods.values()))
+    right = (
+        first.is_right(rows.labels) if found.prediction is None else found.prediction == rows.labels
+    )
+    for ood, mask in row_sets(rows).items():
+        for label, scored in found.methods.items():
+            judged = judge(rows, scored, mask)
+            metrics, of_kinds = (
+                judged.metrics(),
+                (judged.uncertainty[judged.kinds == k] for k in KINDS),
+            )
+            results.append(
+                Analysis(
+                    source=run.name,
+                    ood=ood,
+                    method=label,
+                    spec=scored.spec,
+                    uses=scored.uses,
+                    counts=judged.counts(),
+                    mean_score={
+                        k: float(u.mean()) if len(u) else None
+                        for k, u in zip(COUNT_TITLES, of_kinds)
+                    },
+                    metrics={key: metrics.get(key) for key in AUROCS},
+                )
+            )
+        kinds = np.where(mask, row_kinds(rows.unknown, right), -1)
+        spaces = (space for space in ("features", "logits") if not rows.why_unavailable(space))
+        similarities += [_similarity(run, ood, space, kinds, seed) for space in spaces]
+    signed = signature("analyze", [run.name], seed=seed, **run.settings)
+    return AnalysisReport(
+        "analyze", signed, results, found.skipped, found.notes, similarities=similarities
+    )

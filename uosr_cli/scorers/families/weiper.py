@@ -1,0 +1,125 @@
+"""WeiPer: what many randomly perturbed copies of the last layer make of a row."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from uosr_cli.engine.graph import Node, named, step
+from uosr_cli.numerics.arrays import Array, blocks, content_order
+from uosr_cli.numerics.resources import require_memory
+from uosr_cli.scorers.blocks.bank import TRAIN_FEATURES
+from uosr_cli.scorers.blocks.last_layer import HEAD
+from uosr_cli.scorers.blocks.terms import FEATURES, SEED
+from uosr_cli.scorers.definition import method
+from uosr_cli.scorers.parameters import Count, NonNegative
+
+_BINS, _SMOOTHING, _FITTED_ROWS = 100, 20, 5000
+_FLOORS = {"features": 0.01, "logits": 0.025}  # added to every bin, in each space
+
+
+@step
+def _perturbed(head: dict[str, Any], repeats: int, delta: float, seed: int) -> dict[str, Any]:
+    weight = head["weight"].astype(np.float32)
+    require_memory(
+        12 * repeats * weight.size, f"{repeats:,} copies of the last layer", "Lower repeats."
+    )
+    noise = np.random.default_rng(seed).standard_normal((repeats, *weight.shape), np.float32)
+    noise *= (
+        delta * np.linalg.norm(weight, axis=1)[:, None] / np.linalg.norm(noise, axis=2)[..., None]
+    )
+    noise += weight
+    return {
+        "weight": noise.reshape(-1, weight.shape[1]),
+        "bias": np.tile(head["bias"], repeats).astype(np.float32),
+        "repeats": repeats,
+    }
+
+
+def _spaces(features: Array, layers: dict[str, Any]) -> Iterator[dict[str, Array]]:
+    """A few rows at a time, since each has repeats x classes logits."""
+    for span in blocks(len(features), max(16, (1 << 21) // len(layers["bias"]))):
+        rows = features[span].astype(np.float32, copy=False)
+        yield {"features": rows, "logits": rows @ layers["weight"].T + layers["bias"]}
+
+
+def _histograms(rows: Array, ends: Array) -> Array:
+    """[rows, bins]: the share of each row's own values in each bin between the ends."""
+    low, high = ends.tolist()
+    places = np.clip((rows - low) * (_BINS / (high - low)) + 1, 0, _BINS + 1).astype(np.uint8)
+    counts = np.array([np.bincount(row, minlength=_BINS + 2) for row in places])
+    return np.asarray(counts[:, 1:-1] / rows.shape[1])
+
+
+@step
+def _typical(features: Array, layers: dict[str, Any]) -> dict[str, Any]:
+    sample = features[content_order(features)[:: -(-len(features) // _FITTED_ROWS)]]
+    fit: dict[str, Any] = {}
+    extremes = [
+        {k: (v.min(), v.max()) for k, v in each.items()} for each in _spaces(sample, layers)
+    ]
+    for space in _FLOORS:
+        found = np.array([each[space] for each in extremes], float)
+        gap = np.ptp(found) / len(sample) or 1
+        fit[f"{space}_ends"], fit[space] = np.array([found.min() - gap, found.max() + gap]), 0
+    for each in _spaces(sample, layers):
+        for space, rows in each.items():
+            fit[space] += _histograms(rows, fit[f"{space}_ends"]).sum(axis=0) / len(sample)
+    return fit
+
+
+def _divergence(histograms: Array, typical: Array, floor: float) -> Array:
+    from scipy.ndimage import uniform_filter1d
+
+    own = uniform_filter1d(histograms, _SMOOTHING, mode="nearest", origin=-1) + floor
+    own, typical = own / own.sum(axis=1, keepdims=True), (typical + floor) / (typical + floor).sum()
+    return np.asarray(((own - typical) * np.log(own / typical)).sum(axis=1))
+
+
+@step
+def _terms(features: Array, layers: dict[str, Any], fit: dict[str, Any]) -> Array:
+    """[rows, 3]: the divergence in each space, and the mean confidence."""
+    found = []
+    for each in _spaces(features, layers):
+        gaps = [
+            _divergence(_histograms(each[s], fit[f"{s}_ends"]), fit[s], floor)
+            for s, floor in _FLOORS.items()
+        ]
+        logits = each["logits"].reshape(len(gaps[0]), layers["repeats"], -1)
+        logits -= logits.max(axis=2, keepdims=True)
+        sums = np.exp(np.maximum(logits, -60, out=logits), out=logits).sum(axis=2)
+        found.append(np.column_stack([*gaps, (1 / sums).mean(axis=1, dtype=np.float64)]))
+    return np.concatenate(found)
+
+
+@step
+def _weighted(values: Array, lambda1: float, lambda2: float) -> Any:
+    return values @ [1, lambda1, -lambda2]
+
+
+@method(
+    "weiper",
+    "features",
+    "Granz et al. 2024",
+    "it is slow",
+    lambda1=(0.1, 1, 2.5, 4),
+    lambda2=(0.1, 0.25, 1, 2.5),
+)
+def weiper(
+    repeats: Count = 100,
+    delta: NonNegative = 2.1,
+    lambda1: NonNegative = 1,
+    lambda2: NonNegative = 1,
+) -> Node:
+    """D(h) + lambda1 D(perturbed logits) - lambda2 * their mean max p
+
+    Each of `repeats` copies of W moves every row by `delta` times its length, in a random
+    direction. D is the symmetric KL divergence of a smoothed 100-bin histogram of the row's
+    values from the mean histogram of up to 5,000 training rows.
+    """
+    layers = named("layers", _perturbed(HEAD, repeats, delta, SEED))
+    return _weighted(
+        _terms(FEATURES, layers, named("typical", _typical(TRAIN_FEATURES, layers))),
+        lambda1,
+        lambda2,
+    )
