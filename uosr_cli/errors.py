@@ -63,3 +63,7 @@ class Skipped:
 
     method: str
     reason: str
+
+
+def out_of_memory() -> Unavailable:
+    return Unavailable("it ran out of memory. Use fewer rows, classes or features.")

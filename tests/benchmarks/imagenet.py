@@ -15,5 +15,5 @@ if __name__ == "__main__":
     part = min(seconds(bare_product(queries, bank)) for _ in range(3))
     products = part * 10 * (sum(ROWS.values()) - ROWS["train"]) / len(queries)
     print(f"  products: {products:.0f} s")
-    verdict("over the products", taken / products, at_most=1.5)
+    verdict("over the products", taken / products, at_most=0.7)
     verdict("peak MiB", ours.peak, at_most=round(1.3 * ROWS["train"] * WIDTH * 4 / 2**20 + 1024))

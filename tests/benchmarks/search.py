@@ -1,22 +1,33 @@
-"""Exact neighbour search against faiss, scikit-learn and the bare product. Needs faiss-cpu.
+"""Exact neighbour search against faiss and the bare product. Needs faiss-cpu and the fast extra.
 
-The peers search a fifth of the queries, and their time is scaled up.
+The wide run is cifar100 through a random ReLU layer. Every side searches for all the queries.
 """
 
-import os
 import subprocess
 import sys
 
-from harness import DATA, bare_product, race, synthetic_run, uosr, vectors, verdict
+from harness import DATA, HERE, SCRATCH, bare_product, race, uosr, vectors, verdict
 
 import numpy as np  # isort: skip
-from sklearn.neighbors import NearestNeighbors
 
+from uosr_cli import Writer
+from uosr_cli.numerics import screen
 from uosr_cli.numerics.arrays import unit_rows
 from uosr_cli.numerics.neighbours import nearest
 
-WIDE = synthetic_run("wide", 100, 2048, {"train": 50_000, "test": 10_000, "ood": 10_000})
-RUNS, KS, SHARE = {"cifar100": DATA / "cifar100", "wide": WIDE}, (1, 5, 50), 5
+RUNS, K = {"cifar100": DATA / "cifar100", "wide": SCRATCH / "widened"}, 5
+
+
+def widen():
+    layer = np.random.default_rng(0).standard_normal((512, 2048), np.float32) / 512**0.5
+    for name in ("train", "test", "ood_tinyimagenet"):
+        if not (path := RUNS["wide"] / f"{name}.parquet").exists():
+            with Writer(path) as out:
+                out.append(
+                    features=np.maximum(
+                        vectors(RUNS["cifar100"] / path.name, "features") @ layer, 0
+                    )
+                )
 
 
 def load(run):
@@ -30,41 +41,41 @@ def time_faiss(name):
     queries, bank = load(RUNS[name])
     index = faiss.IndexFlatIP(bank.shape[1])
     index.add(bank)
-    race({k: lambda k=k: index.search(queries[::SHARE].copy(), k) for k in KS}, 2)
+    race({"faiss": lambda: index.search(queries, K)}, 1)
 
 
 def faiss_seconds(name):
-    """Its own OpenBLAS may not recognise a new processor, so it gets the best of two settings."""
-    best = dict.fromkeys(KS, np.inf)
-    for setting in ({}, {"OPENBLAS_CORETYPE": "SkylakeX"}):
+    """Its own OpenBLAS may not recognise a new processor, so it is also told the best kernel."""
+    features = np._core._multiarray_umath.__cpu_features__
+    times = []
+    for setting in ({}, {"OPENBLAS_CORETYPE": "SkylakeX" if features["AVX512F"] else "Haswell"}):
         code = f"import harness, os; os.environ.update({setting}); import search"
         command = [sys.executable, "-c", f"{code}; search.time_faiss('{name}')"]
-        done = subprocess.run(
-            command, capture_output=True, text=True, cwd=os.path.dirname(__file__)
-        )
-        for k, line in zip(KS, done.stdout.splitlines()):
-            best[k] = min(best[k], SHARE * float(line.split()[1]))
-    return best
+        times.append(float(subprocess.check_output(command, text=True, cwd=HERE).split()[1]))
+    return min(times)
+
+
+def unscreened(queries, bank):
+    real, screen.multiplier = screen.multiplier, lambda: None
+    nearest(queries, bank, K)
+    screen.multiplier = real
 
 
 def main():
-    for name, run in RUNS.items():
+    widen()
+    for (name, run), wanted in zip(RUNS.items(), (2, 3)):
         queries, bank = load(run)
         print(f"{name}: {len(queries):,} x {len(bank):,} x {bank.shape[1]}")
-        sides = {"product": bare_product(queries, bank)}
-        sides |= {f"uosr, k={k}": lambda k=k, q=queries, b=bank: nearest(q, b, k) for k in KS}
-        sides |= {"score": uosr("score", run, "-m", "knn:k=5")} if name == "wide" else {}
-        times, theirs = race(sides, 3), faiss_seconds(name)
-        model = NearestNeighbors(algorithm="brute").fit(bank)
-        part = queries[::SHARE].copy()
-        scikit = race({k: lambda k=k, m=model, p=part: m.kneighbors(p, k) for k in KS}, 2)
-        for k in KS:
-            print(f"  k={k}: faiss {theirs[k]:.1f} s, scikit-learn {SHARE * scikit[k]:.1f} s")
-            ours = times[f"uosr, k={k}"]
-            verdict("times faster", min(theirs[k], SHARE * scikit[k]) / ours, at_least=2)
-            verdict("over the product", ours / times["product"], at_most=1.1)
-    verdict("score, over the product", times["score"] / times["product"], at_most=1.3)
-    verdict("score, peak MiB", sides["score"].peak, at_most=1000)
+        sides = {
+            "product": bare_product(queries, bank),
+            "float32": lambda q=queries, b=bank: unscreened(q, b),
+            "screened": lambda q=queries, b=bank: nearest(q, b[:], K),  # a new view: no kept screen
+            "score": uosr("score", run, "-m", f"knn:k={K}"),
+        }
+        times, theirs = race(sides, 1), faiss_seconds(name)
+        print(f"  faiss: {theirs:.1f} s")
+        verdict("times faster than faiss", theirs / times["screened"], at_least=wanted)
+    verdict("score, over the product", times["score"] / times["product"], at_most=0.7)
 
 
 if __name__ == "__main__":

@@ -203,7 +203,7 @@ class Split:
         """Features go in batches big enough for a fast product; the rest, to stay in cache."""
         width = max(map(self.width, columns), default=1)
         wanted = 1024 if "features" in columns else min(max(256, (1 << 17) // width), 1 << 16)
-        count = -(-len(self) // max(1, min(wanted, (1 << 22) // width)))
+        count = -(-len(self) // max(1, min(wanted, (1 << 22) // width // (1 + (width > 4096)))))
         return -(-len(self) // (count + (count > 1 and count % 2)))  # no thread left with a tail
 
     def _predictions(self, part: TableSlice, column: ColumnName) -> Array:

@@ -142,6 +142,10 @@ class Table:
     def __len__(self) -> int:
         return self._starts[-1]
 
+    @property
+    def part_sizes(self) -> list[int]:
+        return [end - start for start, end in zip(self._starts, self._starts[1:])]
+
     def is_same(self, other: "Table") -> bool:
         ours: Any = self._table
         theirs: Any = other._table

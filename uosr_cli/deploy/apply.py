@@ -18,7 +18,15 @@ from uosr_cli.data.table import SCORE_FORMAT, checked_roles
 from uosr_cli.data.table_slice import PADDING
 from uosr_cli.data.truth import class_column, truth_columns
 from uosr_cli.deploy.cluster import on_cluster
-from uosr_cli.deploy.incoming import Incoming, ShardPlan, guarded_inputs, incoming_rows, plan_shards
+from uosr_cli.deploy.incoming import (
+    Incoming,
+    ShardPlan,
+    guarded_inputs,
+    incoming_rows,
+    open_shards,
+    plan_shards,
+    together,
+)
 from uosr_cli.deploy.part_folder import part_folder, stored_stamp, write_part
 from uosr_cli.deploy.rejector import Rejector
 from uosr_cli.deploy.shards import content_digest, part_name
@@ -28,6 +36,7 @@ from uosr_cli.io.opening import TableLike, existing, is_path
 from uosr_cli.io.reader import reading
 from uosr_cli.io.saving import check_target, names_a_table, save_tables, table_writer
 from uosr_cli.numerics.arrays import Array
+from uosr_cli.numerics.blas import held_to
 from uosr_cli.numerics.parallel import parallel_map
 from uosr_cli.scorers.choice import MethodLike, listed
 from uosr_cli.scorers.fitted import Answers
@@ -102,11 +111,6 @@ def _loaded(path: Path, digest: str, method: MethodLike) -> Rejector:
     return Rejector.load(path, method)
 
 
-def _task_tables(task: Task) -> Iterator[pa.Table]:
-    rejector = _loaded(task.rejector, task.rejector_digest, task.method)
-    return _decisions(rejector, task.plan.open(rejector.scorer.intake), task.show)
-
-
 def _stamp(task: Task) -> str:
     made_from = (
         task.rejector_digest,
@@ -118,16 +122,24 @@ def _stamp(task: Task) -> str:
     return hashlib.sha256(repr(made_from).encode()).hexdigest()
 
 
-def apply_shard(task: Task) -> Applied:
-    """Write one part, unless the same rejector already made it from the same bytes."""
-    stamp = _stamp(task)
-    if reused := stored_stamp(task.target) == stamp:
-        with pq.ParquetFile(task.target) as file:
-            table = file.read(["accept"])
-    else:
-        table = pa.concat_tables(_task_tables(task))
-        write_part(table, task.target, stamp, task.source)
-    return Applied(len(table), _accepted(table), 1, reused)
+@held_to(1)  # the last digits of a product depend on the threads, and must not on the worker
+def apply_shards(tasks: Sequence[Task]) -> list[Applied]:
+    """Write each part, unless the same rejector already made it from the same bytes."""
+    stamps, first, start, done = list(map(_stamp, tasks)), tasks[0], 0, []
+    reused = [stored_stamp(task.target) == stamp for task, stamp in zip(tasks, stamps)]
+    if all(reused):
+        parts = [pq.ParquetFile(task.target).read(["accept"]) for task in tasks]
+        return [Applied(len(part), _accepted(part), 1, 1) for part in parts]
+    # All are decided again, so that a resumed run gives the bytes that a whole one would.
+    rejector = _loaded(first.rejector, first.rejector_digest, first.method)
+    incoming = open_shards([task.plan for task in tasks], rejector.scorer.intake)
+    table = pa.concat_tables(_decisions(rejector, incoming, first.show))
+    for task, stamp, is_kept, (_, numbers) in zip(tasks, stamps, reused, incoming.pieces):
+        part = table[start : (start := start + len(numbers))]
+        if not is_kept:
+            write_part(part, task.target, stamp, task.source)
+        done.append(Applied(len(part), _accepted(part), 1, is_kept))
+    return done
 
 
 def _accepted(table: pa.Table) -> int:
@@ -221,12 +233,13 @@ def apply(
     source = existing(source).resolve()
     tasks = _tasks(rejector, method, source, checked_roles(columns), listed(show), folder)
     # A wrong input is refused before anything is written.
-    tasks[0].plan.open(
-        _loaded(rejector, tasks[0].rejector_digest, method).scorer.intake
-    ).rows.shown(listed(show))
+    intake = _loaded(rejector, tasks[0].rejector_digest, method).scorer.intake
+    open_shards([tasks[0].plan], intake).rows.shown(listed(show))
+    groups = [tasks[span] for span in together([task.plan for task in tasks])]
     stamps = {task.target: partial(_stamp, task) for task in tasks}
     with on_cluster(scheduler) as cluster_map, part_folder(folder, source, stamps) as stale:
-        done = list((cluster_map or parallel_map)(apply_shard, tasks, len(tasks), "Writing parts"))
+        found = (cluster_map or parallel_map)(apply_shards, groups, len(groups), "Writing parts")
+        done = [part for group in found for part in group]
     rows, accepted, reused = (
         sum(each) for each in zip(*((d.rows, d.accepted, d.reused_parts) for d in done))
     )

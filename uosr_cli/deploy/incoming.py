@@ -22,19 +22,28 @@ from uosr_cli.numerics.parallel import in_turn
 from uosr_cli.scorers.intake import Intake
 from uosr_cli.vocabulary import unique
 
+_MOST_TOGETHER, _MOST_BYTES = 200, 1 << 23
+
+
+class Piece(NamedTuple):
+    """Consecutive rows of one file."""
+
+    relative: str  # the file within the input folder; empty if the input is that file
+    numbers: range
+
 
 class Incoming(NamedTuple):
     rows: Split
-    first_row: int = 0  # in its file
-    relative: str = ""  # its file within the input folder; empty if the input is that file
+    pieces: Sequence[Piece] = ()
 
     def ids(self) -> pa.Array:
-        if self.rows.has_ids():
+        if self.rows.has_ids() or not self.pieces:
             return self.rows.ids()
-        numbers = np.arange(self.first_row, self.first_row + len(self.rows))
-        if self.relative:
-            return arrow.from_strings([f"{self.relative}:{number}" for number in numbers])
-        return arrow.from_numpy(numbers)
+        if self.pieces[0].relative:
+            return arrow.from_strings(
+                [f"{name}:{n}" for name, numbers in self.pieces for n in numbers]
+            )
+        return arrow.from_numpy(np.concatenate([np.array(piece.numbers) for piece in self.pieces]))
 
 
 class ShardPlan(NamedTuple):
@@ -46,10 +55,34 @@ class ShardPlan(NamedTuple):
     options: TableOptions
     settled: Interpretation  # of the whole input, since one part may be too small to tell
 
-    def open(self, intake: Intake) -> Incoming:
-        table = Table(self.shard, "", self.options, self.settled)
-        rows = intake.split_of([TableSlice(table, unknown_set=self.unknown_set)])
-        return Incoming(rows, self.shard.first_row, self.relative)
+
+def open_shards(plans: Sequence[ShardPlan], intake: Intake) -> Incoming:
+    """As one table. They must be of one group of `together`."""
+    first = plans[0]
+    shards = tuple(plan.shard for plan in plans) if len(plans) > 1 else first.shard
+    table = Table(
+        shards, f"{first.shard.path} and the files after it", first.options, first.settled
+    )
+    rows = intake.split_of([TableSlice(table, unknown_set=first.unknown_set)])
+    pieces = [
+        Piece(plan.relative, range(plan.shard.first_row, plan.shard.first_row + count))
+        for plan, count in zip(plans, table.part_sizes)
+    ]
+    return Incoming(rows, pieces)
+
+
+def together(plans: Sequence[ShardPlan]) -> Iterator[slice]:
+    """Runs of small shards that are read alike. Alone, each would cost more than its rows."""
+    start, size, most = 0, 0, min(len(plans) // 16, _MOST_TOGETHER)
+    for place, plan in enumerate(plans):
+        first, path = plans[start], plan.shard.path
+        own = path.stat().st_size if path.is_file() else _MOST_BYTES
+        alike = plan.settled is first.settled and plan.unknown_set == first.unknown_set
+        if place > start and (not alike or size + own > _MOST_BYTES or place - start >= most):
+            yield slice(start, place)
+            start, size = place, 0
+        size += own
+    yield slice(start, len(plans))
 
 
 def _settled(shards: Sequence[Shard], name: str, options: TableOptions) -> list[Interpretation]:
@@ -87,8 +120,9 @@ def incoming_rows(
     """In input order. A run folder means its test rows and unknown sets."""
     options = intake.options(checked_roles(columns))
     if is_path(source) and source != STANDARD_INPUT and existing(source).is_dir():
-        for plan in in_turn(plan_shards(existing(source), options), "Files"):
-            yield plan.open(intake)
+        plans = plan_shards(existing(source), options)
+        for span in in_turn(list(together(plans)), "Files"):
+            yield open_shards(plans[span], intake)
     elif (
         isinstance(source, Run)
         or "test" not in (layout := find_layout(source))

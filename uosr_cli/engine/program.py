@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from uosr_cli.engine.graph import Kind, Node, siblings, walk
-from uosr_cli.errors import Unavailable
+from uosr_cli.errors import Unavailable, out_of_memory
 
 
 class _Call(NamedTuple):
@@ -90,6 +90,8 @@ class Program:
                     values[write] = errors[0] if errors else function(*args)
                 except Unavailable as error:
                     values[write], failed = error, True
+                except MemoryError:
+                    values[write], failed = out_of_memory(), True
                 for place in frees:
                     values[place] = None
         return [values[place] for place in self._outputs]

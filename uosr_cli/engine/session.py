@@ -7,7 +7,7 @@ import numpy as np
 
 from uosr_cli.engine.graph import Kind, Node, collect, siblings, states_under, walk
 from uosr_cli.engine.program import Program, batch_inputs
-from uosr_cli.errors import Unavailable
+from uosr_cli.errors import Unavailable, out_of_memory
 from uosr_cli.numerics.arrays import Array, blocks
 from uosr_cli.numerics.parallel import parallel_map
 from uosr_cli.numerics.resources import require_memory
@@ -116,6 +116,8 @@ class Session:
                 return [first.head(*args[0])]
         except Unavailable as error:
             return [error] * len(nodes)
+        except MemoryError:
+            return [out_of_memory()] * len(nodes)
 
     def _collected(self, split: str) -> dict[Node, Array]:
         return {
@@ -158,7 +160,9 @@ class Session:
             for node, value in zip(passes, values):
                 results[node] = _absorb(node, results[node], value, spans[index])
             failed = {n: r for n, r in results.items() if isinstance(r, Unavailable)}
-            if len(failed) == len(results) or any(node in required for node in failed):
+            if len(failed) == len(results) or (
+                failed and not failed.keys().isdisjoint(walk(required))
+            ):
                 results = failed
                 break
         self.values.update(results)

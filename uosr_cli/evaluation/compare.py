@@ -137,7 +137,9 @@ def _differences(
                 f"with under {_LEAST_UNITS} known or unknown rows or groups, nothing is tested."
             )
         before, after = (
-            resample(judged[i], draws, seed, i * (order is None), metrics) for i in (0, 1)
+            np.split(resample([*judged[0], *judged[1]], draws, seed, keys=metrics), 2, axis=1)
+            if order is not None
+            else (resample(judged[i], draws, seed, i, metrics) for i in (0, 1))
         )
         for index, pair in enumerate(methods):
             values = [each[index].metrics(metrics) for each in judged]

@@ -32,7 +32,7 @@ from uosr_cli.numerics.resources import require_memory
 from uosr_cli.reports.gates import checked_gates, measured_keys, parse_gates, with_verdicts
 from uosr_cli.reports.report import Report, signature
 from uosr_cli.reports.result import Result
-from uosr_cli.scorers.blocks.references import Terms, episode_slots
+from uosr_cli.scorers.blocks.references import Terms, episode_slots, pooled_slots
 from uosr_cli.scorers.catalogue import FEW_SHOT_METHODS
 from uosr_cli.scorers.choice import MethodLike, listed
 from uosr_cli.scorers.leaks import LeakCheck
@@ -40,6 +40,8 @@ from uosr_cli.scorers.published_episodes import PublishedFile
 from uosr_cli.scorers.requests import requests_for
 from uosr_cli.scorers.scoring import GivenValues, ScoringPlan
 from uosr_cli.vocabulary import EVALUATED, UNKNOWN_CLASS, unique
+
+_MOST_POOLED = 30_000  # references whose products with a batch of rows are held at once
 
 
 def _require_room(run: Run, drawn: Sequence[Array], methods: int) -> None:
@@ -134,6 +136,7 @@ def fewshot(
         if published
         else requests_for(run, methods, FEW_SHOT_METHODS)
     )
+    pooled, drawn_rows = False, 0
     draws: dict[int, Sequence[Node | Terms]] = {}
     if published:
         if new_classes:
@@ -152,7 +155,9 @@ def fewshot(
         for count in shots:
             drawn = draw_episodes(run.rows("reference"), count, episodes, seed, shuffle)
             _require_room(run, drawn, len(requests))
+            drawn_rows += sum(map(len, drawn))
             draws[count] = [values.node(rows) for rows in drawn]
+        pooled = len(run.rows("reference")) < min(drawn_rows, _MOST_POOLED)
     gates = checked_gates(require, requests, bootstrap)
     among = {ood: values.node(mask) if scaling == "minmax" else None for ood, mask in sets.items()}
     scoring = ScoringPlan(run, values, seed)
@@ -160,7 +165,8 @@ def fewshot(
         (count, ood, index): [
             scoring.plan(
                 request,
-                episode_slots(e, among[ood]),
+                episode_slots(e, among[ood])
+                | (pooled_slots(e) if pooled and isinstance(e, Node) else {}),
                 with_parts=details and e is drawn[0],
             )
             for e in drawn

@@ -1,6 +1,6 @@
 """One method's scores on one set of rows, and all the metrics of them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -74,8 +74,9 @@ class Weighable:
         )
         self._calibration, self._known = judged.calibration(), judged.kinds != OOD
 
-    def metrics(self, weights: Array, keys: Iterable[str]) -> dict[str, float]:
+    def metrics(self, weights: Array, keys: Sequence[str]) -> dict[str, float]:
         found = ranking_metrics(self._sorted.ranking(weights), keys, self._whole)
-        if self._calibration and (of_known := weights[self._known]).any():
+        wanted = not keys or any(key in CALIBRATION_METRICS for key in keys)
+        if wanted and self._calibration and (of_known := weights[self._known]).any():
             found |= self._calibration.metrics(of_known)
         return found

@@ -1,7 +1,7 @@
 """One tie-grouped ranking, and every threshold-free metric read from it."""
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Collection
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -151,11 +151,11 @@ class Reweighted:
 
 
 def ranking_metrics(
-    ranking: Ranking, keys: Iterable[str] = (), whole: bool = True
+    ranking: Ranking, keys: Collection[str] = (), whole: bool = True
 ) -> dict[str, float]:
     """The metrics that these rows define, and the operating points among `keys`.
 
-    `whole` says that the ranking counts rows, and not weights.
+    With `keys`, others may be left out. `whole` says that the ranking counts rows, and not weights.
     """
     inc, inw, ood = (float(counts[-1]) for counts in ranking)
     rows, known, errors = inc + inw + ood, inc + inw, inw + ood
@@ -182,6 +182,8 @@ def ranking_metrics(
     ):
         if pairs:
             found[key] = count / pairs
+    if keys and all(key in found or "@" in key for key in keys):
+        return found
     if inc and errors:
         found["aupr_uosr"] = min(precision_uosr / errors, 1.0)
         found["fpr95_uosr"], found["frr95_uosr"] = _rates_at_95(ranking[:1], ranking[1:])

@@ -48,6 +48,27 @@ def rank(values: Array) -> int:
     return int((values > values[0] * 1e-12).sum())
 
 
+def covariance_root(moments: dict[str, Any], offset: Array | None = None) -> Array:
+    """R with R'R equal to the covariance of `batches`, plus the outer product of `offset`."""
+    root = np.vstack([*moments["batches"], *([] if offset is None else [offset])], dtype=np.float64)
+    root[: moments["count"]] -= moments["mean"]
+    root[: moments["count"]] /= np.sqrt(moments["count"])
+    return root
+
+
+def spectrum_of(moments: dict[str, Any], offset: Array | None = None) -> tuple[Array, Array]:
+    """`spectrum` of the second moment about the mean less `offset`.
+
+    From `batches`, it works in the span of the rows, and gives only the axes of that span.
+    """
+    if "batches" not in moments:
+        return spectrum(moments["covariance"] + (0 if offset is None else np.outer(offset, offset)))
+    root = covariance_root(moments, offset)
+    values, mixes = spectrum(root @ root.T)
+    used = rank(values)
+    return values, root.T @ (mixes[:, :used] / np.sqrt(values[:used]))
+
+
 def _mean_variance(trace: float, width: int) -> float:
     if not 0 < trace < np.inf:
         raise Unavailable("the rows have no spread to fit a covariance to. Give more varied rows.")
@@ -76,10 +97,21 @@ def inverse_root(matrix: Array) -> Array:
 
 def whitener(covariance: Array, shrinkage: float = 0.0) -> Array:
     """W such that |x W|^2 is the Mahalanobis distance. A ridge keeps unseen directions visible."""
-    level = _mean_variance(np.trace(covariance), len(covariance))
+    return span_whitener(covariance, shrinkage, len(covariance))[0]
+
+
+def span_whitener(
+    covariance: Array, shrinkage: float, width: int, floor: float = 0
+) -> tuple[Array, float]:
+    """`whitener` within a subspace of `width` features, and the factor for all other directions.
+
+    `floor` is a variance that every direction has besides.
+    """
+    level = _mean_variance(np.trace(covariance) + floor * width, width)
+    outside = floor * (1 - shrinkage) + level * max(shrinkage, RIDGE)
     shrunk = covariance * (1 - shrinkage)
-    shrunk[np.diag_indices_from(shrunk)] += level * max(shrinkage, RIDGE)
-    return inverse_root(shrunk)
+    shrunk[np.diag_indices_from(shrunk)] += outside
+    return inverse_root(shrunk), float(outside**-0.5)
 
 
 def ledoit_wolf(gram: Array, fourth_moment: float, count: int, width: int) -> float:

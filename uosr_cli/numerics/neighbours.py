@@ -1,4 +1,7 @@
-"""Exact neighbour search: one tiled float32 product, which any number of readers share."""
+"""Exact neighbour search: one tiled float32 product, which any number of readers share.
+
+Where only the largest products are wanted, an 8-bit screen may pick those worth computing.
+"""
 
 import threading
 from collections.abc import Callable, Iterable, Sequence
@@ -8,11 +11,13 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from uosr_cli.numerics.arrays import Array, blocks
-from uosr_cli.numerics.parallel import parallel_map
+from uosr_cli.numerics.parallel import parallel_map, thread_count
+from uosr_cli.numerics.screen import Screen, screen_for
 
 TILE_VALUES = 1 << 22  # 16 MiB of similarities: smaller tiles cost more in the product
 QUERY_BLOCK = 1024
 _GROUP = 16
+_MOST_CANDIDATES = 0.04  # of a screened tile; past that, its float32 product is cheaper
 _scratch = threading.local()
 
 
@@ -49,12 +54,21 @@ class Largest:
             similarities, rows = similarities[keep], rows[keep]
         if self.weights is not None:
             similarities = similarities * self.weights[rows, None]
-        if self._best is None:
-            shape = (similarities.shape[1], self.k)
-            self._best = Neighbours(np.full(shape, -np.inf, np.float32), np.zeros(shape, int))
+        best = self.start(similarities.shape[1])
         if len(rows):
-            query, row, values = self._candidates(self._best, similarities)
-            self._pending.append((query, rows.take(row), values))
+            query, row, values = self._candidates(best, similarities)
+            self.offer(query, rows.take(row), values)
+
+    def start(self, queries: int) -> Neighbours:
+        if self._best is None:
+            shape = (queries, self.k)
+            self._best = Neighbours(np.full(shape, -np.inf, np.float32), np.zeros(shape, int))
+        return self._best
+
+    def offer(self, query: Array, rows: Array, values: Array) -> None:
+        """Candidates, each a query's number, a bank row and their product. None may come twice."""
+        assert self._best is not None
+        self._pending.append((query, rows, values))
         # Merging costs k per query, so it waits until there are about as many candidates.
         if sum(len(query) for query, _, _ in self._pending) > 0.7 * self._best.values.size:
             self._merge(self._best)
@@ -112,11 +126,13 @@ class Largest:
 class LargestPerBankRow:
     """The other way round: each bank row's k largest products with the queries, in any order."""
 
-    def __init__(self, k: int) -> None:
-        self.k = int(k)
+    def __init__(self, k: int, queries: Array | None = None) -> None:
+        self.k, self._queries = int(k), queries
         self._tiles: list[tuple[slice, Array]] = []
 
     def read(self, similarities: Array, tile: slice) -> None:
+        if self._queries is not None:
+            similarities = similarities.take(self._queries, axis=1)
         self._tiles.append((tile, _largest_in_rows(similarities, self.k)))
 
     def result(self) -> Array:
@@ -152,6 +168,51 @@ def _tile_buffer(values: int) -> Array:
     return buffer
 
 
+def _screened(queries: Array, bank: Array, screen: Screen, reader: Largest) -> list[slice]:
+    """Offer the reader every row that the screen cannot rule out. Gives the tiles left unread."""
+    probe, count = screen.probe(queries), len(queries)
+    best, waiting = reader.start(count), list[tuple[Array, Array, Array]]()
+
+    def offer(query: Array, rows: Array) -> None:
+        values = np.empty(len(rows), np.float32)
+        for span in blocks(len(rows), max(1, (1 << 15) // bank.shape[1])):
+            np.vecdot(bank[rows[span]], queries[query[span]], out=values[span])
+        kept = values > best.values[query, -1]
+        reader.offer(query[kept], rows[kept], values[kept])
+        reader.result()
+
+    def offer_waiting() -> None:
+        floor = probe.level(best.values[:, -1], 1)
+        while waiting:
+            query, rows, rough = waiting.pop()
+            offer(query[kept := rough >= floor[query]], rows[kept])
+
+    for done, (tile, codes) in enumerate(zip(screen.tiles, screen.codes)):
+        products, first = screen.multiply(codes, probe.codes), Largest(reader.k)
+        if not done:  # the first tile's rough best give a floor to start from
+            first.read(products, slice(0, len(codes), 1))
+            seeds = first.result().rows
+            floor = np.vecdot(bank[tile][seeds], queries[:, None]).min(axis=1)
+        else:
+            floor = best.values[:, -1]
+        places = np.flatnonzero(products >= probe.level(floor, 1))
+        if len(places) > _MOST_CANDIDATES * products.size:
+            screen.failures += 1
+            offer_waiting()
+            return screen.tiles[done:]
+        (row, query), rough = np.divmod(places, count), products.take(places)
+        rows, likely = tile.start + row * tile.step, rough >= probe.level(floor, 0)[query]
+        if not done:
+            likely |= (seeds[query] == row[:, None]).any(axis=1)
+        # Likely neighbours raise the floor now. The rest wait, and most then fall below it.
+        offer(query[likely], rows[likely])
+        waiting.append((query[~likely], rows[~likely], rough[~likely]))
+        if sum(len(each[0]) for each in waiting) > TILE_VALUES // 2:
+            offer_waiting()
+    offer_waiting()
+    return []
+
+
 def scan(queries: Array, bank: Array, readers: Sequence[Reader]) -> list[Any]:
     """Multiply the bank by the queries once, and return what each reader made of it.
 
@@ -160,10 +221,12 @@ def scan(queries: Array, bank: Array, readers: Sequence[Reader]) -> list[Any]:
     plain = [r for r in readers if isinstance(r, Largest) and r.weights is r.among is None]
     widest = max(plain, key=lambda reader: reader.k, default=None)
     served = [widest if widest and reader in plain else reader for reader in readers]
-    tiles = min(len(bank), -(-len(bank) * len(queries) // TILE_VALUES))
-    for first in range(tiles):
-        # Strided tiles sample a bank that is sorted by class evenly, so the floor rises early.
-        tile = slice(first, len(bank), tiles)
+    count = min(len(bank), -(-len(bank) * len(queries) // TILE_VALUES))
+    # Strided tiles sample a bank that is sorted by class evenly, so the floor rises early.
+    tiles = [slice(first, len(bank), count) for first in range(count)]
+    if widest and len(plain) == len(readers) and (screen := screen_for(queries, bank, widest.k)):
+        tiles = _screened(queries, bank, screen, widest)
+    for tile in tiles:
         rows = bank[tile]
         products = _tile_buffer(len(rows) * len(queries)).reshape(len(rows), len(queries))
         np.matmul(rows, queries.T, out=products)
@@ -182,6 +245,26 @@ def scan_in_blocks(queries: Array, bank: Array, makers: Sequence[Callable[[], An
     task = "Searching" if len(spans) > 1 else None
     found = zip(*parallel_map(scan_block, spans, len(spans), task))
     return [make().combined(results) for make, results in zip(makers, found)]
+
+
+def scan_in_bank_parts(
+    queries: Array, bank: Array, makers: Sequence[Callable[[], Any]]
+) -> list[Any]:
+    """`scan_in_blocks` for readers that pick among the queries, and so need them all at once."""
+    spans = list(blocks(len(bank), -(-len(bank) // thread_count())))
+
+    def scan_part(span: slice) -> list[Any]:
+        return scan(queries, bank[span], [make() for make in makers])
+
+    def joined(parts: Sequence[Any]) -> Any:
+        if not isinstance(parts[0], Neighbours):
+            return np.concatenate([part.min(axis=1) for part in parts])
+        values = np.hstack([part.values for part in parts])
+        rows = np.hstack([part.rows + span.start for part, span in zip(parts, spans)])
+        order = np.argsort(-values, axis=1, kind="stable")[:, : parts[0].values.shape[1]]
+        return Neighbours(*(np.take_along_axis(each, order, axis=1) for each in (values, rows)))
+
+    return list(map(joined, zip(*parallel_map(scan_part, spans, len(spans), "Searching"))))
 
 
 def nearest(queries: Array, bank: Array, k: int) -> Neighbours:

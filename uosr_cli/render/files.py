@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from uosr_cli.io.saving import atomic
 from uosr_cli.render.look import Look
 from uosr_cli.reports.report import Report
 
+_PAGE_SECTIONS = 6  # each takes about a second to draw
 PLOT_FORMATS = ("png", "svg", "pdf")
 
 
@@ -69,9 +71,12 @@ def save_report(
     from uosr_cli.render.figures.gallery import images
     from uosr_cli.render.html import page
 
-    text = page(
-        report, images(report, "svg", Look.of(report, highlight, size), live_text=True), metrics
-    )
+    look = Look.of(report, highlight, size)._replace(sections=_PAGE_SECTIONS)
+    drawn = images(report, "svg", look, live_text=True)
+    if len({image.section for image in drawn}) == _PAGE_SECTIONS:
+        note = f"the page draws at most {_PAGE_SECTIONS} groups of results; --plots draws them all."
+        report = replace(report, notes=[*report.notes, note])
+    text = page(report, drawn, metrics)
     with atomic(path) as file:
         file.write(text.encode(errors="replace"))
 

@@ -29,6 +29,7 @@ def checked_size(size: Sequence[Any] | None) -> tuple[float, float] | None:
 class Look(NamedTuple):
     highlight: Sequence[str]
     size: tuple[float, float] | None  # inches
+    sections: int | None = None  # the most groups of results to draw
 
     @classmethod
     def of(

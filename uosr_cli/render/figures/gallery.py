@@ -3,7 +3,7 @@
 import io
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import copy_context
 from typing import Any, NamedTuple
@@ -35,6 +35,16 @@ def _styled(live_text: bool = False) -> Iterator[None]:
         yield
 
 
+def _first_sections(drawn: Iterable[Picture], most: int | None) -> list[Picture]:
+    kept, sections = [], set()
+    for picture in drawn:
+        sections.add(picture.section)
+        if most and len(sections) > most:
+            break
+        kept.append(picture)
+    return kept
+
+
 def pictures(report: Report[Any], look: Look = _PLAIN) -> list[Picture]:
     """Each figure of the report's view, under a name that can be a file's stem."""
     view, found = view_of(report), dict[str, Picture]()
@@ -42,7 +52,9 @@ def pictures(report: Report[Any], look: Look = _PLAIN) -> list[Picture]:
     context.run(HIGHLIGHTED.set, look.highlight)
     with _styled():
         for picture in (
-            context.run(lambda: list(view.figures(report))) if hasattr(view, "figures") else ()
+            context.run(_first_sections, view.figures(report), look.sections)
+            if hasattr(view, "figures")
+            else ()
         ):
             if look.size:
                 picture.figure.set_size_inches(look.size)

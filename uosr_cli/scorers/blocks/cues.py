@@ -7,13 +7,13 @@ import numpy as np
 
 from uosr_cli.engine.graph import Node, collect, named, step, when, whether
 from uosr_cli.numerics.arrays import TINY, Array, pick, row_dots, row_norms
-from uosr_cli.numerics.covariance import whitener
+from uosr_cli.numerics.covariance import span_whitener, spectrum_of
 from uosr_cli.numerics.neighbours import Largest, Neighbours
 from uosr_cli.numerics.softmax import Softmax
 from uosr_cli.scorers.blocks import terms
 from uosr_cli.scorers.blocks.bank import BANK, TRAIN_LABELS, search
 from uosr_cli.scorers.blocks.distances import to_centres
-from uosr_cli.scorers.blocks.moments import class_means, train_moments
+from uosr_cli.scorers.blocks.moments import class_means, compact_moments
 from uosr_cli.scorers.blocks.references import nearest_to_references, of_references
 from uosr_cli.scorers.blocks.terms import LOG_SUM_EXP, PREDICTION, SOFTMAX, UNIT
 
@@ -25,22 +25,41 @@ _SHRINKAGE = 0.1
 @step
 def _geometry(moments: dict[str, Any], classes: dict[str, Any]) -> dict[str, Any]:
     """With this much shrinkage, float32 is enough, and so is total less between-class scatter."""
-    offsets = classes["means"] - moments["mean"]
-    between = (offsets.T * classes["counts"]) @ offsets / moments["count"]
-    floor = 1e-6 * np.trace(between) / len(between) * np.eye(len(between))  # for one-row classes
-    within = whitener(moments["covariance"] - between + floor, _SHRINKAGE)
-    arrays = {
-        "mean": moments["mean"],
-        "within": within,
-        "overall": whitener(moments["covariance"], _SHRINKAGE),
-        "centres": offsets @ within,
-    }
+    offsets, width = classes["means"] - moments["mean"], len(moments["mean"])
+    arrays, inside = {"mean": moments["mean"]}, offsets
+    if "batches" in moments:  # fewer rows than features: work in their span
+        values, arrays["basis"] = spectrum_of(moments)
+        inside = offsets @ arrays["basis"]
+        overall = np.diag(values[: inside.shape[1]])
+    else:
+        overall = moments["covariance"]
+    between = (inside.T * classes["counts"]) @ inside / moments["count"]
+    floor = 1e-6 * np.trace(between) / width  # for one-row classes
+    for name, matrix, least in (("within", overall - between, floor), ("overall", overall, 0)):
+        arrays[name], outside = span_whitener(matrix, _SHRINKAGE, width, least)
+        if "basis" in arrays:
+            arrays[f"{name}_outside"] = np.array([outside])
+    arrays["centres"] = _whitened(_parted(offsets, arrays), arrays, "within")
     return {k: v.astype(np.float32) for k, v in arrays.items()} | {"empty": classes["counts"] == 0}
 
 
-_GEOMETRY = named("geometry", _geometry(train_moments(UNIT), class_means(UNIT)))
+def _parted(centred: Array, geometry: dict[str, Any]) -> tuple[Array, Array | None]:
+    """The rows' coordinates in the basis, and what is left of them outside it."""
+    if "basis" not in geometry:
+        return centred, None
+    inside = centred @ geometry["basis"]
+    return inside, centred - inside @ geometry["basis"].T
+
+
+def _whitened(parts: tuple[Array, Array | None], geometry: dict[str, Any], name: str) -> Any:
+    rows, rest = parts[0] @ geometry[name], parts[1]
+    return rows if rest is None else np.hstack([rows, geometry[f"{name}_outside"] * rest])
+
+
+_GEOMETRY = named("geometry", _geometry(compact_moments(UNIT), class_means(UNIT)))
 _CENTRED = UNIT - _GEOMETRY["mean"]
-_WITHIN, _OVERALL = _CENTRED @ _GEOMETRY["within"], _CENTRED @ _GEOMETRY["overall"]
+_PARTS = step(_parted)(_CENTRED, _GEOMETRY)
+_WITHIN, _OVERALL = (step(_whitened)(_PARTS, _GEOMETRY, name) for name in ("within", "overall"))
 _DISTANCES = to_centres(_WITHIN, _GEOMETRY["centres"], _GEOMETRY["empty"])
 # Directions in which classes differ, and directions in which all training rows differ little.
 CLASS_DIRECTION, OVERALL_DIRECTION = terms.unit(_WITHIN), terms.unit(_OVERALL)

@@ -7,9 +7,9 @@ import numpy as np
 from uosr_cli.engine.graph import either, given, named, step, total
 from uosr_cli.errors import Unavailable
 from uosr_cli.numerics.arrays import Array
-from uosr_cli.numerics.covariance import rank, spectrum
+from uosr_cli.numerics.covariance import rank, spectrum_of
 from uosr_cli.numerics.linear import LINEAR_TOLERANCE, misfit
-from uosr_cli.scorers.blocks.moments import train_mean, train_moments
+from uosr_cli.scorers.blocks.moments import compact_moments, train_mean
 from uosr_cli.scorers.blocks.terms import FEATURES, UNMASKED_LOGITS
 
 _REMEDY = "Save it as head.npz (weight, bias), or pass --head."
@@ -24,7 +24,7 @@ def _cross(features: Array, logits: Array, feature_mean: Array, logit_mean: Arra
 @step
 def _least_squares(moments: dict[str, Any], sums: dict[str, Any], logit_mean: Array) -> Any:
     count = moments["count"]
-    values, axes = spectrum(moments["covariance"])
+    values, axes = spectrum_of(moments)
     used = rank(values)
     if count <= used + 1:  # any logits would fit
         raise Unavailable(f"{count} training rows are too few to recover the last layer. {_REMEDY}")
@@ -45,5 +45,5 @@ def _least_squares(moments: dict[str, Any], sums: dict[str, Any], logit_mean: Ar
 
 _LOGIT_MEAN = train_mean(UNMASKED_LOGITS)
 _SUMS = total("train", _cross(FEATURES, UNMASKED_LOGITS, train_mean(FEATURES), _LOGIT_MEAN))
-_RECOVERED = _least_squares(train_moments(FEATURES), _SUMS, _LOGIT_MEAN)
+_RECOVERED = _least_squares(compact_moments(FEATURES), _SUMS, _LOGIT_MEAN)
 HEAD = named("last_layer", either(given("head"), _RECOVERED))

@@ -7,7 +7,7 @@ import numpy as np
 from uosr_cli.engine.graph import Node, collect, step, total
 from uosr_cli.errors import Unavailable
 from uosr_cli.numerics.arrays import Array, group_sums, row_dots
-from uosr_cli.numerics.covariance import scatter
+from uosr_cli.numerics.covariance import covariance_root, scatter
 from uosr_cli.scorers.blocks.terms import CLASS_COUNT, LABEL
 
 # A method that reads its class means through this slot can learn more classes without refitting.
@@ -25,23 +25,39 @@ def train_mean(rows: Node) -> Node:
 
 
 @step
-def _squares(rows: Array, mean: Array) -> dict[str, Any]:
+def _squares(rows: Array, mean: Array, all_rows: int) -> dict[str, Any]:
     centred = rows - mean
-    fourth = np.sum(row_dots(centred, centred) ** 2)
-    return {"count": len(rows), "scatter": scatter(centred), "fourth": fourth}
+    sums = {"count": len(rows), "fourth": np.sum(row_dots(centred, centred) ** 2)}
+    return sums | ({"batches": [rows]} if all_rows < len(mean) else {"scatter": scatter(centred)})
 
 
 @step
 def _moments(mean: Array, squares: dict[str, Any]) -> dict[str, Any]:
     count = squares["count"]
-    covariance, fourth = squares["scatter"] / count, squares["fourth"] / count
-    return {"count": count, "mean": mean, "covariance": covariance, "fourth": fourth}
+    found = {"count": count, "mean": mean, "fourth": squares["fourth"] / count}
+    if "batches" in squares:
+        return found | {"batches": squares["batches"]}
+    return found | {"covariance": squares["scatter"] / count}
+
+
+def compact_moments(rows: Node) -> Node:
+    """`train_moments`; but with fewer rows than features, their `batches` and no covariance."""
+    mean, count = train_mean(rows), total("train", _sums(rows))["count"]
+    return _moments(mean, total("train", _squares(rows, mean, count)))
+
+
+@step
+def _with_covariance(moments: dict[str, Any]) -> dict[str, Any]:
+    return (
+        moments | {"covariance": scatter(covariance_root(moments))}
+        if "batches" in moments
+        else moments
+    )
 
 
 def train_moments(rows: Node) -> Node:
     """`count`, `mean`, `covariance`, and `fourth`: the mean of |x - mean|^4."""
-    mean = train_mean(rows)
-    return _moments(mean, total("train", _squares(rows, mean)))
+    return _with_covariance(compact_moments(rows))
 
 
 @step
@@ -62,11 +78,9 @@ def _class_means(sums: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def class_means(
-    rows: Node, keep: Node | None = None, split: str = "train", by: Node = LABEL
-) -> Node:
+def class_means(rows: Node, keep: Node | None = None) -> Node:
     """`counts` and `means` of each class, over the rows that `keep` allows. Empty means are 0."""
-    return _class_means(total(split, _class_sums(rows, by, CLASS_COUNT, keep)))
+    return _class_means(total("train", _class_sums(rows, LABEL, CLASS_COUNT, keep)))
 
 
 @step

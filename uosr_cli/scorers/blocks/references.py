@@ -1,13 +1,14 @@
 """The terms of the few-shot methods, and the slots through which an episode changes them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from uosr_cli.engine.graph import Node, collect, column, named, slot, step
+from uosr_cli.engine.graph import Node, collect, column, joint, named, slot, step
 from uosr_cli.numerics.arrays import Array
-from uosr_cli.numerics.neighbours import Largest, LargestPerBankRow, Neighbours
+from uosr_cli.numerics.neighbours import Largest, LargestPerBankRow, Neighbours, scan_in_bank_parts
 from uosr_cli.scorers.blocks.bank import (
     BANK,
     kth_cosine,
@@ -52,13 +53,14 @@ def _plain_terms(k: int) -> Terms:
     train_k = neighbour_count(BANK, k)
     reference_k = neighbour_count(REFERENCES, k, "references", "reference_k")
 
-    u1 = 1 - kth_cosine(BANK, train_k) + kth_cosine(REFERENCES, reference_k)
+    to_references = slot("to references", kth_cosine(REFERENCES, reference_k), reference_k)
+    u1 = 1 - kth_cosine(BANK, train_k) + to_references
     to_train = kth_largest(nearest_to_references(train_k), train_k)
     of_references = 1 - to_train + kth_cosine(REFERENCES, reference_k, REFERENCES)
 
     # Read along its other axis, the product that `to_train` needs gives the training term too.
     of_train = search_stored(REFERENCES, BANK, LargestPerBankRow, reference_k)
-    return Terms(ERROR, u1, of_references, of_train)
+    return Terms(ERROR, u1, of_references, slot("train to references", of_train, reference_k))
 
 
 def few_shot_terms(k: int) -> Terms:
@@ -101,3 +103,34 @@ def fold_slots(kept: Node) -> Slots:
         return _of_rows(search_stored(_POOL, BANK, Largest, k), kept)
 
     return episode_slots(kept) | {"reference neighbours": neighbours}
+
+
+@joint
+def _search_pool(pool: Array, bank: Array, requests: Sequence[tuple[Any, ...]]) -> list[Any]:
+    return scan_in_bank_parts(pool, bank, [partial(reader, *rest) for reader, *rest in requests])
+
+
+@step
+def _pool_products(unit: Array, pool: Array) -> Any:
+    return pool @ unit.T
+
+
+@step
+def _largest_among(products: Array, rows: Array, k: int) -> Neighbours:
+    reader = Largest(k)
+    reader.read(products[rows], slice(0, len(rows), 1))
+    return reader.result()
+
+
+def pooled_slots(episode: Node) -> Slots:
+    """Further slots for episodes that overlap: each reads its part of the split's products."""
+    products = _pool_products(UNIT, _POOL)
+    return {
+        "reference neighbours": lambda _, k: _of_rows(
+            _search_pool(_POOL, BANK, Largest, k), episode
+        ),
+        "train to references": lambda _, k: _search_pool(
+            _POOL, BANK, LargestPerBankRow, k, episode
+        ),
+        "to references": lambda _, k: kth_largest(_largest_among(products, episode, k), k),
+    }

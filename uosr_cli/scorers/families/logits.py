@@ -4,11 +4,12 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from uosr_cli.engine.graph import Node, collect, named, step
+from uosr_cli.engine.graph import Node, collect, named, step, total
 from uosr_cli.errors import Unavailable
 from uosr_cli.io.vectors import MASKED
 from uosr_cli.metrics.ranking import rank, ranking_metrics
-from uosr_cli.numerics.arrays import TINY, Array, pick
+from uosr_cli.numerics.arrays import TINY, Array, group_sums, pick
+from uosr_cli.numerics.resources import require_memory
 from uosr_cli.numerics.softmax import (
     TEMPERATURE_RANGE,
     Softmax,
@@ -17,7 +18,6 @@ from uosr_cli.numerics.softmax import (
     softmax,
 )
 from uosr_cli.scorers.blocks import terms
-from uosr_cli.scorers.blocks.moments import class_means
 from uosr_cli.scorers.blocks.terms import (
     CORRECT,
     LABEL,
@@ -163,8 +163,22 @@ def p_norm(q: Annotated[int, Between(0, 9)] | None = None) -> Formula:
 
 
 @step
-def _log_templates(classes: dict[str, Any]) -> Array:
-    return np.asarray(np.log(np.maximum(classes["means"][classes["counts"] > 0], TINY)).T)
+def _predicted_classes(predictions: Array, classes: int) -> dict[str, Any]:
+    present, counts = np.unique(predictions, return_counts=True)
+    require_memory(
+        40 * len(present) * classes, f"{len(present):,} templates", "Give fewer val rows."
+    )
+    return {"present": present, "counts": counts}
+
+
+@step
+def _template_sums(probs: Array, predictions: Array, present: Array) -> Array:
+    return group_sums(probs, present.searchsorted(predictions), len(present))
+
+
+@step
+def _log_templates(sums: Array, counts: Array) -> Array:
+    return np.asarray(np.log(np.maximum(sums / counts[:, None], TINY)).T)
 
 
 @method("kl-matching", "logits", "Hendrycks et al. 2022")
@@ -173,5 +187,8 @@ def kl_matching() -> Node:
 
     A class that val never predicts has no template.
     """
-    templates = _log_templates(class_means(PROBS, split="val", by=terms.argmax(LOGITS)))
+    predictions = terms.argmax(LOGITS)
+    found = _predicted_classes(collect("val", predictions), terms.CLASS_COUNT)
+    sums = total("val", _template_sums(PROBS, predictions, found["present"]))
+    templates = _log_templates(sums, found["counts"])
     return -terms.row_max(PROBS @ named("log_templates", templates)) - entropy()

@@ -60,18 +60,35 @@ def she() -> Node:
     return -_match_with_pattern(FEATURES, PREDICTION, patterns, CLASS_NAMES)
 
 
-@step
-def _inverse_gaps(weight: Array) -> Array:
+_TABLED_CLASSES = 4096
+
+
+def _inverse_distances(rows: Array, centred: Array) -> Array:
     """1 / |w_j - w_k|, and 0 where two classes have no boundary between them."""
-    centred = weight - weight.mean(axis=0)
-    squares = squared_distances(centred, centred)
-    return np.where(squares > 1e-12 * squares.max(), squares**-0.5, 0)
+    squares = squared_distances(rows, centred)
+    return np.where(squares > 1e-12 * row_dots(centred, centred).max(), squares**-0.5, 0)
 
 
 @step
-def _boundary_distance(logits: Array, predictions: Array, inverse_gaps: Array) -> Array:
+def _inverse_gaps(weight: Array) -> Any:
+    """For every pair of classes; past a few thousand, each batch works out its own."""
+    centred = weight - weight.mean(axis=0)
+    return (
+        _inverse_distances(centred, centred)
+        if len(weight) <= _TABLED_CLASSES
+        else {"weight": centred}
+    )
+
+
+@step
+def _boundary_distance(logits: Array, predictions: Array, gaps: Any) -> Array:
     leads = pick(logits, predictions).astype(np.float64)[:, None] - logits
-    return np.asarray(row_dots(leads, inverse_gaps[predictions]) / (logits.shape[1] - 1))
+    own = (
+        _inverse_distances(gaps["weight"][predictions], gaps["weight"])
+        if isinstance(gaps, dict)
+        else gaps[predictions]
+    )
+    return np.asarray(row_dots(leads, own) / (logits.shape[1] - 1))
 
 
 @method("fdbd", "features", "Liu & Qin 2024")

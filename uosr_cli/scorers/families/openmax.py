@@ -4,8 +4,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from uosr_cli.engine.graph import collect, named, step
+from uosr_cli.engine.graph import collect, named, provided, step
+from uosr_cli.errors import Unavailable
 from uosr_cli.numerics.arrays import TINY, Array, pick, row_dots, row_norms, sigmoid
+from uosr_cli.numerics.resources import require_memory
 from uosr_cli.numerics.softmax import softmax
 from uosr_cli.numerics.weibull import fit_tail, hazard
 from uosr_cli.scorers.blocks import terms
@@ -16,6 +18,7 @@ from uosr_cli.scorers.blocks.terms import CLASS_NAMES, LABEL, UNMASKED_LOGITS
 from uosr_cli.scorers.definition import Formula, method
 from uosr_cli.scorers.parameters import Count, Positive
 
+_MOST_CLASSES = 12_000
 _CORRECT = step(np.equal)(terms.argmax(UNMASKED_LOGITS), LABEL)
 
 
@@ -28,6 +31,19 @@ def _mean_logits(of_correct: dict[str, Any], of_all: dict[str, Any], names: Arra
     )
     means = np.where(none_correct[:, None], of_all["means"], of_correct["means"])
     return {"means": means, "note": " ".join(filter(None, notes))}
+
+
+@step
+def _fits(classes: int) -> bool:
+    if classes > _MOST_CLASSES:
+        raise Unavailable(
+            f"it keeps classes x classes mean logits, and {classes:,} classes are past its "
+            f"limit of {_MOST_CLASSES:,}. Use another method."
+        )
+    require_memory(
+        64 * classes**2, f"the mean logits of {classes:,} classes", "Use another method."
+    )
+    return True
 
 
 def _distance_to_mean(logits: Array, classes: Array, means: Array, distance: str) -> Any:
@@ -88,10 +104,10 @@ def openmax(
     The logit of rank i gives up the share (alpha + 1 - i) / alpha times a Weibull CDF of the row's
     distance to that class's mean logits, fitted on the `tail` farthest correct training rows.
     `eucos` is Euclidean / 200 + cosine distance. `score=known` gives 1 - the top known mass.
+    It takes at most 12,000 classes.
     """
-    means = _mean_logits(
-        class_means(UNMASKED_LOGITS, _CORRECT), class_means(UNMASKED_LOGITS), CLASS_NAMES
-    )
+    logits = provided(_fits(terms.CLASS_COUNT), UNMASKED_LOGITS)
+    means = _mean_logits(class_means(logits, _CORRECT), class_means(logits), CLASS_NAMES)
     own = collect(
         "train", step(_distance_to_mean)(UNMASKED_LOGITS, LABEL, means["means"], distance)
     )

@@ -7,11 +7,11 @@ import numpy as np
 from uosr_cli.engine.graph import Node, named, step
 from uosr_cli.errors import Unavailable
 from uosr_cli.numerics.arrays import TINY, Array, row_dots, row_norms, sigmoid
-from uosr_cli.numerics.covariance import deviations, rank, spectrum
+from uosr_cli.numerics.covariance import deviations, rank, spectrum, spectrum_of
 from uosr_cli.numerics.softmax import softmax
 from uosr_cli.scorers.blocks import terms
 from uosr_cli.scorers.blocks.last_layer import HEAD
-from uosr_cli.scorers.blocks.moments import train_mean, train_moments
+from uosr_cli.scorers.blocks.moments import compact_moments, train_mean, train_moments
 from uosr_cli.scorers.blocks.terms import (
     CLASS_COUNT,
     FEATURES,
@@ -28,7 +28,7 @@ from uosr_cli.scorers.parameters import Between, Count, Positive, Share
 def _spectrum_about_origin(moments: dict[str, Any], head: dict[str, Any]) -> dict[str, Any]:
     origin = -np.linalg.pinv(head["weight"], rcond=1e-6) @ head["bias"]
     offset = moments["mean"] - origin
-    values, axes = spectrum(moments["covariance"] + np.outer(offset, offset))
+    values, axes = spectrum_of(moments, offset)
     return {"origin": origin, "rank": rank(values), "axes": axes}
 
 
@@ -50,18 +50,26 @@ def _principal_count(fit: dict[str, Any], dim: int | None, below_rank: bool) -> 
 
 @step
 def _minor_axes(fit: dict[str, Any], dim: int) -> dict[str, Any]:
+    if fit["axes"].shape[1] < len(fit["axes"]):  # most minor axes lie outside the rows' span
+        return {
+            "major": fit["axes"][:, :dim].astype(np.float32),
+            "origin": fit["origin"].astype(np.float32),
+        }
     axes = fit["axes"][:, dim:]
     return {"axes": axes.astype(np.float32), "offset": (fit["origin"] @ axes).astype(np.float32)}
 
 
 @step
 def _length_along(features: Array, minor: dict[str, Any]) -> Array:
+    if "major" in minor:
+        rows = features - minor["origin"]
+        return row_norms(rows - rows @ minor["major"] @ minor["major"].T)
     return row_norms(features @ minor["axes"] - minor["offset"])
 
 
 def residual_norm(dim: int | None, below_rank: bool) -> Formula:
     """With `below_rank`, the training rows keep some residual, which can then serve as a scale."""
-    fit = _spectrum_about_origin(train_moments(FEATURES), HEAD)
+    fit = _spectrum_about_origin(compact_moments(FEATURES), HEAD)
     checked = _principal_count(fit, dim, below_rank)["dim"]
     minor = named("minor", _minor_axes(fit, checked))
     return Formula(_length_along(FEATURES, minor), shown={"dim": checked})
@@ -145,7 +153,7 @@ def _fourier_features(unit: Array, fit: dict[str, Any]) -> Any:
 
 @step
 def _explaining_axes(moments: dict[str, Any], share: float) -> dict[str, Any]:
-    values, axes = spectrum(moments["covariance"])
+    values, axes = spectrum_of(moments)
     count = int(np.searchsorted(np.cumsum(values), share * values.sum())) + 1
     count = min(count, len(axes) - 1)
     return {
@@ -173,7 +181,7 @@ def corp(
     if kernel == "gaussian":
         mapping = named("fourier", _fourier_map(train_mean(UNIT), size, gamma, SEED))
         rows, shown = _fourier_features(UNIT, mapping), {"size": mapping["size"]}
-    fit = named("principal", _explaining_axes(train_moments(rows), variance))
+    fit = named("principal", _explaining_axes(compact_moments(rows), variance))
     centred = rows - fit["mean"]
     error = terms.norms(centred - centred @ fit["axes"] @ step(np.transpose)(fit["axes"]))
     return Formula(error, shown=shown | {"dim": fit["dim"]})

@@ -131,7 +131,7 @@ def mas(
 def _fit_logistic(train: dict[str, Any], cost: float) -> dict[str, Any]:
     from sklearn.linear_model import LogisticRegression
 
-    model = LogisticRegression(C=cost, max_iter=5000, tol=1e-5).fit(train["rows"], train["labels"])
+    model = LogisticRegression(C=cost, max_iter=5000).fit(train["rows"], train["labels"])
     weight, bias = model.coef_.T, model.intercept_ - model.coef_ @ train["mean"]
     if len(bias) == 1:  # two classes come as one logit
         weight, bias = np.column_stack([0 * weight, weight]), np.r_[0, bias]

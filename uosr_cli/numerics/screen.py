@@ -1,0 +1,96 @@
+"""An 8-bit copy of a bank, which rules out most of its rows as a query's neighbours.
+
+A bank row is b = low + scale * c + r, with bytes c. A query q has q * scale = step * d + e, with
+bytes d. So q.b = offset + step * d.c + e.(c - mean c) + q.r, where the offset is the query's own,
+d.c is an exact integer, and Cauchy-Schwarz bounds the last two terms.
+"""
+
+import threading
+import weakref
+from typing import NamedTuple
+
+import numpy as np
+
+from uosr_cli.numerics.arrays import Array, blocks, row_norms
+from uosr_cli.numerics.int8 import Multiplier, multiplier
+from uosr_cli.numerics.resources import free_memory
+
+TILE_ROWS = 4096
+# Below these, making the copy or ranking its candidates costs more than it saves.
+LEAST_QUERIES, LEAST_ROWS, LEAST_WIDTH, ROWS_PER_NEIGHBOUR = 400, 16_000, 256, 1500
+_MOST_QUERIES = 2048  # at once, for the size of a tile's products
+_MOST_WIDTH = 1 << 16  # or a sum could pass 32 bits
+_CACHED_VALUES = 1 << 16
+_lock = threading.Lock()
+_screens: dict[int, "Screen"] = {}  # by the id of a living bank
+
+
+class Probe(NamedTuple):
+    """Queries in bytes. A true product is within `bound` of offset + step * the integer one."""
+
+    codes: Array  # [features, queries]
+    offset: Array
+    step: Array
+    bound: Array
+
+    def level(self, values: Array, slack: float) -> Array:
+        """The integer product that stands for each value, less `slack` times the bound."""
+        found = np.floor((values - self.offset - slack * self.bound) / self.step)
+        return np.asarray(found.clip(-(2**31), 2**31 - 1).astype(np.int32))
+
+
+class Screen:
+    def __init__(self, bank: Array, product: Multiplier) -> None:
+        self.multiply, self._limit = product
+        self.failures = 0  # blocks of queries for which it ruled out too little
+        self._low = bank.min(axis=0)
+        self._scale = np.maximum((bank.max(axis=0) - self._low) / 255, np.float32(1e-20))
+        count = -(-len(bank) // TILE_ROWS)
+        # Strided tiles sample a bank that is sorted by class evenly, so the floor rises early.
+        self.tiles = [slice(first, len(bank), count) for first in range(count)]
+        self._centre = (bank[self.tiles[0]].mean(axis=0) - self._low) / self._scale
+        self._longest = np.zeros(3)  # of c - mean c, of r, and of b
+        self.codes = [self._encoded(bank[tile]) for tile in self.tiles]
+
+    def _encoded(self, rows: Array) -> Array:
+        codes = np.empty(rows.shape, np.uint8)
+        for span in blocks(len(rows), max(1, _CACHED_VALUES // rows.shape[1])):
+            exact = (rows[span] - self._low) / self._scale
+            codes[span] = rounded = np.rint(exact)
+            exact -= rounded
+            exact *= self._scale
+            rounded -= self._centre
+            squares = [np.vecdot(each, each).max() for each in (rounded, exact, rows[span])]
+            np.maximum(self._longest, np.sqrt(squares), out=self._longest)
+        return codes
+
+    def probe(self, queries: Array) -> Probe:
+        scaled = queries * self._scale
+        step = np.maximum(np.abs(scaled).max(axis=1) / self._limit, np.float32(1e-30))
+        codes = np.rint(scaled / step[:, None])
+        scaled -= codes * step[:, None]
+        spread, residual, length = self._longest
+        # What float32 may lose in any of these sums, and in the product that it stands in for.
+        rounding = 2.0**-22 * queries.shape[1] * (length + np.linalg.norm(self._low))
+        bound = 1.01 * (row_norms(scaled) * spread + row_norms(queries) * (residual + rounding))
+        offset = (queries @ self._low).astype(np.float64) + scaled @ self._centre
+        return Probe(np.ascontiguousarray(codes.astype(np.int8).T), offset, step, bound)
+
+
+def screen_for(queries: Array, bank: Array, k: int) -> Screen | None:
+    """The bank's screen, made at first use, if the extra is installed and the screen pays."""
+    rows, width = bank.shape
+    if not LEAST_QUERIES <= len(queries) <= _MOST_QUERIES or rows < max(
+        LEAST_ROWS, ROWS_PER_NEIGHBOUR * k
+    ):
+        return None
+    if not LEAST_WIDTH <= width <= _MOST_WIDTH or not queries.dtype == bank.dtype == np.float32:
+        return None
+    with _lock:
+        if id(bank) not in _screens:
+            if (product := multiplier()) is None or 2 * bank.size > (free_memory() or np.inf):
+                return None
+            _screens[id(bank)] = Screen(bank, product)
+            weakref.finalize(bank, _screens.pop, id(bank), None)
+        screen = _screens[id(bank)]
+    return screen if screen.failures < 3 else None
