@@ -20,6 +20,7 @@ tuned = ["--tune", "auroc_uosr"]
 times = race(
     {
         "one value": uosr("evaluate", run, "-m", "knn:k=5"),
+        "two values": uosr("evaluate", run, "-m", "knn:k=1,200", *tuned),
         "ten values": uosr("evaluate", run, "-m", "knn:k=1,2,3,5,10,20,30,50,100,200", *tuned),
     }
 )

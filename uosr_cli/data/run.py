@@ -288,11 +288,14 @@ class Run:
         other._splits = self._splits | splits
         return other
 
+    def shifted_splits(self) -> list[str]:
+        return unique(s for s in (*self._within_test, *self._sources) if s.startswith(SHIFTED))
+
     def with_shifted_sets(self) -> "Run":
         """The same run, whose judged rows go on with those of each `test_<name>` split."""
         rows, places = self.rows(EVALUATED), {}
-        for split in unique([*self._within_test, *self._sources]):
-            if split.startswith(SHIFTED) and len(own := self.all_rows(split)):
+        for split in self.shifted_splits():
+            if len(own := self.all_rows(split)):
                 places[split.removeprefix(SHIFTED)] = slice(len(rows), len(rows := rows + own))
         other = self.replacing(**{EVALUATED: rows})
         other.shifted = places

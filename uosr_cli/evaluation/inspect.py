@@ -138,7 +138,7 @@ def inspect(run: Run | TableLike = ".") -> Inspection:
     warnings: list[str] = []
     splits = [
         _describe(split, part, Split([part], run.classes), warnings)
-        for split in _SPLITS
+        for split in (*_SPLITS, "val_ood", *run.shifted_splits())
         for part in run.all_rows(split).slices
     ]
     warnings += _leaks(run)

@@ -22,6 +22,7 @@ from uosr_cli.data.split import Split
 from uosr_cli.engine.graph import Node, Planner, walk
 from uosr_cli.engine.session import Session
 from uosr_cli.errors import InputError, Unavailable
+from uosr_cli.io.reader import reading
 from uosr_cli.io.saving import atomic
 from uosr_cli.numerics.parallel import parallel_map
 from uosr_cli.scorers.blocks.terms import GIVEN_SEED
@@ -70,6 +71,12 @@ def cache_name(request: Request) -> str | None:
     )
 
 
+def _stamp(file: Path) -> tuple[int, int]:
+    with reading(str(file), "a file"):
+        status = file.stat()
+    return status.st_size, status.st_mtime_ns
+
+
 def _is_per_row(root: Node) -> bool:
     return root.is_pass and root.head == EVALUATED
 
@@ -86,6 +93,7 @@ class ScoreCache:
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self._folder = Path(folder).expanduser()
         self._files: dict[Path, str] = {}
+        self._stamps: dict[Path, tuple[int, int]] = {}  # of each file, as it was hashed
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -100,6 +108,7 @@ class ScoreCache:
 
     def _file_digests(self, files: Sequence[Path]) -> list[str]:
         def read(file: Path) -> str:
+            self._stamps[file] = _stamp(file)
             with file.open("rb") as stream:
                 return hashlib.file_digest(stream, "sha256").hexdigest()
 
@@ -155,7 +164,9 @@ class ScoreCache:
     def _store(
         self, rows: Split, session: Session, roots: Sequence[Node], keys: Sequence[str]
     ) -> list[dict[str, Any]]:
-        """The new entries: none, if the method failed."""
+        """The new entries: none, if the method failed or an input has changed meanwhile."""
+        if any(_stamp(file) != stamp for file, stamp in self._stamps.items()):
+            return []
         values = [session.values.get(root) for root in roots]
         if any(value is None or isinstance(value, Unavailable) for value in values):
             return []
