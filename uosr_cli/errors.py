@@ -47,7 +47,9 @@ class AimNotMet(_Explained):
 
 def missing_extra(purpose: str, extra: str) -> InputError:
     return InputError(
-        f"{purpose} needs the '{extra}' extra. In a clone of uosr, run: pip install \".[{extra}]\""
+        f"{purpose} needs the '{extra}' extra. In a clone of uosr, run: pip install "
+        f'".[{extra}]". '
+        f'From a wheel or git URL: pip install "uosr[{extra}] @ URL".'
     )
 
 

@@ -20,13 +20,13 @@ def step_count(rows: int) -> int:
     return min(max(_EPOCHS * rows // BATCH, _LEAST_STEPS), _MOST_STEPS)
 
 
-def batches(rows: int, random: np.random.Generator) -> Iterator[Array]:
+def batches(rows: int, random: "np.random.Generator") -> Iterator[Array]:
     """Row numbers without end: every row comes once before any comes again."""
     while True:
         yield from np.array_split(random.permutation(rows), max(rows // BATCH, 1))
 
 
-def layer(name: str, inputs: int, outputs: int, random: np.random.Generator) -> Weights:
+def layer(name: str, inputs: int, outputs: int, random: "np.random.Generator") -> Weights:
     weight = random.uniform(-1, 1, (inputs, outputs)) / math.sqrt(inputs)
     return {name: weight.astype(np.float32), f"{name}_bias": np.zeros(outputs, np.float32)}
 

@@ -56,7 +56,9 @@ def _captions(
     report: TableReport, results: Sequence[TableResult], keys: Sequence[str]
 ) -> Iterator[str]:
     runs = " or ".join(map(str, unique(result.runs for result in results)))
-    spread = f"mean ± standard deviation over {runs} of {', '.join(report.over)}" * (runs != "1")
+    spread = f"mean ± standard deviation over {runs} runs ({', '.join(report.over)})" * (
+        runs != "1"
+    )
     renamed = {key: title for key, title in report.headings.items() if title != METRICS[key].title}
     if note := "; ".join(
         filter(None, ["In percent" if set(keys) <= set(renamed) else scale_note(keys), spread])

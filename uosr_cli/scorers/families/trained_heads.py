@@ -67,7 +67,7 @@ def vos_loss(
     return loss, gradient | linear_gradient("out", both, slopes)
 
 
-def tail_samples(count: int, width: int, draws: int, random: np.random.Generator) -> Array:
+def tail_samples(count: int, width: int, draws: int, random: "np.random.Generator") -> Array:
     """Each is the least likely of `draws` standard normal vectors, drawn through its radius."""
     from scipy.special import chdtri
 
