@@ -69,3 +69,8 @@ class Skipped:
 
 def out_of_memory() -> Unavailable:
     return Unavailable("it ran out of memory. Use fewer rows, classes or features.")
+
+
+def require_unknown_share(share: float | None) -> None:
+    if not 0 <= (share or 0) < 1:
+        raise InputError(f"--unknown-share must be a fraction from 0 to below 1, not {share:g}.")

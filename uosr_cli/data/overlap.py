@@ -105,6 +105,9 @@ def comparable(rows: Split, others: Split) -> list[str]:
     return sorted((c for c in both if rows.width(c) == others.width(c)), key=rows.width)
 
 
+FEW_REPEATS = 0.02  # the share of shared rows that is natural, and no copy of a split
+
+
 def shared_rows(
     rows: Split, others: Split, prints: Iterable[tuple[Array, Array]] | None = None
 ) -> Array:

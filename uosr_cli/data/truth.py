@@ -135,3 +135,10 @@ def group_values(by: str, rows: Split, positions: Array) -> Values:
     if by == "label":
         return label_values(rows)
     return values.joined(part.values(part.table.key_of(by)) for part in rows.slices)
+
+
+def require_few_groups(count: int) -> None:
+    if count > MAX_GROUPS:
+        raise InputError(
+            f"--by makes more than {MAX_GROUPS:,} groups. Name a column of categories."
+        )

@@ -33,7 +33,7 @@ from uosr_cli.deploy.shards import content_digest, part_name
 from uosr_cli.errors import InputError
 from uosr_cli.io import arrow
 from uosr_cli.io.opening import TableLike, existing, is_path
-from uosr_cli.io.reader import reading
+from uosr_cli.io.reader import file_digest
 from uosr_cli.io.saving import check_target, names_a_table, save_tables, table_writer
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.numerics.blas import held_to
@@ -99,9 +99,8 @@ def _decisions(rejector: Rejector, incoming: Incoming, show: Sequence[str]) -> I
             held, start = [], end
 
 
-def _digest(path: Path) -> str:
-    with reading(str(path), "a uosr rejector"), path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _digest(rejector: Path) -> str:
+    return file_digest(rejector, "a uosr rejector")
 
 
 @lru_cache(maxsize=1)

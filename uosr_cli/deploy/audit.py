@@ -9,11 +9,11 @@ import numpy as np
 from uosr_cli.data.overlap import same_vectors
 from uosr_cli.data.run import Run, as_run
 from uosr_cli.data.split import Split
-from uosr_cli.data.truth import MAX_GROUPS, about_unknown_rows, group_values
+from uosr_cli.data.truth import about_unknown_rows, group_values, require_few_groups
 from uosr_cli.deploy.decided import SAMPLE_COLUMN, Decided, baseline_decisions, decided_rows
 from uosr_cli.deploy.failures import worst_failures
 from uosr_cli.deploy.rejector import Rejector, RejectorLike, as_rejector
-from uosr_cli.errors import InputError
+from uosr_cli.errors import InputError, require_unknown_share
 from uosr_cli.io.opening import TableLike
 from uosr_cli.io.values import Value
 from uosr_cli.metrics.decisions import Estimates, decision_metrics, paired_change
@@ -166,10 +166,7 @@ def audit(
 
     `source` is labelled rows, or a labelled output of `apply` or of `monitor`'s sample.
     """
-    if not 0 <= (unknown_share or 0) < 1:
-        raise InputError(
-            f"--unknown-share must be a fraction from 0 to below 1, not {unknown_share:g}."
-        )
+    require_unknown_share(unknown_share)
     gates, loaded, run = (
         parse_gates(require, DECISION_METRICS),
         as_rejector(rejector, method),
@@ -220,10 +217,7 @@ def audit(
     if by:
         values = group_values(by, rows, decided.positions).take(counted)
         targets = dict(saved.get("group_targets", ())) if by == loaded.rule.by else {}
-        if len(parted := members(values.codes)) > MAX_GROUPS:
-            raise InputError(
-                f"--by makes more than {MAX_GROUPS:,} groups. Name a column of categories."
-            )
+        require_few_groups(len(parted := members(values.codes)))
         named = ((values.at(each[0]), counted[each]) for each in parted)
         groups = [
             result(numbers, "(blank)" if name is None else name, targets.get(name))

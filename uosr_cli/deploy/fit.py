@@ -6,38 +6,31 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from uosr_cli.data.classes import OUTSIDE
 from uosr_cli.data.columns import listing
 from uosr_cli.data.run import Run, as_run
-from uosr_cli.data.truth import BY_PREDICTION, group_values, require_skill
+from uosr_cli.data.truth import require_skill
 from uosr_cli.deploy.aims import Aim
-from uosr_cli.deploy.cross_fitting import CrossFitting, folds_of
 from uosr_cli.deploy.failures import worst_failures
-from uosr_cli.deploy.group_thresholds import POOL, GroupThreshold, ThresholdScores, group_thresholds
+from uosr_cli.deploy.group_thresholds import GroupThreshold
 from uosr_cli.deploy.rejector import Rejector
-from uosr_cli.deploy.rule import AcceptRule
 from uosr_cli.deploy.threshold_report import Candidate, FitReport, Threshold
 from uosr_cli.deploy.threshold_rows import (
     ThresholdRows,
     Unknowns,
     count_classes,
-    named_classes,
     threshold_rows,
     threshold_source,
 )
-from uosr_cli.errors import AimNotMet, InputError
+from uosr_cli.deploy.trials import Trial, best_trial, predicted_positions, scored_trials, with_rule
+from uosr_cli.errors import InputError
 from uosr_cli.io.opening import TableLike
-from uosr_cli.io.values import Values
 from uosr_cli.metrics.drift import Baseline
 from uosr_cli.metrics.outcomes import count_kinds
-from uosr_cli.metrics.ranking import INC, OOD, row_kinds
+from uosr_cli.metrics.ranking import INC, OOD
 from uosr_cli.metrics.thresholds import Operating
-from uosr_cli.numerics.arrays import Array
 from uosr_cli.reports.report import plain, signature
 from uosr_cli.scorers.choice import MethodLike, listed
 from uosr_cli.scorers.requests import Request, requests_for, splits_needed
-from uosr_cli.scorers.scorer import Keeping
-from uosr_cli.scorers.scoring import GivenValues, MethodScores, ScoringPlan
 from uosr_cli.vocabulary import EVALUATED
 
 _WORST_CASE_SHARES = (0.01, 0.05, 0.1, 0.2, 0.5)
@@ -56,93 +49,6 @@ def _informed(request: Request, share: float | None, unknowns: Unknowns) -> Requ
 class Fitted(NamedTuple):
     rejector: Rejector
     report: FitReport
-
-
-class _Trial(NamedTuple):
-    """One method, and the best that it can do for the aim."""
-
-    request: Request
-    keeping: Keeping
-    scored: MethodScores
-    scores: ThresholdScores
-    by_kind: dict[Unknowns, Array]  # its scores, for each kind of unknown classes
-    groups: Values | None
-    rule: AcceptRule | None = None  # None if it cannot meet the aim
-    thresholds: list[GroupThreshold] | None = None
-
-    def accepted(self, uncertainty: Array) -> Array:
-        assert self.rule is not None
-        return self.rule.accepts(uncertainty, self.groups)
-
-    def outcome(self, kind: Unknowns | None = None) -> Operating:
-        uncertainty = self.by_kind[kind] if kind else self.scores.uncertainty
-        return self.scores.outcome(self.accepted(uncertainty), 0)
-
-
-def _with_rule(trial: _Trial, aim: Aim, by: str | None, group_risks: Mapping[Any, float]) -> _Trial:
-    if trial.groups is None:
-        point = aim.meet(trial.scores.sweep())
-        return trial._replace(rule=point and AcceptRule(point.threshold))
-    found = group_thresholds(trial.scores, trial.groups, aim, group_risks)
-    limits = {each.group: -math.inf if each.threshold is None else each.threshold for each in found}
-    rest = limits.pop(POOL) if found[-1].pooled else -math.inf
-    is_met = any(each.threshold is not None for each in found)
-    return trial._replace(rule=AcceptRule(rest, by, limits) if is_met else None, thresholds=found)
-
-
-def _trials(
-    held: ThresholdRows,
-    requests: Sequence[Request],
-    aim: Aim,
-    share: float | None,
-    by: str | None,
-    seed: int,
-) -> tuple[list[_Trial], ScoringPlan]:
-    run, rows, values = held.run, held.rows, GivenValues()
-    folds = folds_of(held, values, seed) if held.unknowns else {}
-    plan = ScoringPlan(run, values, seed)
-    needs_prediction = aim.needs_labels or by == BY_PREDICTION
-    fittings = [CrossFitting(plan, request, folds, needs_prediction) for request in requests]
-    planned = [(r, each, Keeping(plan, run, r)) for r, each in zip(requests, fittings) if each.job]
-    plan.compute()
-    trials, classes = [], named_classes(rows) if held.unknowns == "new" else None
-    for request, fitting, keeping in planned:
-        scored = plan.scored(fitting.job)
-        if (
-            scored
-            and (by_kind := fitting.uncertainties(scored.uncertainty, ~rows.unknown)) is not None
-        ):
-            kinds = row_kinds(rows.unknown, scored.is_right(rows.labels))
-            uncertainty = by_kind[held.unknowns] if held.unknowns else scored.uncertainty
-            scores = ThresholdScores(uncertainty, kinds, share, rows.groups, classes)
-            groups = group_values(by, rows, _positions(scored)) if by else None
-            trials.append(_Trial(request, keeping, scored, scores, by_kind, groups))
-    return trials, plan
-
-
-def _positions(scored: MethodScores) -> Array:
-    return (
-        np.full(len(scored.uncertainty), OUTSIDE)
-        if scored.prediction is None
-        else scored.prediction
-    )
-
-
-def _best(trials: Sequence[_Trial], aim: Aim, held: ThresholdRows) -> _Trial:
-    if met := [trial for trial in trials if trial.rule]:
-        return max(met, key=lambda trial: aim.merit(trial.outcome()))
-    nearest = min(trials, key=lambda trial: trial.scores.sweep().curve()[1].mean())
-    classes = count_classes(held.rows) if held.unknowns == "new" else 0
-    sweep, which = (
-        nearest.scores.sweep(),
-        f"with {nearest.request.label}, the best of {len(trials)}, " * (len(trials) > 1),
-    )
-    if nearest.thresholds and len(nearest.thresholds) > 1:
-        largest = max(nearest.thresholds, key=lambda each: each.rows)
-        raise AimNotMet(
-            f"{which}no group meets the aim. For the largest, {largest.group}: {largest.remark}"
-        )
-    raise AimNotMet(which + aim.not_met(sweep, classes))
 
 
 def _guarantee(
@@ -178,13 +84,13 @@ def _worst_case(point: Operating) -> list[dict[str, float]]:
     return list(map(at, _WORST_CASE_SHARES))
 
 
-def _baseline(trial: _Trial, seed: int) -> Baseline:
+def _baseline(trial: Trial, seed: int) -> Baseline:
     scores, unknown = trial.scores, trial.scores.kinds == OOD
     count = min(len(unknown), _SUMMARY_ROWS)
     rows = np.sort(np.random.default_rng(seed).permutation(len(unknown))[:count])
     return Baseline(
         scores.uncertainty[rows],
-        _positions(trial.scored)[rows].astype(np.int32),
+        predicted_positions(trial.scored)[rows].astype(np.int32),
         scores.kinds[rows],
         trial.accepted(scores.uncertainty)[rows],
         trial.by_kind["new"][rows[unknown[rows]]] if "new" in trial.by_kind else np.zeros(0),
@@ -192,7 +98,7 @@ def _baseline(trial: _Trial, seed: int) -> Baseline:
     )
 
 
-def _candidates(trials: Sequence[_Trial], best: _Trial, aim: Aim) -> list[Candidate]:
+def _candidates(trials: Sequence[Trial], best: Trial, aim: Aim) -> list[Candidate]:
     points = [trial.outcome() if trial.rule else None for trial in trials]
     ranked = sorted(
         zip(trials, points), key=lambda pair: -aim.merit(pair[1]) if pair[1] else math.inf
@@ -304,11 +210,11 @@ def fit(
     run, rows = held.run, held.rows
     if not reason:
         rows.require_labels()
-    trials, plan = _trials(held, requests, aim, unknown_share, by, seed)
+    trials, plan = scored_trials(held, requests, aim, unknown_share, by, seed)
     run.notes += require_skill(run, plan.model_prediction()) if labelled else []
     each = aim.shared_among(len(trials))
-    trials = [_with_rule(trial, each, by, group_risks or {}) for trial in trials]
-    best = _best(trials, each, held)
+    trials = [with_rule(trial, each, by, group_risks or {}) for trial in trials]
+    best = best_trial(trials, each, held)
     assert best.rule is not None
     labelled, point = not reason and best.scored.prediction is not None, best.outcome()
     is_exact = not unknown_share and rows.groups is None
@@ -350,7 +256,7 @@ def fit(
         thresholds=best.thresholds,
         worst_case=_worst_case(point) if labelled and not rows.unknown.any() else None,
         failures=worst_failures(
-            rows, failed, _positions(best.scored), best.scores.uncertainty, show
+            rows, failed, predicted_positions(best.scored), best.scores.uncertainty, show
         )
         if show
         else None,

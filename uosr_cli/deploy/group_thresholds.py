@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from uosr_cli.data.columns import listing
-from uosr_cli.data.truth import MAX_GROUPS
+from uosr_cli.data.truth import require_few_groups
 from uosr_cli.deploy.aims import Aim
 from uosr_cli.errors import InputError
 from uosr_cli.io.values import Value, Values, parse_value, value_order
@@ -89,10 +89,7 @@ def group_thresholds(
 ) -> list[GroupThreshold]:
     """Groups are pooled by their sizes alone, and delta is shared among those that remain."""
     sizes = np.bincount(values.codes, minlength=len(values.distinct))
-    if np.count_nonzero(sizes) > MAX_GROUPS:
-        raise InputError(
-            f"--by makes more than {MAX_GROUPS:,} groups. Name a column of categories."
-        )
+    require_few_groups(int(np.count_nonzero(sizes)))
     aims = _stricter(values, group_risks, aim)
     sweeps = {name: scores.sweep(values.among([name])) for name in aims}
     for code in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from uosr_cli.data.classes import names_a_class
-from uosr_cli.data.overlap import shared_rows
+from uosr_cli.data.overlap import FEW_REPEATS, shared_rows
 from uosr_cli.data.run import Run
 from uosr_cli.data.split import Split
 from uosr_cli.errors import InputError
@@ -18,7 +18,6 @@ Unknowns: TypeAlias = Literal["new", "listed"]
 LEAST_UNKNOWN_ROWS = 20  # fewer are strays, such as a blank label, and no sample
 LEAST_CLASSES = 10
 _TEACHING_SHARE = 1 / 3  # of rows that could do either job: a bound gains more from them than a fit
-_FEW_REPEATS = 0.02
 
 
 class ThresholdRows(NamedTuple):
@@ -83,7 +82,7 @@ def _kept_apart(
     if not (names := [split for split, mask in shared.items() if mask.any()]):
         return run, rows
     both, where = np.logical_or.reduce(list(shared.values())), " and ".join(names)
-    if both.mean() <= _FEW_REPEATS:
+    if both.mean() <= FEW_REPEATS:
         run.notes.append(
             f"{both.sum():,} calibration rows are also in {where}, which the scorer learns from, "
             "and were dropped."

@@ -1,8 +1,9 @@
 """Few-shot episodes: the mean and spread of each metric."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from functools import partial
+from typing import Literal
 
 import numpy as np
 
@@ -53,7 +54,7 @@ def _require_room(run: Run, drawn: Sequence[Array], methods: int) -> None:
 
 
 def _of_published_files(
-    runs: Sequence[Run], methods: Sequence[MethodLike], options: dict[str, Any]
+    runs: Sequence[Run], methods: Sequence[MethodLike], of_file: Callable[..., Report[Result]]
 ) -> Report[Result]:
     """Each method comes from the first file that holds it."""
     wanted, reports = list(methods or FEW_SHOT_METHODS), []
@@ -68,7 +69,7 @@ def _of_published_files(
                 f"{run.name} has other rows than {runs[0].name}. Give the files of one table."
             )
         if own := list(filter(PublishedFile(run).holds, left)):
-            reports.append(fewshot(run, own, **options))
+            reports.append(of_file(run, own))
             left = [method for method in left if method not in own]
     if methods and left:
         raise InputError(f"none of these files holds {left[0]}. Add its file, or leave it out.")
@@ -106,21 +107,20 @@ def fewshot(
     """
     if isinstance(run, list):
         gates, files = parse_gates(require), list(map(as_run, run))
-        each: dict[str, Any] = {
-            "shots": shots,
-            "episodes": episodes,
-            "shuffle": shuffle,
-            "new_classes": new_classes,
-            "scaling": scaling,
-            "ties": ties,
-        }
-        each |= {
-            "metrics": measured_keys(metrics, gates),
-            "bootstrap": bootstrap,
-            "details": details,
-            "seed": seed,
-        }
-        return with_verdicts(_of_published_files(files, listed(methods), each), gates)
+        of_file = partial(
+            fewshot,
+            shots=shots,
+            episodes=episodes,
+            shuffle=shuffle,
+            new_classes=new_classes,
+            scaling=scaling,
+            ties=ties,
+            metrics=measured_keys(metrics, gates),
+            bootstrap=bootstrap,
+            details=details,
+            seed=seed,
+        )
+        return with_verdicts(_of_published_files(files, listed(methods), of_file), gates)
     run = as_run(run)
     shots = unique([shots] if isinstance(shots, int) else shots)
     require_within("shots", min(shots, default=0), 1)
@@ -159,6 +159,9 @@ def fewshot(
             draws[count] = [values.node(rows) for rows in drawn]
         pooled = len(run.rows("reference")) < min(drawn_rows, _MOST_POOLED)
     gates = checked_gates(require, requests, bootstrap)
+    options = JudgingOptions(
+        bootstrap, seed, details, allow_overlap, measured_keys(metrics, gates), ties=ties
+    ).checked()
     among = {ood: values.node(mask) if scaling == "minmax" else None for ood, mask in sets.items()}
     scoring = ScoringPlan(run, values, seed)
     jobs = {
@@ -177,9 +180,6 @@ def fewshot(
     }
     leaks = LeakCheck(scoring, run)
     scoring.compute()
-    options = JudgingOptions(
-        bootstrap, seed, details, allow_overlap, measured_keys(metrics, gates), ties=ties
-    ).checked()
     notes = [*judging_notes(run, scoring, leaks, options), *notes]
     entries = []
     for (count, ood, index), planned in jobs.items():

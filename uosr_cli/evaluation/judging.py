@@ -150,14 +150,13 @@ def _intervals(
 
 def results_of(run: Run, entries: list[Entry], options: JudgingOptions) -> list[Result]:
     rows, weighting = run.rows(EVALUATED), options.weighting
-    describer, given = Describer(rows) if options.details else None, weighting.of_column(rows)
+    describer = Describer(rows) if options.details else None
+    given = None if weighting == Weighting() else weighting.of_column(rows)
 
     def weights(mask: Array) -> Array | None:
-        return (
-            weighting.weights(given[mask], rows.labels[mask], rows.unknown[mask])
-            if weighting != Weighting()
-            else None
-        )
+        if given is None:
+            return None
+        return weighting.weights(given[mask], rows.labels[mask], rows.unknown[mask])
 
     def measure(entry: Entry) -> Result:
         return _result(

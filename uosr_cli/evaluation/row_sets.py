@@ -8,8 +8,13 @@ import numpy as np
 from uosr_cli.data.run import Run
 from uosr_cli.data.split import Split
 from uosr_cli.data.table_slice import Stored
-from uosr_cli.data.truth import BY_PREDICTION, MAX_GROUPS, group_values, row_sets
-from uosr_cli.errors import InputError
+from uosr_cli.data.truth import (
+    BY_PREDICTION,
+    group_values,
+    require_few_groups,
+    row_sets,
+)
+from uosr_cli.errors import InputError, require_unknown_share
 from uosr_cli.io import values
 from uosr_cli.io.values import Value, Values, value_order
 from uosr_cli.numerics.arrays import Array
@@ -33,10 +38,7 @@ class Weighting(NamedTuple):
     weight: str | None = None  # a column
 
     def checked(self) -> "Weighting":
-        if self.unknown_share is not None and not 0 <= self.unknown_share < 1:
-            raise InputError(
-                f"--unknown-share must be a fraction from 0 to below 1, not {self.unknown_share:g}."
-            )
+        require_unknown_share(self.unknown_share)
         return self
 
     def of_column(self, rows: Split) -> Array:
@@ -111,10 +113,7 @@ def _groups(rows: Split, by: str, prediction: Array | None) -> Iterator[tuple[Va
             for part in rows.slices
         )
     names = sorted(found.take(~rows.unknown).present(), key=value_order)
-    if len(names) > MAX_GROUPS:
-        raise InputError(
-            f"--by makes more than {MAX_GROUPS:,} groups. Name a column of categories."
-        )
+    require_few_groups(len(names))
     shared = rows.unknown & ((by == "label") | ~found.among([n for n in names if n is not None]))
     for name in names:
         yield "(blank)" if name is None else name, found.among([name]) | shared
@@ -126,10 +125,11 @@ def judged_sets(
     """With `by`, the whole comes first and then each group."""
     rows = run.rows(EVALUATED)
     groups = [(None, True), *(_groups(rows, by, prediction) if by else ())]
+    tests, unknown_sets = list(_test_sets(run, full_spectrum)), row_sets(rows)
     found = (
         RowSet(ood, of_ood & of_test & of_group, test_set, group)
         for group, of_group in groups
-        for test_set, of_test in _test_sets(run, full_spectrum)
-        for ood, of_ood in row_sets(rows).items()
+        for test_set, of_test in tests
+        for ood, of_ood in unknown_sets.items()
     )
     return [each for each in found if each.mask.any()]

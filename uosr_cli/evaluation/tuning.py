@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from uosr_cli.data.overlap import shared_rows
+from uosr_cli.data.overlap import FEW_REPEATS, shared_rows
 from uosr_cli.data.run import Run
 from uosr_cli.data.split import Split
 from uosr_cli.engine.graph import Node
@@ -19,8 +19,6 @@ from uosr_cli.scorers.parameters import show
 from uosr_cli.scorers.requests import Request, splits_needed
 from uosr_cli.scorers.scoring import ScoringPlan
 from uosr_cli.vocabulary import EVALUATED, UNKNOWN_CLASS
-
-_FEW_REPEATS = 0.02  # natural duplicates, which are no copy of a split
 
 
 class Tuned(NamedTuple):
@@ -62,7 +60,7 @@ def _apart(run: Run, rows: Split, split: str) -> Split:
             raise InputError(
                 f"--tune: every row of {split} is also among {name}. Give {split} rows of its own."
             )
-        if shared.mean() > _FEW_REPEATS:
+        if shared.mean() > FEW_REPEATS:
             run.notes.append(
                 f"{shared.sum():,} rows of {split} are also among {name}, and take no part "
                 f"in tuning."

@@ -1,5 +1,6 @@
 """What every container gives: named columns that can be read in batches."""
 
+import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -63,3 +64,8 @@ def table_reader(name: str, table: pa.Table) -> FileReader:
     return FileReader(
         name, table.column_names, lambda _: len(table), read, table.schema.metadata or {}
     )
+
+
+def file_digest(path: Path, kind: str = "a file") -> str:
+    with reading(str(path), kind), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

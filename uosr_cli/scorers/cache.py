@@ -22,7 +22,7 @@ from uosr_cli.data.split import Split
 from uosr_cli.engine.graph import Node, Planner, walk
 from uosr_cli.engine.session import Session
 from uosr_cli.errors import InputError, Unavailable
-from uosr_cli.io.reader import reading
+from uosr_cli.io.reader import file_digest, reading
 from uosr_cli.io.saving import atomic
 from uosr_cli.numerics.parallel import parallel_map
 from uosr_cli.scorers.blocks.terms import GIVEN_SEED
@@ -109,8 +109,7 @@ class ScoreCache:
     def _file_digests(self, files: Sequence[Path]) -> list[str]:
         def read(file: Path) -> str:
             self._stamps[file] = _stamp(file)
-            with file.open("rb") as stream:
-                return hashlib.file_digest(stream, "sha256").hexdigest()
+            return file_digest(file)
 
         new = [file for file in files if file not in self._files]
         self._files.update(zip(new, parallel_map(read, new, len(new), uses_blas=False)))
