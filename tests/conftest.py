@@ -1,5 +1,9 @@
+import os
+
 import pytest
 from helpers import make_run, write_run
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ from pathlib import Path
 # The last would have a checkout compile its source at every start, which no installation does.
 for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE"):
     os.environ.pop(variable, None)
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]

@@ -1,5 +1,9 @@
 """The 8-bit screen changes no result, whatever the rows and the processor."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -68,3 +72,14 @@ def test_without_the_extra_there_is_no_screen(monkeypatch):
     monkeypatch.setattr(screen, "multiplier", lambda: None)
     bank = np.zeros((screen.LEAST_ROWS, screen.LEAST_WIDTH), np.float32)
     assert screen.screen_for(bank[:1000], bank, 1) is None
+
+
+@pytest.mark.parametrize("failure", ["ImportError", "OSError", "AttributeError"])
+def test_onnxruntime_starts_with_telemetry_off_and_may_be_broken(failure, tmp_path):
+    (tmp_path / "onnxruntime.py").write_text(
+        f"import os\nprint(os.environ['ORT_DISABLE_TELEMETRY'])\nraise {failure}\n"
+    )
+    script = "from uosr_cli.numerics.int8 import multiplier; print(multiplier())"
+    environment = os.environ | {"ORT_DISABLE_TELEMETRY": "0", "PYTHONPATH": str(tmp_path)}
+    printed = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
+    assert printed.split() == ["1", "None"]

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from functools import cache
-from importlib.util import find_spec
 from typing import NamedTuple
 
 import numpy as np
 
 from uosr_cli.numerics.arrays import Array
+from uosr_cli.numerics.runtime import inference_session
 
 _UINT8, _INT8, _INT32 = 2, 3, 6  # ONNX's type numbers
 
@@ -39,15 +39,14 @@ def _model() -> bytes:
 
 @cache
 def multiplier() -> Multiplier | None:
-    """None without the extra. Without VNNI, pairs are added in 16 bits, so entries get 7 bits."""
-    if find_spec("onnxruntime") is None:
-        return None
-    import onnxruntime
+    """The 8-bit product, or None if onnxruntime is missing or broken.
 
-    onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 3  # the callers are threads
-    session = onnxruntime.InferenceSession(_model(), options, providers=["CPUExecutionProvider"])
+    Processors without VNNI add pairs of products in 16 bits, so there the entries get 7 bits.
+    """
+    try:
+        session = inference_session(_model())
+    except Exception:  # a build for another NumPy or processor can fail with any error
+        return None
 
     def multiply(left: Array, right: Array) -> Array:
         product: Array = session.run(None, {"a": left, "b": right})[0]
