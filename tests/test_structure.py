@@ -11,7 +11,7 @@ from uosr_cli.scorers.catalogue import catalogue
 
 PACKAGE = ROOT / "uosr_cli"
 LAYERS = (
-    "errors version vocabulary",
+    "errors lists version vocabulary",
     "numerics",
     "io metrics engine",
     "data",

@@ -9,6 +9,7 @@ Names load on first use, so that the command line starts without NumPy or Arrow.
 once, in `__init__.pyi`, which type checkers and editors read too.
 """
 
+import ast
 import os
 from importlib import import_module
 from typing import Any
@@ -17,16 +18,21 @@ from uosr_cli.version import VERSION
 
 __version__ = VERSION
 
-with open(os.path.join(os.path.dirname(__file__), "__init__.pyi")) as _stub:
-    # Each is a line of the form: from MODULE import NAME as NAME
-    _HOMES = {line.split()[3]: line.split()[1] for line in _stub if line.startswith("from ")}
-__all__ = sorted(_HOMES)
+
+def _modules_by_name() -> dict[str, str]:
+    with open(os.path.join(os.path.dirname(__file__), "__init__.pyi")) as stub:
+        imports = [node for node in ast.parse(stub.read()).body if isinstance(node, ast.ImportFrom)]
+    return {alias.name: str(node.module) for node in imports for alias in node.names}
+
+
+_MODULES = _modules_by_name()
+__all__ = sorted(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_MODULES[name]), name)
 
 
 def __dir__() -> list[str]:

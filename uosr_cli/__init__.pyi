@@ -1,18 +1,18 @@
 from uosr_cli.data.run import Run as Run
-from uosr_cli.deploy.apply import Applied as Applied
-from uosr_cli.deploy.apply import apply as apply
-from uosr_cli.deploy.audit import Audited as Audited
-from uosr_cli.deploy.audit import AuditReport as AuditReport
-from uosr_cli.deploy.audit import audit as audit
-from uosr_cli.deploy.fit import Fitted as Fitted
-from uosr_cli.deploy.fit import fit as fit
-from uosr_cli.deploy.monitor import Monitored as Monitored
-from uosr_cli.deploy.monitor import MonitorReport as MonitorReport
-from uosr_cli.deploy.monitor import monitor as monitor
+from uosr_cli.deploy.applying.apply import Applied as Applied
+from uosr_cli.deploy.applying.apply import apply as apply
+from uosr_cli.deploy.auditing.audit import Audited as Audited
+from uosr_cli.deploy.auditing.audit import AuditReport as AuditReport
+from uosr_cli.deploy.auditing.audit import audit as audit
+from uosr_cli.deploy.fitting.fit import Fitted as Fitted
+from uosr_cli.deploy.fitting.fit import fit as fit
+from uosr_cli.deploy.fitting.report import FitReport as FitReport
+from uosr_cli.deploy.fitting.report import Threshold as Threshold
+from uosr_cli.deploy.monitoring.monitor import Monitored as Monitored
+from uosr_cli.deploy.monitoring.monitor import MonitorReport as MonitorReport
+from uosr_cli.deploy.monitoring.monitor import monitor as monitor
 from uosr_cli.deploy.rejector import Decisions as Decisions
 from uosr_cli.deploy.rejector import Rejector as Rejector
-from uosr_cli.deploy.threshold_report import FitReport as FitReport
-from uosr_cli.deploy.threshold_report import Threshold as Threshold
 from uosr_cli.errors import AimNotMet as AimNotMet
 from uosr_cli.errors import InputError as InputError
 from uosr_cli.errors import Skipped as Skipped
@@ -50,7 +50,7 @@ from uosr_cli.reports.comparison import Comparison as Comparison
 from uosr_cli.reports.report import Report as Report
 from uosr_cli.reports.report import Verdict as Verdict
 from uosr_cli.reports.result import Result as Result
-from uosr_cli.scorers.fitted import FittedScorer as FittedScorer
+from uosr_cli.scorers.fitted.scorer import FittedScorer as FittedScorer
 from uosr_cli.scorers.scorer import Scorer as Scorer
 
 __version__: str

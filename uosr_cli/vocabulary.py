@@ -1,14 +1,8 @@
 """The few names that every layer uses."""
 
-from collections.abc import Iterable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 EVALUATED = "evaluated"  # the split of rows being scored: the test rows and every unknown set
 LEARNING_SPLITS = ("val", "reference", "outliers")  # what a method may use beyond `train`
 UNKNOWN_CLASS = "unknown class"  # a column that numbers the labels of unknown rows
 Need: TypeAlias = tuple[str | None, Any]  # (split, column), or (None, name) for a given value
-Item = TypeVar("Item")
-
-
-def unique(items: Iterable[Item]) -> list[Item]:
-    return list(dict.fromkeys(items))

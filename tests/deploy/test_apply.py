@@ -14,7 +14,7 @@ from helpers import cli, cli_json, make_run, refusal, to_table, without, write
 
 import uosr_cli as uosr
 from uosr_cli import InputError
-from uosr_cli.deploy import cluster, shards
+from uosr_cli.deploy.applying import dask_cluster, shards
 from uosr_cli.io.saving import try_lock
 
 
@@ -197,7 +197,7 @@ def test_outputs_are_settled_for_the_whole_input(run, tmp_path):
 def test_a_cluster_that_loses_its_last_worker(monkeypatch):
     from distributed import LocalCluster
 
-    monkeypatch.setattr(cluster, "_RETURN_SECONDS", 0.2)
+    monkeypatch.setattr(dask_cluster, "_RETURN_SECONDS", 0.2)
     options = {
         "host": "127.0.0.1",
         "protocol": "tcp",
@@ -206,7 +206,7 @@ def test_a_cluster_that_loses_its_last_worker(monkeypatch):
     }
     with (
         LocalCluster(n_workers=1, threads_per_worker=1, **options) as local,
-        cluster.on_cluster(local.scheduler_address) as mapped,
+        dask_cluster.on_cluster(local.scheduler_address) as mapped,
     ):
         results = mapped(time.sleep, [0.05] * 99, 99, "task")
         next(results)

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uosr_cli.data.columns import listing
 from uosr_cli.data.table import Key
 from uosr_cli.data.table_slice import TableSlice
 from uosr_cli.errors import InputError
 from uosr_cli.io.values import Value, value_order
+from uosr_cli.lists import listing
 from uosr_cli.numerics.arrays import Array
 
 OUTSIDE = -1

@@ -66,11 +66,6 @@ def is_known_column(name: str, extra: Sequence[str] = ()) -> bool:
     )
 
 
-def listing(names: Sequence[object], most: int = 8) -> str:
-    shown = ", ".join(str(name)[:40] for name in names[:most])
-    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown or "none"
-
-
 class Columns:
     """The readings of each role. Several readings of one role must agree on every row."""
 

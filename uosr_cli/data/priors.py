@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from uosr_cli.data.columns import listing
 from uosr_cli.data.table import Table, TableOptions
 from uosr_cli.data.table_slice import Stored, TableSlice
 from uosr_cli.errors import InputError
+from uosr_cli.lists import listing
 from uosr_cli.numerics.arrays import Array
 
 _PRIOR = Stored("prior")

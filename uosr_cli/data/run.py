@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from uosr_cli.data.classes import Classes, Evidence, find_classes, marks_unknown
-from uosr_cli.data.columns import listing
 from uosr_cli.data.head import load_head
 from uosr_cli.data.layout import (
     SHIFTED,
@@ -21,7 +20,7 @@ from uosr_cli.data.layout import (
     set_name,
     split_name,
 )
-from uosr_cli.data.lists import Listed, class_names, output_numbers
+from uosr_cli.data.list_files import Listed, class_names, output_numbers
 from uosr_cli.data.probabilities import OUTPUT_COLUMNS
 from uosr_cli.data.split import Split
 from uosr_cli.data.table import Table, TableOptions, checked_roles
@@ -30,7 +29,8 @@ from uosr_cli.errors import InputError
 from uosr_cli.io.opening import STANDARD_INPUT, TableLike, existing, input_path, is_path
 from uosr_cli.io.saving import Inputs, Reserved
 from uosr_cli.io.values import Value, parse_value, value_order
-from uosr_cli.vocabulary import EVALUATED, Need, unique
+from uosr_cli.lists import listing, unique
+from uosr_cli.vocabulary import EVALUATED, Need
 
 _KNOWN_SPLITS = ("train", "val")
 

@@ -18,17 +18,17 @@ from uosr_cli.data.columns import (
     Columns,
     Reading,
     is_known_column,
-    listing,
     simplified,
 )
-from uosr_cli.data.habits.rules import interpret
-from uosr_cli.data.habits.sample import Interpretation
+from uosr_cli.data.conventions.rules import interpret
+from uosr_cli.data.conventions.sample import Interpretation
 from uosr_cli.errors import InputError
 from uosr_cli.io import arrow, values, vectors
 from uosr_cli.io.arrow import CellError
 from uosr_cli.io.opening import Shard, TableLike, data_files, existing, is_path, open_readers
 from uosr_cli.io.reader import Batch, FileReader
 from uosr_cli.io.values import Value, Values
+from uosr_cli.lists import listing
 from uosr_cli.numerics.arrays import Array
 
 Key: TypeAlias = str | Reading  # a role, or some columns by name

@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from uosr_cli.data.classes import OUTSIDE, marks_unknown
-from uosr_cli.data.columns import listing
 from uosr_cli.data.run import Run
 from uosr_cli.data.split import Split
 from uosr_cli.errors import InputError
 from uosr_cli.io import arrow, values
 from uosr_cli.io.values import Values
+from uosr_cli.lists import listing
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.vocabulary import EVALUATED
 

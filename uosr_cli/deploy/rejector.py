@@ -19,8 +19,8 @@ from uosr_cli.io.values import Values
 from uosr_cli.metrics.drift import Baseline
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.scorers.choice import MethodLike
-from uosr_cli.scorers.fitted import SUMMARY_PREFIX, Answers, FittedScorer
-from uosr_cli.scorers.saved import read_saved, write_saved
+from uosr_cli.scorers.fitted.saved import read_saved, write_saved
+from uosr_cli.scorers.fitted.scorer import SUMMARY_PREFIX, Answers, FittedScorer
 
 
 class Decisions(NamedTuple):

@@ -19,7 +19,7 @@ from uosr_cli.numerics.neighbours import nearest
 from uosr_cli.reports.report import Report, signature
 from uosr_cli.scorers.catalogue import ANALYSIS_METHODS
 from uosr_cli.scorers.choice import MethodLike
-from uosr_cli.scorers.requests import requests_for
+from uosr_cli.scorers.running.requests import requests_for
 from uosr_cli.vocabulary import EVALUATED
 
 AUROCS = ("auroc_inc_inw", "auroc_inw_ood", "auroc_inc_ood", "auroc_uosr", "auroc_osr")

@@ -7,12 +7,12 @@ from uosr_cli.data.run import Run, as_run
 from uosr_cli.evaluation.evaluate import evaluate_requests
 from uosr_cli.evaluation.judging import JudgingOptions
 from uosr_cli.io.opening import TableLike
+from uosr_cli.lists import unique
 from uosr_cli.reports.gates import checked_gates, measured_keys, with_verdicts
 from uosr_cli.reports.report import Report, signature
 from uosr_cli.reports.result import Result
 from uosr_cli.scorers.catalogue import temperature_specs
-from uosr_cli.scorers.requests import method_request
-from uosr_cli.vocabulary import unique
+from uosr_cli.scorers.running.requests import method_request
 
 DEFAULT_TEMPERATURES = (0.1, 0.5, 1, 2, 5, 10, 20)
 

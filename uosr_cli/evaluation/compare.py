@@ -15,6 +15,7 @@ from uosr_cli.evaluation.evaluate import scored_requests
 from uosr_cli.evaluation.judging import JudgingOptions, judge
 from uosr_cli.io.opening import TableLike
 from uosr_cli.io.values import Values, joined, value_order
+from uosr_cli.lists import unique
 from uosr_cli.metrics.bootstrap import LEAST_DRAWS, MOST_DRAWS, resample
 from uosr_cli.metrics.names import metric_key
 from uosr_cli.metrics.outcomes import Outcomes
@@ -24,9 +25,9 @@ from uosr_cli.reports.comparison import Comparison, comparison_verdicts, correct
 from uosr_cli.reports.report import Report, Verdict, signature
 from uosr_cli.scorers.catalogue import DEFAULT_METHODS
 from uosr_cli.scorers.choice import MethodLike
-from uosr_cli.scorers.requests import requests_for
-from uosr_cli.scorers.scoring import MethodScores
-from uosr_cli.vocabulary import EVALUATED, unique
+from uosr_cli.scorers.running.requests import requests_for
+from uosr_cli.scorers.running.scoring import MethodScores
+from uosr_cli.vocabulary import EVALUATED
 
 DEFAULT_METRICS = ("accuracy", "aurc", "auroc_uosr", "auroc_osr")
 _LEAST_UNITS = 10

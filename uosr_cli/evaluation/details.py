@@ -12,7 +12,7 @@ from uosr_cli.metrics.outcomes import Outcomes
 from uosr_cli.metrics.ranking import INW, KINDS, OOD
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.reports.details import KEPT_SHARE, Confusion, Detail, Failure, Fusion
-from uosr_cli.scorers.scoring import MethodScores
+from uosr_cli.scorers.running.scoring import MethodScores
 
 _LISTED, _POINTS_PER_KIND = 10, 400
 

@@ -21,18 +21,18 @@ from uosr_cli.evaluation.judging import (
 from uosr_cli.evaluation.row_sets import Weighting, judged_sets
 from uosr_cli.evaluation.tuning import Tuned, tuned_requests
 from uosr_cli.io.opening import TableLike
+from uosr_cli.lists import unique
 from uosr_cli.metrics.names import metric_key
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.reports.gates import checked_gates, measured_keys, with_verdicts
 from uosr_cli.reports.report import Report, signature
 from uosr_cli.reports.result import Result
-from uosr_cli.scorers.cache import ScoreCache
 from uosr_cli.scorers.catalogue import DEFAULT_METHODS
 from uosr_cli.scorers.choice import MethodLike
-from uosr_cli.scorers.leaks import LeakCheck
-from uosr_cli.scorers.requests import Request, requests_for
-from uosr_cli.scorers.scoring import MethodScores, ScoringPlan
-from uosr_cli.vocabulary import unique
+from uosr_cli.scorers.running.cache import ScoreCache
+from uosr_cli.scorers.running.leaks import LeakCheck
+from uosr_cli.scorers.running.requests import Request, requests_for
+from uosr_cli.scorers.running.scoring import MethodScores, ScoringPlan
 
 
 class Scored(NamedTuple):

@@ -28,6 +28,7 @@ from uosr_cli.evaluation.judging import (
 )
 from uosr_cli.evaluation.row_sets import RowSet
 from uosr_cli.io.opening import TableLike
+from uosr_cli.lists import as_list, unique
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.numerics.resources import require_memory
 from uosr_cli.reports.gates import checked_gates, measured_keys, parse_gates, with_verdicts
@@ -35,12 +36,12 @@ from uosr_cli.reports.report import Report, signature
 from uosr_cli.reports.result import Result
 from uosr_cli.scorers.blocks.references import Terms, episode_slots, pooled_slots
 from uosr_cli.scorers.catalogue import FEW_SHOT_METHODS
-from uosr_cli.scorers.choice import MethodLike, listed
-from uosr_cli.scorers.leaks import LeakCheck
-from uosr_cli.scorers.published_episodes import PublishedFile
-from uosr_cli.scorers.requests import requests_for
-from uosr_cli.scorers.scoring import GivenValues, ScoringPlan
-from uosr_cli.vocabulary import EVALUATED, UNKNOWN_CLASS, unique
+from uosr_cli.scorers.choice import MethodLike
+from uosr_cli.scorers.running.leaks import LeakCheck
+from uosr_cli.scorers.running.published_episodes import PublishedFile
+from uosr_cli.scorers.running.requests import requests_for
+from uosr_cli.scorers.running.scoring import GivenValues, ScoringPlan
+from uosr_cli.vocabulary import EVALUATED, UNKNOWN_CLASS
 
 _MOST_POOLED = 30_000  # references whose products with a batch of rows are held at once
 
@@ -120,7 +121,7 @@ def fewshot(
             details=details,
             seed=seed,
         )
-        return with_verdicts(_of_published_files(files, listed(methods), of_file), gates)
+        return with_verdicts(_of_published_files(files, as_list(methods), of_file), gates)
     run = as_run(run)
     shots = unique([shots] if isinstance(shots, int) else shots)
     require_within("shots", min(shots, default=0), 1)
@@ -132,7 +133,7 @@ def fewshot(
     values, notes = GivenValues(), []
     published = PublishedFile(run)
     requests = (
-        published.requests(listed(methods))
+        published.requests(as_list(methods))
         if published
         else requests_for(run, methods, FEW_SHOT_METHODS)
     )

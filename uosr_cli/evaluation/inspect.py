@@ -17,16 +17,17 @@ from uosr_cli.data.truth import about_unknown_rows, at_chance, shifted_labels
 from uosr_cli.io.archive import is_archive
 from uosr_cli.io.opening import TableLike
 from uosr_cli.io.reader import reading
+from uosr_cli.lists import unique
 from uosr_cli.metrics.outcomes import count_kinds
 from uosr_cli.metrics.ranking import row_kinds
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.reports.report import Report, optional, signature
 from uosr_cli.scorers.catalogue import catalogue
-from uosr_cli.scorers.fitted import SUMMARY_PREFIX
-from uosr_cli.scorers.requests import method_request
-from uosr_cli.scorers.saved import read_saved_description
-from uosr_cli.scorers.scoring import ScoringPlan
-from uosr_cli.vocabulary import EVALUATED, LEARNING_SPLITS, unique
+from uosr_cli.scorers.fitted.saved import read_saved_description
+from uosr_cli.scorers.fitted.scorer import SUMMARY_PREFIX
+from uosr_cli.scorers.running.requests import method_request
+from uosr_cli.scorers.running.scoring import ScoringPlan
+from uosr_cli.vocabulary import EVALUATED, LEARNING_SPLITS
 
 _SPLITS = ("train", "val", "test", "ood", "reference", "outliers")
 

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from uosr_cli.data.columns import listing
 from uosr_cli.data.run import Run
 from uosr_cli.data.split import Split
 from uosr_cli.data.truth import about_unknown_rows, require_skill
 from uosr_cli.errors import InputError
 from uosr_cli.evaluation.details import Describer
 from uosr_cli.evaluation.row_sets import RowSet, Weighting
+from uosr_cli.lists import listing, unique
 from uosr_cli.metrics.bootstrap import intervals, resample
 from uosr_cli.metrics.calibration import CALIBRATION_METRICS
 from uosr_cli.metrics.names import METRICS
@@ -22,10 +22,10 @@ from uosr_cli.metrics.ties import TIE_RANGE, file_order_aurc
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.numerics.parallel import parallel_map
 from uosr_cli.reports.result import Result
-from uosr_cli.scorers.cache import ScoreCache
-from uosr_cli.scorers.leaks import LeakCheck
-from uosr_cli.scorers.scoring import MethodScores, ScoringPlan
-from uosr_cli.vocabulary import EVALUATED, unique
+from uosr_cli.scorers.running.cache import ScoreCache
+from uosr_cli.scorers.running.leaks import LeakCheck
+from uosr_cli.scorers.running.scoring import MethodScores, ScoringPlan
+from uosr_cli.vocabulary import EVALUATED
 
 Ties: TypeAlias = str  # "expected" or "file-order"
 _VISIBLE = 0.0005  # half a point of the tables' AURC

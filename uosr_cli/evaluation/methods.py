@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 from uosr_cli.engine.graph import Planner
 from uosr_cli.errors import InputError, Skipped
+from uosr_cli.lists import unique
 from uosr_cli.reports.report import Report, signature
 from uosr_cli.scorers.catalogue import catalogue, find_method, installed_names, name_and_settings
 from uosr_cli.scorers.choice import Choice, MethodLike
 from uosr_cli.scorers.definition import GROUPS, Method
 from uosr_cli.scorers.parameters import show
-from uosr_cli.vocabulary import EVALUATED, UNKNOWN_CLASS, Need, unique
+from uosr_cli.vocabulary import EVALUATED, UNKNOWN_CLASS, Need
 
 _COLUMN_WORDS = {"log_probs": "logits or probs", "passes": "multi-pass logits", "label": "labels"}
 

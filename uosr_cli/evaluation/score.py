@@ -20,12 +20,12 @@ from uosr_cli.io.opening import TableLike
 from uosr_cli.io.saving import Inputs, check_target, save_tables
 from uosr_cli.io.values import Values, repeated
 from uosr_cli.numerics.arrays import Array
-from uosr_cli.scorers.cache import ScoreCache
 from uosr_cli.scorers.catalogue import DEFAULT_METHODS
 from uosr_cli.scorers.choice import MethodLike
-from uosr_cli.scorers.leaks import LeakCheck
-from uosr_cli.scorers.requests import PROBABILITY_COLUMNS, USES_PREFIX, requests_for
-from uosr_cli.scorers.scoring import MethodScores, ScoringPlan
+from uosr_cli.scorers.running.cache import ScoreCache
+from uosr_cli.scorers.running.leaks import LeakCheck
+from uosr_cli.scorers.running.requests import PROBABILITY_COLUMNS, USES_PREFIX, requests_for
+from uosr_cli.scorers.running.scoring import MethodScores, ScoringPlan
 from uosr_cli.vocabulary import EVALUATED
 
 

@@ -8,18 +8,17 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from uosr_cli.data.columns import listing
 from uosr_cli.data.run import Run
 from uosr_cli.errors import InputError, Skipped
 from uosr_cli.evaluation.evaluate import evaluate, merged_remarks
 from uosr_cli.evaluation.run_patterns import matching_inputs
+from uosr_cli.lists import as_list, listing, unique
 from uosr_cli.metrics.names import METRICS, metric_key
 from uosr_cli.metrics.significance import against_best, mean_ranks
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.reports.report import Report, optional, signature
 from uosr_cli.reports.result import Result
-from uosr_cli.scorers.choice import MethodLike, listed
-from uosr_cli.vocabulary import unique
+from uosr_cli.scorers.choice import MethodLike
 
 ROW_PLACEHOLDER = "method"
 # Each preset's metrics, with its headings.
@@ -184,8 +183,8 @@ def table(
 
     `open_run` opens each path. Further keywords, such as `tune` and `cache`, go to `evaluate`.
     """
-    texts, over = [os.fspath(each) for each in listed(patterns)], listed(over)
-    inputs, headings = matching_inputs(texts), _headings(listed(metrics), preset)
+    texts, over = [os.fspath(each) for each in as_list(patterns)], as_list(over)
+    inputs, headings = matching_inputs(texts), _headings(as_list(metrics), preset)
     for name in over:
         if not all(name in values for values in inputs.values()):
             raise InputError(

@@ -16,8 +16,8 @@ from uosr_cli.evaluation.row_sets import RowSet
 from uosr_cli.metrics.calibration import CALIBRATION_METRICS
 from uosr_cli.metrics.names import METRICS
 from uosr_cli.scorers.parameters import show
-from uosr_cli.scorers.requests import Request, splits_needed
-from uosr_cli.scorers.scoring import ScoringPlan
+from uosr_cli.scorers.running.requests import Request, splits_needed
+from uosr_cli.scorers.running.scoring import ScoringPlan
 from uosr_cli.vocabulary import EVALUATED, UNKNOWN_CLASS
 
 

@@ -11,8 +11,8 @@ from uosr_cli.errors import InputError
 from uosr_cli.io import arrow
 from uosr_cli.io.arrow import CellError
 from uosr_cli.io.reader import Batch, FileReader
+from uosr_cli.lists import unique
 from uosr_cli.numerics.arrays import Array, blocks
-from uosr_cli.vocabulary import unique
 
 
 class Derived(NamedTuple):

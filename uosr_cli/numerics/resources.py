@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from uosr_cli.errors import Unavailable
-from uosr_cli.vocabulary import unique
+from uosr_cli.lists import unique
 
 _CGROUP, _OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 _NOT_WORTH_CHECKING = 1 << 25

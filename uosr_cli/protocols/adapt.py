@@ -7,11 +7,11 @@ from itertools import combinations
 
 import numpy as np
 
-from uosr_cli.data.columns import listing
 from uosr_cli.data.run import Run, as_run
 from uosr_cli.errors import InputError, require_within
 from uosr_cli.io.opening import TableLike
 from uosr_cli.io.values import parse_value
+from uosr_cli.lists import listing
 from uosr_cli.metrics.outcomes import Outcomes
 from uosr_cli.metrics.ranking import INC, OOD
 from uosr_cli.numerics.arrays import Array
@@ -27,7 +27,7 @@ from uosr_cli.reports.report import Report
 from uosr_cli.scorers.catalogue import ADAPT_METHODS
 from uosr_cli.scorers.choice import MethodLike
 from uosr_cli.scorers.definition import Rule
-from uosr_cli.scorers.requests import Request
+from uosr_cli.scorers.running.requests import Request
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,16 +13,17 @@ from uosr_cli.data.truth import labelled_rows
 from uosr_cli.engine.graph import Node, collect
 from uosr_cli.engine.session import Session
 from uosr_cli.errors import InputError, Skipped, require_within
+from uosr_cli.lists import as_list, unique
 from uosr_cli.metrics.open_set import best_threshold
 from uosr_cli.numerics.arrays import Array, fingerprints, members
 from uosr_cli.reports.report import Report, Row, signature
 from uosr_cli.scorers.blocks.references import Slots
 from uosr_cli.scorers.blocks.terms import FEATURES
 from uosr_cli.scorers.catalogue import classifier_names, classifies_alone, with_class_prediction
-from uosr_cli.scorers.choice import MethodLike, listed
-from uosr_cli.scorers.requests import Request, labelled_apart, method_request
-from uosr_cli.scorers.scoring import MethodScores, ScoringPlan
-from uosr_cli.vocabulary import EVALUATED, unique
+from uosr_cli.scorers.choice import MethodLike
+from uosr_cli.scorers.running.requests import Request, labelled_apart, method_request
+from uosr_cli.scorers.running.scoring import MethodScores, ScoringPlan
+from uosr_cli.vocabulary import EVALUATED
 
 HELD_OUT_SHARE = 0.2
 MAX_TRIALS = 1000
@@ -91,7 +92,7 @@ class ClassSplitExperiment:
         self.random = np.random.default_rng(seed)
         self.notes: list[str] = []
         self.skipped: list[Skipped] = []
-        chosen = listed(methods)
+        chosen = as_list(methods)
         distinct = {m if isinstance(m, str) else id(m): m for m in chosen or defaults}.values()
         requests = labelled_apart(method_request(method, bool(chosen)) for method in distinct)
         self.requests = [self._as_classifier(request) for request in requests]

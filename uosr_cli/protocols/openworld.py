@@ -10,6 +10,7 @@ from uosr_cli.data.run import Run, as_run
 from uosr_cli.engine.graph import Node, given, walk
 from uosr_cli.errors import InputError, require_within
 from uosr_cli.io.opening import TableLike
+from uosr_cli.lists import unique
 from uosr_cli.metrics.open_set import threshold_metrics
 from uosr_cli.metrics.ranking import row_kinds
 from uosr_cli.numerics.arrays import Array, group_sums
@@ -27,7 +28,6 @@ from uosr_cli.scorers.blocks.references import Slots
 from uosr_cli.scorers.catalogue import OPEN_WORLD_METHODS
 from uosr_cli.scorers.choice import MethodLike
 from uosr_cli.scorers.definition import Rule
-from uosr_cli.vocabulary import unique
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from uosr_cli.errors import InputError
 from uosr_cli.io.saving import spreadsheet_safe
+from uosr_cli.lists import unique
 from uosr_cli.metrics.names import metric_key
 from uosr_cli.render.tables.grid import Grid, number_column, printable, text_column
 from uosr_cli.reports.report import Report
-from uosr_cli.vocabulary import unique
 
 
 def view_of(report: Report[Any]) -> Any:

@@ -4,6 +4,7 @@ from base64 import b64encode
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from uosr_cli.lists import unique
 from uosr_cli.render.formats import grids_of, summary_of
 from uosr_cli.render.tables.details import failure_grids
 from uosr_cli.render.tables.gates import gate_grid
@@ -12,7 +13,6 @@ from uosr_cli.render.tables.markup import html_escaped, html_table
 from uosr_cli.render.tables.results import by_risk, group_title, grouped
 from uosr_cli.reports.report import Report
 from uosr_cli.reports.result import Result
-from uosr_cli.vocabulary import unique
 
 if TYPE_CHECKING:
     from uosr_cli.render.figures.gallery import Image

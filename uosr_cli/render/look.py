@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from uosr_cli.data.columns import listing
 from uosr_cli.errors import InputError
+from uosr_cli.lists import as_list, listing, unique
 from uosr_cli.reports.report import Report
-from uosr_cli.scorers.choice import listed
-from uosr_cli.vocabulary import unique
 
 _LEAST_INCHES, _MOST_INCHES = 2, 30
 
@@ -36,8 +34,8 @@ class Look(NamedTuple):
         cls, report: Report[Any], highlight: Sequence[str], size: Sequence[Any] | None
     ) -> "Look":
         methods = unique(getattr(result, "method", "") for result in report.results)
-        if odd := [name for name in listed(highlight) if name not in methods]:
+        if odd := [name for name in as_list(highlight) if name not in methods]:
             raise InputError(
                 f"--highlight {odd[0]}: there is no such result. Choose from {listing(methods)}."
             )
-        return cls(listed(highlight), checked_size(size))
+        return cls(as_list(highlight), checked_size(size))

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from statistics import NormalDist
 
 from uosr_cli.io.values import Value
+from uosr_cli.lists import as_list
 from uosr_cli.metrics.names import METRICS, metric_key
 from uosr_cli.reports.gates import bound_for, in_both_units
 from uosr_cli.reports.report import Verdict, optional
-from uosr_cli.scorers.choice import listed
 
 LEVEL = 0.05
 
@@ -105,7 +105,7 @@ def comparison_verdicts(
 
 def parse_margins(texts: Sequence[str], flag: str) -> dict[str, float]:
     margins = {}
-    for text in listed(texts):
+    for text in as_list(texts):
         metric, _, margin = text.partition(":")
         key = metric_key(metric)
         margins[key] = bound_for(key, margin or "0", f"{flag} {text}")

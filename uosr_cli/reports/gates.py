@@ -8,14 +8,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from uosr_cli.errors import InputError, require_within
+from uosr_cli.lists import as_list, unique
 from uosr_cli.metrics.bootstrap import LEAST_DRAWS, MOST_DRAWS
 from uosr_cli.metrics.names import METRICS, Metric, metric_key, with_usual
 from uosr_cli.reports.report import Report, Verdict
 from uosr_cli.reports.result import Result
 from uosr_cli.scorers.catalogue import catalogue, name_and_settings, parse_spec
-from uosr_cli.scorers.choice import listed
-from uosr_cli.scorers.requests import Request
-from uosr_cli.vocabulary import unique
+from uosr_cli.scorers.running.requests import Request
 
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _GATE = re.compile(r"(?:(.+)\.)?([A-Za-z][\w-]*(?:@[^\s<>=]*)?)\s*([<>]=?)\s*([^<>=]+)")
@@ -113,7 +112,7 @@ def checked_gates(texts: Sequence[str], requests: Sequence[Request], bootstrap: 
 
 
 def measured_keys(metrics: Sequence[str], gates: Sequence[Gate]) -> tuple[str, ...]:
-    return with_usual([*listed(metrics), *(gate.metric for gate in gates)])
+    return with_usual([*as_list(metrics), *(gate.metric for gate in gates)])
 
 
 def _subject(result: Result, report: Report[Result]) -> str:

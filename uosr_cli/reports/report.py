@@ -10,9 +10,9 @@ import pyarrow as pa
 
 import uosr_cli as uosr
 from uosr_cli.errors import Skipped, missing_extra
+from uosr_cli.lists import unique
 from uosr_cli.metrics.names import METRICS
 from uosr_cli.version import VERSION
-from uosr_cli.vocabulary import unique
 
 SCHEMA = 1
 Row = TypeVar("Row")

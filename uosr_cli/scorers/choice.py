@@ -1,6 +1,5 @@
 """From whatever a caller gives for a method to its spec."""
 
-from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 from uosr_cli.scorers.catalogue import name_and_settings, parse_settings, parse_spec
@@ -33,13 +32,3 @@ class Choice:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.spec.text()!r})"
-
-
-def listed(methods: Sequence[MethodLike] | MethodLike) -> list[MethodLike]:
-    """One method may stand for a list of one."""
-    is_list = isinstance(methods, Iterable) and not isinstance(methods, str)
-    return (
-        list(methods)
-        if is_list and not hasattr(methods, "fit")
-        else [methods] * (methods is not None)
-    )

@@ -12,20 +12,20 @@ from uosr_cli.engine.state import flattened, named_state
 from uosr_cli.errors import InputError, Unavailable
 from uosr_cli.io.opening import TableLike
 from uosr_cli.numerics.arrays import Array
-from uosr_cli.scorers import probes
 from uosr_cli.scorers.blocks.terms import PREDICTION
 from uosr_cli.scorers.choice import Choice
-from uosr_cli.scorers.fitted import FittedScorer, serving_nodes
-from uosr_cli.scorers.recipe import Recipe
-from uosr_cli.scorers.requests import Request, method_request
-from uosr_cli.scorers.scoring import ScoringPlan
+from uosr_cli.scorers.fitted import probes
+from uosr_cli.scorers.fitted.recipe import Recipe
+from uosr_cli.scorers.fitted.scorer import FittedScorer, serving_nodes
+from uosr_cli.scorers.running.requests import Request, method_request
+from uosr_cli.scorers.running.scoring import ScoringPlan
 from uosr_cli.vocabulary import EVALUATED, Need
 
 _EXAMPLE_ROWS = 256
 _ARGMAX = collect(EVALUATED, column("argmax"))
 
 
-class Keeping:
+class FittedScorerBuilder:
     """Asks a plan for a request's state. Once the plan is computed, `fitted` gives the scorer."""
 
     def __init__(self, plan: ScoringPlan, run: Run, request: Request) -> None:
@@ -114,7 +114,7 @@ class Scorer(Choice):
         )
         plan = ScoringPlan(run, seed=seed)
         plan.plan(request, needs_prediction=False)
-        keeping = Keeping(plan, run, request)
+        keeping = FittedScorerBuilder(plan, run, request)
         plan.compute()
         return keeping.fitted()
 

@@ -40,7 +40,7 @@ def apply(
     column: ColumnOption = None,
 ) -> None:
     """Accept or reject new rows with a saved rejector. Needs no labels or training files."""
-    from uosr_cli.deploy.apply import stream_decisions
+    from uosr_cli.deploy.applying.apply import stream_decisions
 
     if output is None or output == "-":
         if scheduler:

@@ -39,7 +39,7 @@ def monitor(
     column: ColumnOption = None,
 ) -> None:
     """Watch a rejector on unlabelled rows: estimate the unknown share and risk, and flag drift."""
-    from uosr_cli.deploy.incoming import guarded_inputs
+    from uosr_cli.deploy.applying.incoming import guarded_inputs
     from uosr_cli.io.saving import check_target, save_tables, table_writer
 
     inputs, target = guarded_inputs(rejector, source), output.output

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from matplotlib.ticker import PercentFormatter
 
-from uosr_cli.deploy.monitor import Monitored
-from uosr_cli.deploy.threshold_report import Threshold
+from uosr_cli.deploy.fitting.report import Threshold
+from uosr_cli.deploy.monitoring.monitor import Monitored
 from uosr_cli.render.figures import style
 from uosr_cli.render.figures.style import GREY, KIND_COLOURS, Picture
 

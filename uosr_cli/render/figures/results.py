@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TypeAlias
 
+from uosr_cli.lists import unique
 from uosr_cli.render.figures import planes, rows, trends
 from uosr_cli.render.figures.style import Palette, Picture
 from uosr_cli.render.tables.results import by_risk, group_title, grouped, series_names
 from uosr_cli.reports.report import Report
 from uosr_cli.reports.result import Result
-from uosr_cli.vocabulary import unique
 
 _GroupDrawer: TypeAlias = Callable[[dict[str, Result], Palette], Iterator[Picture]]
 

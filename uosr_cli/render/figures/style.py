@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from uosr_cli.lists import unique
 from uosr_cli.render.tables.grid import printable
 from uosr_cli.scorers.catalogue import DEFAULT_METHODS
-from uosr_cli.vocabulary import unique
 
 WIDTH = 6.0
 # Okabe and Ito's colours for the kinds of row, and Paul Tol's for methods.

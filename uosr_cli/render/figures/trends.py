@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullLocator
 
+from uosr_cli.lists import unique
 from uosr_cli.metrics.names import METRICS, Metric
 from uosr_cli.metrics.open_set import PROTOCOL_METRICS
 from uosr_cli.protocols.adapt import AdaptResult
@@ -22,7 +23,6 @@ from uosr_cli.reports.comparison import Comparison
 from uosr_cli.reports.report import Report
 from uosr_cli.reports.result import Result
 from uosr_cli.scorers.catalogue import name_and_settings
-from uosr_cli.vocabulary import unique
 
 
 def axis_title(metric: Metric) -> str:

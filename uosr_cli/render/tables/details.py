@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from uosr_cli.data.columns import listing
 from uosr_cli.errors import InputError
+from uosr_cli.lists import listing, unique
 from uosr_cli.metrics.names import COUNT_TITLES
 from uosr_cli.metrics.ranking import INW, OOD
 from uosr_cli.render.tables.grid import Grid, number_column, text_column
@@ -11,7 +11,6 @@ from uosr_cli.render.tables.results import group_title
 from uosr_cli.reports.details import KEPT_SHARE, Detail
 from uosr_cli.reports.report import Report
 from uosr_cli.reports.result import Result
-from uosr_cli.vocabulary import unique
 
 _BARS = " ▁▂▃▄▅▆▇█"
 _COVERAGES = (0.1, 0.25, 0.5, 0.75, 0.9, 1.0)

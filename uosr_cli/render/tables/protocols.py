@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
+from uosr_cli.lists import unique
 from uosr_cli.metrics.names import Metric
 from uosr_cli.protocols.experiment import ProtocolResult
 from uosr_cli.render.tables.grid import Column, metric_column
-from uosr_cli.vocabulary import unique
 
 Trial = TypeVar("Trial", bound=ProtocolResult)
 SPOOF_GROUPS = {"": "all", "_known": "known subtypes", "_novel": "novel subtypes"}

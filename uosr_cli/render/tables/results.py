@@ -7,6 +7,7 @@ from typing import Any
 
 from uosr_cli.data.split import DEFAULT_SET
 from uosr_cli.evaluation.row_sets import FULL_SPECTRUM
+from uosr_cli.lists import unique
 from uosr_cli.metrics.names import COUNT_TITLES, METRICS
 from uosr_cli.render.tables.grid import (
     DASH,
@@ -20,7 +21,7 @@ from uosr_cli.render.tables.grid import (
 )
 from uosr_cli.reports.report import Report
 from uosr_cli.reports.result import Result
-from uosr_cli.vocabulary import LEARNING_SPLITS, unique
+from uosr_cli.vocabulary import LEARNING_SPLITS
 
 AUROCS = ("auroc_uosr", "auroc_osr", "auroc_inc_inw", "auroc_inc_ood")
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from uosr_cli.evaluation.analyze import AUROCS, AnalysisReport
+from uosr_cli.lists import unique
 from uosr_cli.metrics.names import COUNT_TITLES, METRICS
 from uosr_cli.render.tables.grid import Grid, metric_column, number_column, text_column
 from uosr_cli.render.tables.results import marked, uses_caption
-from uosr_cli.vocabulary import unique
 
 _PAIRS = {"inw_inc": "InW to InC", "inw_ood": "InW to OoD", "ood_inc": "OoD to InC"}
 

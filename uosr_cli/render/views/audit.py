@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from uosr_cli.deploy.audit import Audited, AuditReport
+from uosr_cli.deploy.auditing.audit import Audited, AuditReport
 from uosr_cli.metrics.names import COUNT_TITLES, DECISION_METRICS
 from uosr_cli.render.tables.decisions import answered, percent, rows_listing, span, texts_column
 from uosr_cli.render.tables.grid import Grid, number_column, text_column

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from uosr_cli.lists import unique
 from uosr_cli.metrics.names import METRICS
 from uosr_cli.render.tables.comparisons import comparison_title, finding
 from uosr_cli.render.tables.grid import DASH, Cell, Column, Grid, scaled, text_column
 from uosr_cli.render.tables.results import scale_note, uses_caption
 from uosr_cli.reports.comparison import Comparison
 from uosr_cli.reports.report import Report
-from uosr_cli.vocabulary import unique
 
 if TYPE_CHECKING:
     from uosr_cli.render.figures.style import Picture

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from uosr_cli.deploy.group_thresholds import GroupThreshold
-from uosr_cli.deploy.threshold_report import Candidate, FitReport, Threshold
+from uosr_cli.deploy.fitting.group_thresholds import GroupThreshold
+from uosr_cli.deploy.fitting.report import Candidate, FitReport, Threshold
 from uosr_cli.metrics.names import COUNT_TITLES
 from uosr_cli.render.tables.decisions import answered, percent, rows_listing, texts_column
 from uosr_cli.render.tables.grid import Grid, number_column, text_column

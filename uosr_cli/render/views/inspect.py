@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from uosr_cli.data.columns import listing
 from uosr_cli.evaluation.inspect import Inspection, SplitInfo
+from uosr_cli.lists import listing, unique
 from uosr_cli.metrics.names import COUNT_TITLES
 from uosr_cli.render.tables.grid import Grid, number_column, text_column
-from uosr_cli.vocabulary import unique
 
 
 def _shape(info: SplitInfo, *roles: str) -> str | None:

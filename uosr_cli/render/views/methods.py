@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from uosr_cli.evaluation.methods import MethodInfo
+from uosr_cli.lists import unique
 from uosr_cli.render.tables.grid import Grid, text_column
 from uosr_cli.reports.report import Report
-from uosr_cli.vocabulary import unique
 
 NOTATION = (
     "z: logits; p: softmax(z); c: the prediction; h: features; W, b: the last layer; "

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from uosr_cli.deploy.clusters import Cluster
-from uosr_cli.deploy.monitor import MonitorReport
+from uosr_cli.deploy.monitoring.clusters import Cluster
+from uosr_cli.deploy.monitoring.monitor import MonitorReport
 from uosr_cli.metrics.names import DECISION_METRICS
 from uosr_cli.render.tables.decisions import answered, percent, rows_listing, span, texts_column
 from uosr_cli.render.tables.grid import Grid, number_column, text_column

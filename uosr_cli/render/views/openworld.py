@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from uosr_cli.lists import unique
 from uosr_cli.metrics.open_set import PROTOCOL_METRICS
 from uosr_cli.protocols.openworld import OpenWorldResult
 from uosr_cli.render.tables.grid import Grid, number_column
 from uosr_cli.render.tables.protocols import about_trials, by_method, trial_column
 from uosr_cli.reports.report import Report
-from uosr_cli.vocabulary import unique
 
 if TYPE_CHECKING:
     from uosr_cli.render.figures.style import Picture

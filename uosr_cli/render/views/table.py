@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from uosr_cli.data.split import DEFAULT_SET
 from uosr_cli.evaluation.table import TableReport, TableResult
+from uosr_cli.lists import unique
 from uosr_cli.metrics.names import METRICS
 from uosr_cli.metrics.significance import LEVEL
 from uosr_cli.render.tables.grid import DASH, Cell, Column, Grid, metric_column, text_column
 from uosr_cli.render.tables.results import marked, scale_note, uses_caption
-from uosr_cli.vocabulary import unique
 
 _ONCE = "accuracy"  # it is the same beside every unknown set
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from uosr_cli.data.columns import listing
 from uosr_cli.errors import InputError
 from uosr_cli.io.opening import existing
 from uosr_cli.io.reader import reading
+from uosr_cli.lists import listing
 from uosr_cli.scorers.own.adapters import OwnMethod, own_method
 from uosr_cli.scorers.own.calling import their_code
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from uosr_cli.deploy.group_thresholds import GroupThreshold
+from uosr_cli.deploy.fitting.group_thresholds import GroupThreshold
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.reports.report import Report, for_figures, optional
 

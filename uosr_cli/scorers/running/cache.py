@@ -24,11 +24,12 @@ from uosr_cli.engine.session import Session
 from uosr_cli.errors import InputError, Unavailable
 from uosr_cli.io.reader import file_digest, reading
 from uosr_cli.io.saving import atomic
+from uosr_cli.lists import unique
 from uosr_cli.numerics.parallel import parallel_map
 from uosr_cli.scorers.blocks.terms import GIVEN_SEED
-from uosr_cli.scorers.requests import Request
+from uosr_cli.scorers.running.requests import Request
 from uosr_cli.version import VERSION
-from uosr_cli.vocabulary import EVALUATED, unique
+from uosr_cli.vocabulary import EVALUATED
 
 VARIABLE = "UOSR_CACHE"
 _ABOUT = "about"
@@ -49,7 +50,7 @@ def _sources_digest(files: Iterable[Path]) -> str:
 @cache
 def _program_digest() -> str:
     """Two checkouts may differ under one version number."""
-    return _digest(VERSION, _sources_digest(Path(__file__).parents[1].rglob("*.py")))
+    return _digest(VERSION, _sources_digest(Path(__file__).parents[2].rglob("*.py")))
 
 
 def cache_name(request: Request) -> str | None:

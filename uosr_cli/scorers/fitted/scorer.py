@@ -21,13 +21,13 @@ from uosr_cli.io.values import Value
 from uosr_cli.numerics import blas
 from uosr_cli.numerics.arrays import Array, blocks
 from uosr_cli.numerics.parallel import parallel_map
-from uosr_cli.scorers import probes
 from uosr_cli.scorers.blocks.terms import PREDICTION
 from uosr_cli.scorers.choice import MethodLike
 from uosr_cli.scorers.definition import Formula
-from uosr_cli.scorers.intake import Batch, Intake, is_table
-from uosr_cli.scorers.recipe import Recipe
-from uosr_cli.scorers.saved import read_saved, write_saved
+from uosr_cli.scorers.fitted import probes
+from uosr_cli.scorers.fitted.intake import Batch, Intake, is_table
+from uosr_cli.scorers.fitted.recipe import Recipe
+from uosr_cli.scorers.fitted.saved import read_saved, write_saved
 from uosr_cli.vocabulary import EVALUATED, Need
 
 BATCH_ROWS = 1024

@@ -17,7 +17,7 @@ from uosr_cli.io.archive import is_archive
 from uosr_cli.io.opening import TableLike, existing
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.scorers.choice import MethodLike
-from uosr_cli.scorers.saved import read_saved_description
+from uosr_cli.scorers.fitted.saved import read_saved_description
 
 SAMPLE_COLUMN = "uosr_sampled_from"  # in a sample of accepted rows: how many there were
 

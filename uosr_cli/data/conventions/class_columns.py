@@ -7,13 +7,13 @@ from typing import TypeAlias
 
 import numpy as np
 
-from uosr_cli.data.columns import Reading, listing, simplified
-from uosr_cli.data.habits.sample import Sample
+from uosr_cli.data.columns import Reading, simplified
+from uosr_cli.data.conventions.sample import Sample
 from uosr_cli.data.probabilities import probability_form
 from uosr_cli.errors import InputError
 from uosr_cli.io import arrow
 from uosr_cli.io.values import Value, parse_value
-from uosr_cli.vocabulary import unique
+from uosr_cli.lists import listing, unique
 
 _OF_LOGITS = re.compile(r"logit|log_?prob", re.IGNORECASE)
 _USUAL = re.compile(

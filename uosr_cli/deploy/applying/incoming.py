@@ -8,19 +8,19 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from uosr_cli.data.habits.sample import Interpretation
+from uosr_cli.data.conventions.sample import Interpretation
 from uosr_cli.data.layout import find_layout
 from uosr_cli.data.run import Run
 from uosr_cli.data.split import Split
 from uosr_cli.data.table import Table, TableOptions, checked_roles
 from uosr_cli.data.table_slice import TableSlice
-from uosr_cli.deploy.shards import find_shards
+from uosr_cli.deploy.applying.shards import find_shards
 from uosr_cli.io import arrow
 from uosr_cli.io.opening import STANDARD_INPUT, Shard, TableLike, existing, input_path, is_path
 from uosr_cli.io.saving import Inputs
+from uosr_cli.lists import unique
 from uosr_cli.numerics.parallel import in_turn
-from uosr_cli.scorers.intake import Intake
-from uosr_cli.vocabulary import unique
+from uosr_cli.scorers.fitted.intake import Intake
 
 _MOST_TOGETHER, _MOST_BYTES = 200, 1 << 23
 
@@ -57,7 +57,7 @@ class ShardPlan(NamedTuple):
 
 
 def open_shards(plans: Sequence[ShardPlan], intake: Intake) -> Incoming:
-    """As one table. They must be of one group of `together`."""
+    """As one table. They must be of one batch of `batch_small_shards`."""
     first = plans[0]
     shards = tuple(plan.shard for plan in plans) if len(plans) > 1 else first.shard
     table = Table(
@@ -71,7 +71,7 @@ def open_shards(plans: Sequence[ShardPlan], intake: Intake) -> Incoming:
     return Incoming(rows, pieces)
 
 
-def together(plans: Sequence[ShardPlan]) -> Iterator[slice]:
+def batch_small_shards(plans: Sequence[ShardPlan]) -> Iterator[slice]:
     """Runs of small shards that are read alike. Alone, each would cost more than its rows."""
     start, size, most = 0, 0, min(len(plans) // 16, _MOST_TOGETHER)
     for place, plan in enumerate(plans):
@@ -121,7 +121,7 @@ def incoming_rows(
     options = intake.options(checked_roles(columns))
     if is_path(source) and source != STANDARD_INPUT and existing(source).is_dir():
         plans = plan_shards(existing(source), options)
-        for span in in_turn(list(together(plans)), "Files"):
+        for span in in_turn(list(batch_small_shards(plans)), "Files"):
             yield open_shards(plans[span], intake)
     elif (
         isinstance(source, Run)

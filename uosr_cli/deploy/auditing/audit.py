@@ -10,12 +10,18 @@ from uosr_cli.data.overlap import same_vectors
 from uosr_cli.data.run import Run, as_run
 from uosr_cli.data.split import Split
 from uosr_cli.data.truth import about_unknown_rows, group_values, require_few_groups
-from uosr_cli.deploy.decided import SAMPLE_COLUMN, Decided, baseline_decisions, decided_rows
+from uosr_cli.deploy.auditing.decided import (
+    SAMPLE_COLUMN,
+    Decided,
+    baseline_decisions,
+    decided_rows,
+)
 from uosr_cli.deploy.failures import worst_failures
 from uosr_cli.deploy.rejector import Rejector, RejectorLike, as_rejector
 from uosr_cli.errors import InputError, require_unknown_share
 from uosr_cli.io.opening import TableLike
 from uosr_cli.io.values import Value
+from uosr_cli.lists import as_list, unique
 from uosr_cli.metrics.decisions import Estimates, decision_metrics, paired_change
 from uosr_cli.metrics.names import DECISION_METRICS
 from uosr_cli.metrics.outcomes import count_kinds
@@ -23,8 +29,7 @@ from uosr_cli.metrics.ranking import INC, OOD, row_kinds
 from uosr_cli.numerics.arrays import Array, members
 from uosr_cli.reports.gates import Gate, parse_gates
 from uosr_cli.reports.report import Report, Verdict, optional, signature
-from uosr_cli.scorers.choice import MethodLike, listed
-from uosr_cli.vocabulary import unique
+from uosr_cli.scorers.choice import MethodLike
 
 EVERY_GROUP = ("each", "*")
 
@@ -249,5 +254,7 @@ def audit(
         aim=saved.get("aim"),
         target=saved.get("target"),
         by=by,
-        failures=worst_failures(rows, failed, decided.positions, decided.uncertainty, listed(show)),
+        failures=worst_failures(
+            rows, failed, decided.positions, decided.uncertainty, as_list(show)
+        ),
     )

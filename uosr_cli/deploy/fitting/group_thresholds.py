@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from uosr_cli.data.columns import listing
 from uosr_cli.data.truth import require_few_groups
-from uosr_cli.deploy.aims import Aim
+from uosr_cli.deploy.fitting.aims import Aim
 from uosr_cli.errors import InputError
 from uosr_cli.io.values import Value, Values, parse_value, value_order
+from uosr_cli.lists import listing
 from uosr_cli.metrics.thresholds import Operating, Sweep
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.reports.report import optional

@@ -12,13 +12,14 @@ from uosr_cli.data.run import Run
 from uosr_cli.engine.graph import Node, Planner, collect, column, either, given
 from uosr_cli.engine.session import Session
 from uosr_cli.errors import InputError, Skipped, Unavailable
+from uosr_cli.lists import unique
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.scorers.blocks.references import Slots
 from uosr_cli.scorers.blocks.terms import GIVEN_SEED, PREDICTION
-from uosr_cli.scorers.cache import ScoreCache, cache_name
 from uosr_cli.scorers.parameters import AUTO, Default
-from uosr_cli.scorers.requests import Request
-from uosr_cli.vocabulary import EVALUATED, LEARNING_SPLITS, Need, unique
+from uosr_cli.scorers.running.cache import ScoreCache, cache_name
+from uosr_cli.scorers.running.requests import Request
+from uosr_cli.vocabulary import EVALUATED, LEARNING_SPLITS, Need
 
 _MODEL = collect(EVALUATED, PREDICTION)
 

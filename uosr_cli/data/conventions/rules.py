@@ -6,10 +6,10 @@ from contextlib import suppress
 import numpy as np
 import pyarrow as pa
 
-from uosr_cli.data.columns import FORMAT_COLUMN, Columns, listing, simplified
-from uosr_cli.data.habits.class_columns import named_after_classes
-from uosr_cli.data.habits.sample import Interpretation, Sample
-from uosr_cli.data.habits.top_k import with_their_classes
+from uosr_cli.data.columns import FORMAT_COLUMN, Columns, simplified
+from uosr_cli.data.conventions.class_columns import named_after_classes
+from uosr_cli.data.conventions.sample import Interpretation, Sample
+from uosr_cli.data.conventions.top_k import with_their_classes
 from uosr_cli.data.probabilities import output_columns, probability_form
 from uosr_cli.errors import InputError
 from uosr_cli.io import arrow, values
@@ -17,8 +17,8 @@ from uosr_cli.io.arrow import CellError
 from uosr_cli.io.reader import FileReader
 from uosr_cli.io.reshaping import list_lengths
 from uosr_cli.io.values import Value
+from uosr_cli.lists import listing, unique
 from uosr_cli.numerics.softmax import softmax
-from uosr_cli.vocabulary import unique
 
 _UNSURE_LOGITS = ("rawprediction", "raw_prediction", "decision_function")
 _SAMPLED = 64

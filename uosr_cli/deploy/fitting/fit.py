@@ -6,31 +6,37 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from uosr_cli.data.columns import listing
 from uosr_cli.data.run import Run, as_run
 from uosr_cli.data.truth import require_skill
-from uosr_cli.deploy.aims import Aim
 from uosr_cli.deploy.failures import worst_failures
-from uosr_cli.deploy.group_thresholds import GroupThreshold
-from uosr_cli.deploy.rejector import Rejector
-from uosr_cli.deploy.threshold_report import Candidate, FitReport, Threshold
-from uosr_cli.deploy.threshold_rows import (
+from uosr_cli.deploy.fitting.aims import Aim
+from uosr_cli.deploy.fitting.calibration_rows import (
     ThresholdRows,
     Unknowns,
     count_classes,
     threshold_rows,
     threshold_source,
 )
-from uosr_cli.deploy.trials import Trial, best_trial, predicted_positions, scored_trials, with_rule
+from uosr_cli.deploy.fitting.group_thresholds import GroupThreshold
+from uosr_cli.deploy.fitting.report import Candidate, FitReport, Threshold
+from uosr_cli.deploy.fitting.trials import (
+    Trial,
+    best_trial,
+    predicted_positions,
+    scored_trials,
+    with_rule,
+)
+from uosr_cli.deploy.rejector import Rejector
 from uosr_cli.errors import InputError
 from uosr_cli.io.opening import TableLike
+from uosr_cli.lists import as_list, listing
 from uosr_cli.metrics.drift import Baseline
 from uosr_cli.metrics.outcomes import count_kinds
 from uosr_cli.metrics.ranking import INC, OOD
 from uosr_cli.metrics.thresholds import Operating
 from uosr_cli.reports.report import plain, signature
-from uosr_cli.scorers.choice import MethodLike, listed
-from uosr_cli.scorers.requests import Request, requests_for, splits_needed
+from uosr_cli.scorers.choice import MethodLike
+from uosr_cli.scorers.running.requests import Request, requests_for, splits_needed
 from uosr_cli.vocabulary import EVALUATED
 
 _WORST_CASE_SHARES = (0.01, 0.05, 0.1, 0.2, 0.5)
@@ -142,7 +148,7 @@ def _check_options(
 
 def _requests(run: Run, methods: Sequence[MethodLike], aim: Aim, labelled: bool) -> list[Request]:
     if (
-        not listed(methods)
+        not as_list(methods)
         and not run.scores
         and not run.confidences
         and not run.rows(EVALUATED).slices[0].table.confidence

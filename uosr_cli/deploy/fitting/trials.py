@@ -8,31 +8,36 @@ import numpy as np
 
 from uosr_cli.data.classes import OUTSIDE
 from uosr_cli.data.truth import BY_PREDICTION, group_values
-from uosr_cli.deploy.aims import Aim
-from uosr_cli.deploy.cross_fitting import CrossFitting, folds_of
-from uosr_cli.deploy.group_thresholds import POOL, GroupThreshold, ThresholdScores, group_thresholds
-from uosr_cli.deploy.rule import AcceptRule
-from uosr_cli.deploy.threshold_rows import (
+from uosr_cli.deploy.fitting.aims import Aim
+from uosr_cli.deploy.fitting.calibration_rows import (
     ThresholdRows,
     Unknowns,
     count_classes,
     named_classes,
 )
+from uosr_cli.deploy.fitting.cross_fitting import CrossFitting, folds_of
+from uosr_cli.deploy.fitting.group_thresholds import (
+    POOL,
+    GroupThreshold,
+    ThresholdScores,
+    group_thresholds,
+)
+from uosr_cli.deploy.rule import AcceptRule
 from uosr_cli.errors import AimNotMet
 from uosr_cli.io.values import Values
 from uosr_cli.metrics.ranking import row_kinds
 from uosr_cli.metrics.thresholds import Operating
 from uosr_cli.numerics.arrays import Array
-from uosr_cli.scorers.requests import Request
-from uosr_cli.scorers.scorer import Keeping
-from uosr_cli.scorers.scoring import GivenValues, MethodScores, ScoringPlan
+from uosr_cli.scorers.running.requests import Request
+from uosr_cli.scorers.running.scoring import GivenValues, MethodScores, ScoringPlan
+from uosr_cli.scorers.scorer import FittedScorerBuilder
 
 
 class Trial(NamedTuple):
     """One method, and the best that it can do for the aim."""
 
     request: Request
-    keeping: Keeping
+    keeping: FittedScorerBuilder
     scored: MethodScores
     scores: ThresholdScores
     by_kind: dict[Unknowns, Array]  # its scores, for each kind of unknown classes
@@ -73,7 +78,11 @@ def scored_trials(
     plan = ScoringPlan(run, values, seed)
     needs_prediction = aim.needs_labels or by == BY_PREDICTION
     fittings = [CrossFitting(plan, request, folds, needs_prediction) for request in requests]
-    planned = [(r, each, Keeping(plan, run, r)) for r, each in zip(requests, fittings) if each.job]
+    planned = [
+        (r, each, FittedScorerBuilder(plan, run, r))
+        for r, each in zip(requests, fittings)
+        if each.job
+    ]
     plan.compute()
     trials, classes = [], named_classes(rows) if held.unknowns == "new" else None
     for request, fitting, keeping in planned:

@@ -17,7 +17,7 @@ from uosr_cli.scorers.catalogue import catalogue, parse_settings
 from uosr_cli.scorers.choice import Choice, MethodLike
 from uosr_cli.scorers.definition import Spec
 from uosr_cli.scorers.parameters import show
-from uosr_cli.scorers.requests import ScoreColumn
+from uosr_cli.scorers.running.requests import ScoreColumn
 from uosr_cli.version import VERSION
 from uosr_cli.vocabulary import Need
 

@@ -14,8 +14,8 @@ from uosr_cli.scorers.blocks.references import Terms, few_shot_terms
 from uosr_cli.scorers.catalogue import FEW_SHOT_METHODS, name_and_settings
 from uosr_cli.scorers.choice import MethodLike
 from uosr_cli.scorers.definition import Formula
-from uosr_cli.scorers.requests import Request, ScoreColumn, requests_for
-from uosr_cli.scorers.scoring import GivenValues
+from uosr_cli.scorers.running.requests import Request, ScoreColumn, requests_for
+from uosr_cli.scorers.running.scoring import GivenValues
 from uosr_cli.vocabulary import EVALUATED
 
 

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from uosr_cli.deploy.apply import decision_columns
-from uosr_cli.deploy.incoming import Incoming
+from uosr_cli.deploy.applying.apply import decision_columns
+from uosr_cli.deploy.applying.incoming import Incoming
 from uosr_cli.errors import InputError
 from uosr_cli.io import arrow
 from uosr_cli.numerics.arrays import Array
-from uosr_cli.scorers.fitted import Answers
+from uosr_cli.scorers.fitted.scorer import Answers
 
 
 class Reservoir:

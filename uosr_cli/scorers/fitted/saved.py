@@ -8,7 +8,7 @@ from uosr_cli.errors import InputError
 from uosr_cli.io.archive import read_description, read_state, write_archive
 from uosr_cli.io.opening import existing
 from uosr_cli.io.reader import reading
-from uosr_cli.scorers import format_1
+from uosr_cli.scorers.fitted import format_1
 
 FORMAT = 2
 

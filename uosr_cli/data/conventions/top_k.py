@@ -10,15 +10,15 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from uosr_cli.data.columns import Reading, listing
-from uosr_cli.data.habits.sample import Sample
+from uosr_cli.data.columns import Reading
+from uosr_cli.data.conventions.sample import Sample
 from uosr_cli.data.probabilities import falls, probability_form
 from uosr_cli.io import arrow, values, vectors
 from uosr_cli.io.arrow import CellError
 from uosr_cli.io.reshaping import Derived, list_lengths
 from uosr_cli.io.values import Value, Values, value_order
+from uosr_cli.lists import listing, unique
 from uosr_cli.numerics.arrays import Array, pick
-from uosr_cli.vocabulary import unique
 
 _OF_VALUES = re.compile(r"prob|score|conf|logit|value|softmax", re.IGNORECASE)
 _NUMBER = re.compile(r"\d+")

@@ -12,10 +12,11 @@ from uosr_cli.data.table import Table
 from uosr_cli.data.table_slice import Content, Stored
 from uosr_cli.engine.graph import Node, Planner, collect, column, either, step
 from uosr_cli.errors import InputError
+from uosr_cli.lists import as_list
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.scorers.blocks.terms import LABEL, against, side_by_side
 from uosr_cli.scorers.catalogue import ALL, catalogue, installed_names, swept
-from uosr_cli.scorers.choice import Choice, MethodLike, listed
+from uosr_cli.scorers.choice import Choice, MethodLike
 from uosr_cli.scorers.definition import Formula, Spec
 from uosr_cli.vocabulary import EVALUATED
 
@@ -174,7 +175,7 @@ def labelled_apart(requests: Iterable[Request]) -> list[Request]:
 
 def requests_for(run: Run, methods: Sequence[MethodLike], defaults: Sequence[str]) -> list[Request]:
     """A stored `uncertainty_<name>` column answers to `<name>`, ahead of any such method."""
-    return labelled_apart(_requests(run, listed(methods), defaults))
+    return labelled_apart(_requests(run, as_list(methods), defaults))
 
 
 def splits_needed(run: Run, request: Request) -> set[str]:

@@ -17,29 +17,30 @@ from uosr_cli.data.split import Split
 from uosr_cli.data.table import SCORE_FORMAT, checked_roles
 from uosr_cli.data.table_slice import PADDING
 from uosr_cli.data.truth import class_column, truth_columns
-from uosr_cli.deploy.cluster import on_cluster
-from uosr_cli.deploy.incoming import (
+from uosr_cli.deploy.applying.dask_cluster import on_cluster
+from uosr_cli.deploy.applying.incoming import (
     Incoming,
     ShardPlan,
+    batch_small_shards,
     guarded_inputs,
     incoming_rows,
     open_shards,
     plan_shards,
-    together,
 )
-from uosr_cli.deploy.part_folder import part_folder, stored_stamp, write_part
+from uosr_cli.deploy.applying.part_folder import part_folder, stored_stamp, write_part
+from uosr_cli.deploy.applying.shards import content_digest, part_name
 from uosr_cli.deploy.rejector import Rejector
-from uosr_cli.deploy.shards import content_digest, part_name
 from uosr_cli.errors import InputError
 from uosr_cli.io import arrow
 from uosr_cli.io.opening import TableLike, existing, is_path
 from uosr_cli.io.reader import file_digest
 from uosr_cli.io.saving import check_target, names_a_table, save_tables, table_writer
+from uosr_cli.lists import as_list
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.numerics.blas import held_to
 from uosr_cli.numerics.parallel import parallel_map
-from uosr_cli.scorers.choice import MethodLike, listed
-from uosr_cli.scorers.fitted import Answers
+from uosr_cli.scorers.choice import MethodLike
+from uosr_cli.scorers.fitted.scorer import Answers
 
 _WRITTEN_ROWS = 1 << 16
 
@@ -217,7 +218,7 @@ def apply(
         counts = []
 
         def counted() -> Iterator[pa.Table]:
-            for table in stream_decisions(rejector, source, columns, method, listed(show)):
+            for table in stream_decisions(rejector, source, columns, method, as_list(show)):
                 counts.append((len(table), _accepted(table)))
                 yield table
 
@@ -230,11 +231,11 @@ def apply(
         )
     folder = check_target(output, inputs, folder=True)
     source = existing(source).resolve()
-    tasks = _tasks(rejector, method, source, checked_roles(columns), listed(show), folder)
+    tasks = _tasks(rejector, method, source, checked_roles(columns), as_list(show), folder)
     # A wrong input is refused before anything is written.
     intake = _loaded(rejector, tasks[0].rejector_digest, method).scorer.intake
-    open_shards([tasks[0].plan], intake).rows.shown(listed(show))
-    groups = [tasks[span] for span in together([task.plan for task in tasks])]
+    open_shards([tasks[0].plan], intake).rows.shown(as_list(show))
+    groups = [tasks[span] for span in batch_small_shards([task.plan for task in tasks])]
     stamps = {task.target: partial(_stamp, task) for task in tasks}
     with on_cluster(scheduler) as cluster_map, part_folder(folder, source, stamps) as stale:
         found = (cluster_map or parallel_map)(apply_shards, groups, len(groups), "Writing parts")

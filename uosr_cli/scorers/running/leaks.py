@@ -4,13 +4,13 @@ from itertools import chain
 
 import numpy as np
 
-from uosr_cli.data.columns import listing
 from uosr_cli.data.overlap import VECTORS, comparable, shared_rows
 from uosr_cli.data.run import Run
 from uosr_cli.engine.graph import Node, collect, column, step
 from uosr_cli.errors import InputError
+from uosr_cli.lists import listing
 from uosr_cli.numerics.arrays import fingerprints
-from uosr_cli.scorers.scoring import ScoringPlan
+from uosr_cli.scorers.running.scoring import ScoringPlan
 from uosr_cli.vocabulary import EVALUATED, LEARNING_SPLITS
 
 

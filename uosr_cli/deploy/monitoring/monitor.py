@@ -7,22 +7,22 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from uosr_cli.data.columns import listing
 from uosr_cli.data.run import Run
-from uosr_cli.deploy.clusters import Cluster, clusters_of
-from uosr_cli.deploy.decided import SAMPLE_COLUMN
-from uosr_cli.deploy.incoming import incoming_rows
+from uosr_cli.deploy.applying.incoming import incoming_rows
+from uosr_cli.deploy.auditing.decided import SAMPLE_COLUMN
+from uosr_cli.deploy.monitoring.clusters import Cluster, clusters_of
+from uosr_cli.deploy.monitoring.reservoir import Reservoir
 from uosr_cli.deploy.rejector import RejectorLike, as_rejector
-from uosr_cli.deploy.reservoir import Reservoir
 from uosr_cli.errors import InputError, require_within
 from uosr_cli.io import arrow
 from uosr_cli.io.opening import TableLike, is_path
 from uosr_cli.io.values import Value
+from uosr_cli.lists import as_list, listing
 from uosr_cli.metrics.drift import Baseline, Drift, Tally
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.reports.report import Report, Verdict, for_figures, optional, signature
-from uosr_cli.scorers.choice import MethodLike, listed
-from uosr_cli.scorers.fitted import Answers
+from uosr_cli.scorers.choice import MethodLike
+from uosr_cli.scorers.fitted.scorer import Answers
 
 _CLUSTERED_ROWS = 10_000
 _MOST_CLUSTERS, _MOST_SAMPLED = 1000, 1_000_000
@@ -89,7 +89,7 @@ def monitor(
     """Needs no labels. `clusters` groups the rejected rows, and `sample` draws accepted ones."""
     require_within("clusters", clusters, 1, _MOST_CLUSTERS)
     require_within("sample", sample, 1, _MOST_SAMPLED)
-    loaded, show = as_rejector(rejector, method), listed(show)
+    loaded, show = as_rejector(rejector, method), as_list(show)
     if (base := loaded.baseline) is None:
         raise InputError(
             f"{rejector if is_path(rejector) else 'the rejector'} has no summary of its "

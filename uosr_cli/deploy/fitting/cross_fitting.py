@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uosr_cli.deploy.threshold_rows import (
+from uosr_cli.deploy.fitting.calibration_rows import (
     LEAST_CLASSES,
     ThresholdRows,
     Unknowns,
@@ -15,8 +15,8 @@ from uosr_cli.deploy.threshold_rows import (
 from uosr_cli.engine.graph import Node
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.scorers.blocks.references import fold_slots
-from uosr_cli.scorers.requests import Request
-from uosr_cli.scorers.scoring import GivenValues, ScoringPlan
+from uosr_cli.scorers.running.requests import Request
+from uosr_cli.scorers.running.scoring import GivenValues, ScoringPlan
 
 FOLDS = 4
 

@@ -1,1 +1,0 @@
-"""The shapes in which people publish outputs, each read only where the data backs it."""

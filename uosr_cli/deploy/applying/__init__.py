@@ -1,0 +1,1 @@
+"""Running a rejector over files of new rows: `uosr apply`."""

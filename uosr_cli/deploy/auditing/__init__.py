@@ -1,0 +1,1 @@
+"""Checking a rejector on labelled rows: `uosr audit`."""

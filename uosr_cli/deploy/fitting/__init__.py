@@ -1,0 +1,1 @@
+"""Choosing a scorer and its threshold: `uosr fit`."""

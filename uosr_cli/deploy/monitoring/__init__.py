@@ -1,0 +1,1 @@
+"""Watching a rejector on unlabelled rows: `uosr monitor`."""

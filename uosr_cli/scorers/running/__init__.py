@@ -1,0 +1,1 @@
+"""Computing the scores that a command asks for, and caching them."""
