@@ -49,7 +49,10 @@ from uosr_cli.render.formats import as_text as as_text
 from uosr_cli.reports.comparison import Comparison as Comparison
 from uosr_cli.reports.report import Report as Report
 from uosr_cli.reports.report import Verdict as Verdict
+from uosr_cli.reports.result import Evaluation as Evaluation
+from uosr_cli.reports.result import FewShotResult as FewShotResult
 from uosr_cli.reports.result import Result as Result
+from uosr_cli.reports.result import TemperatureResult as TemperatureResult
 from uosr_cli.scorers.fitted.scorer import FittedScorer as FittedScorer
 from uosr_cli.scorers.scorer import Scorer as Scorer
 

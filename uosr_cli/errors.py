@@ -3,34 +3,58 @@
 import re
 from dataclasses import dataclass
 
-_FLAG = re.compile(r"(?<![\w/'=-])--([a-z]+(?:-[a-z]+)*)(?![\w/=-])")
-_COLUMN_FLAG = re.compile(r"--column (\w+)=((?:[\w,]*\w)?)")
-# The flags whose keyword is not just the same words.
+_MARKED_OPTION = re.compile(r"`(--[a-z-]+|-m)(?: ([^`]*))?`")
+_PLACEHOLDER_OR_NUMBER = re.compile(r"[A-Z]+|[-+\d.e]+")
+# The options whose keyword in Python is not just the same words.
 _KEYWORDS = {
-    "exclude-ood-class": "exclude_ood_classes=",
-    "ignore-label": "ignore_labels=",
-    "no-shuffle": "shuffle=False",
-    "no-references": "references=False",
-    "ood-group": "ood_groups=",
-    "name": "names=",
-    "group-risk": "group_risks=",
-    "score": "scores=",
-    "confidence": "confidences=",
+    "-m": "methods=",
+    "--allow-chance": "allow_chance=True",
+    "--allow-overlap": "allow_overlap=True",
+    "--confidence": "confidences=",
+    "--exclude-ood-class": "exclude_ood_classes=",
+    "--group-risk": "group_risks=",
+    "--ignore-label": "ignore_labels=",
+    "--name": "names=",
+    "--no-references": "references=False",
+    "--no-shuffle": "shuffle=False",
+    "--ood-group": "ood_groups=",
+    "--score": "scores=",
 }
 
 
+def with_flags(message: str) -> str:
+    """A message as the command line shows it."""
+    return _MARKED_OPTION.sub(lambda option: option[0].strip("`"), message)
+
+
+def _as_keyword(option: re.Match[str]) -> str:
+    flag, value = option[1], option[2] or ""
+    if flag == "--column":
+        role, _, name = value.partition("=")
+        return f"columns={{{role!r}: {name!r}}}"
+    keyword = _KEYWORDS.get(flag, f"{flag[2:].replace('-', '_')}=")
+    is_text = value and not _PLACEHOLDER_OR_NUMBER.fullmatch(value)
+    return keyword + (repr(value) if is_text else value)
+
+
 class _Explained(ValueError):
-    """Messages are written with the command line's flags. In Python they show the keywords."""
+    """An error whose message marks each option with backticks, as in "Pass `--classes FILE`."
+
+    The command line shows a marked option as a flag, and Python shows it as a keyword. Nothing
+    else in the message is touched, so a path that looks like a flag stays as it is.
+    """
+
+    @property
+    def marked(self) -> str:
+        """The message as it was written, for use within another message."""
+        return super().__str__()
 
     @property
     def message(self) -> str:
-        return super().__str__()
+        return with_flags(self.marked)
 
     def __str__(self) -> str:
-        text = _COLUMN_FLAG.sub(r"columns={'\1': '\2'}", self.message)
-        text = _FLAG.sub(lambda m: _KEYWORDS.get(m[1], f"{m[1].replace('-', '_')}="), text)
-        text = re.sub(r"(?<=[a-z]=) (?=\d|[A-Z]+\b)", "", text)  # a flag's value joins it
-        return re.sub(r"(?<= )-m (?=\S)", "method ", text)
+        return _MARKED_OPTION.sub(_as_keyword, self.marked)
 
 
 class InputError(_Explained):
@@ -53,10 +77,10 @@ def missing_extra(purpose: str, extra: str) -> InputError:
     )
 
 
-def require_within(name: str, value: float | None, low: float, high: float | None = None) -> None:
+def require_within(option: str, value: float | None, low: float, high: float | None = None) -> None:
     if value is not None and not (low <= value and (high is None or value <= high)):
         bounds = f"at least {low:,}" if high is None else f"from {low:,} to {high:,}"
-        raise InputError(f"{name} must be {bounds}, not {value}.")
+        raise InputError(f"`--{option}` must be {bounds}, not {value}.")
 
 
 @dataclass(frozen=True)
@@ -73,4 +97,4 @@ def out_of_memory() -> Unavailable:
 
 def require_unknown_share(share: float | None) -> None:
     if not 0 <= (share or 0) < 1:
-        raise InputError(f"--unknown-share must be a fraction from 0 to below 1, not {share:g}.")
+        raise InputError(f"`--unknown-share` must be a fraction from 0 to below 1, not {share:g}.")

@@ -24,3 +24,8 @@ def listing(names: Sequence[object], most: int = 8) -> str:
     """The first few names, for a message."""
     shown = ", ".join(str(name)[:40] for name in names[:most])
     return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown or "none"
+
+
+def counted(count: int, noun: str) -> str:
+    """As in "no rows", "1 row" and "1,200 rows"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s" if count else f"no {noun}s"

@@ -1,1 +1,6 @@
+import time
+
 VERSION = "0.2.0"
+
+
+STARTED = time.time()  # when uosr was imported

@@ -224,5 +224,5 @@ def test_a_closed_pipe_is_no_error():
 
 def test_a_fault_has_its_own_status(folder, monkeypatch):
     monkeypatch.delenv("UOSR_TRACEBACK", raising=False)
-    monkeypatch.setattr("uosr_cli.evaluation.evaluate.results_of", lambda *_: 1 / 0)
+    monkeypatch.setattr("uosr_cli.evaluation.evaluate.judged_sets", lambda *_: 1 / 0)
     assert "a fault in uosr itself" in cli("evaluate", folder, "-m", "msp", status=3).stderr

@@ -15,7 +15,7 @@ from helpers import cli, cli_json, make_run, refusal, to_table, without, write
 import uosr_cli as uosr
 from uosr_cli import InputError
 from uosr_cli.deploy.applying import dask_cluster, shards
-from uosr_cli.io.saving import try_lock
+from uosr_cli.deploy.applying.part_folder import part_folder
 
 
 @pytest.fixture
@@ -182,9 +182,24 @@ def test_another_inputs_parts_and_the_users_copies_stay(rejector, tmp_path):
     copied.unlink()
     (monday / "p2.parquet").unlink()
     assert f"removed {max(before).name}" in cli("apply", rejector, monday, "-o", out).stderr
-    with (out / "_UOSR_INCOMPLETE").open("wb") as mark:
-        assert try_lock(mark)
+    with part_folder(out, monday, dict.fromkeys(out.iterdir())):
         assert "another apply" in refusal("apply", rejector, monday, "-o", out)
+
+
+@pytest.mark.skipif(not Path("/proc/self/fd").is_dir(), reason="it lists open files through /proc")
+def test_no_file_is_removed_while_it_is_open(rejector, tmp_path, monkeypatch):
+    """Windows refuses to do that."""
+    removed, unlink = {}, Path.unlink
+
+    def watched_unlink(path, **options):
+        removed[path.name] = path in {link.resolve() for link in Path("/proc/self/fd").iterdir()}
+        unlink(path, **options)
+
+    source = write_parts(tmp_path / "in", 2)
+    monkeypatch.setattr(Path, "unlink", watched_unlink)
+    uosr.apply(rejector, source, tmp_path / "out")
+    assert "_UOSR_INCOMPLETE" in removed
+    assert not any(removed.values())
 
 
 def test_outputs_are_settled_for_the_whole_input(run, tmp_path):

@@ -36,6 +36,7 @@ def test_the_promise_holds_after_choosing_among_ten_methods():
         except uosr.AimNotMet:
             pass
     assert broken <= 0.2 * 60
+    assert fitted(table, max_risk=0.16, unknown_share=0, delta=0.2).report.results[0].coverage > 0.9
 
 
 def test_the_informative_method_is_chosen():
@@ -51,6 +52,7 @@ def test_every_group_keeps_its_own_promise():
     for _ in range(40):
         _, report = fitted(drawn(random, 6000, classes=3), group_risks={0: 0.1}, **options)
         assert [each.target for each in report.thresholds if each.group == 0] == [0.1]
+        assert all(each.threshold for each in report.thresholds)
         broken += any((each.threshold or 0) / 4 > each.target for each in report.thresholds)
     assert broken <= 0.1 * 40
 

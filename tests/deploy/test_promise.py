@@ -23,7 +23,7 @@ CLASS_MEANS = {
 )
 def test_new_classes_in_simulation(spread, classes):
     """Known rows score N(0, 1), wrong ones N(2, 1), and each unknown class N(its mean, 1)."""
-    random, broken, coverage = np.random.default_rng(0), 0, 0
+    random, broken, coverage, found = np.random.default_rng(0), 0, 0, 0
     everyone = CLASS_MEANS[spread](random, 5000)
     for _ in range(120):
         kinds = np.r_[random.random(1000) < 0.03, np.full(30 * classes, 2)]
@@ -31,11 +31,12 @@ def test_new_classes_in_simulation(spread, classes):
         labels = np.r_[np.full(1000, -1), np.repeat(np.arange(classes), 30)]
         sweep = Sweep(random.normal(means), kinds, 0.3, classes=labels)
         if (index := sweep.within_risk(0.1, 0.05)) is not None:
-            at = sweep.at(index).threshold
+            at, found = sweep.at(index).threshold, found + 1
             wrong = 0.7 * 0.03 * stats.norm.cdf(at - 2) + 0.3 * stats.norm.cdf(at - everyone).mean()
             accepted = wrong + 0.7 * 0.97 * stats.norm.cdf(at)
             broken, coverage = broken + (wrong / accepted > 0.1), coverage + accepted / 120
     assert broken <= 6
+    assert found >= (1 if spread == "some like known rows" else 12)
     assert classes == 10 or coverage > 0.55
 
 
@@ -234,3 +235,23 @@ def test_new_classes_are_withheld_and_judged_apart():
     ]
     assert referenced.metrics["auroc_osr"] == 1
     assert new.metrics["auroc_osr"] < 0.6
+
+
+@pytest.mark.parametrize("classes", [1, 2])
+@pytest.mark.parametrize("seed", range(6))
+def test_very_few_reference_classes_are_never_scored_by_their_own_scorer(classes, seed):
+    run = distinct_classes(14)
+    unknown = run["reference"] | {"prediction": np.zeros(420, int), "is_ood": np.ones(420, bool)}
+    is_reference = unknown["label"] < classes
+    splits = {
+        "val": joined(
+            run["val"] | {"is_ood": np.zeros(600, bool)},
+            {k: v[~is_reference] for k, v in unknown.items()},
+        ),
+        "reference": {name: column[is_reference] for name, column in run["reference"].items()},
+    }
+    (found,) = uosr.fit(
+        splits, memorising, coverage=0.5, unknown_share=0.3, seed=seed
+    ).report.results
+    assert found.unknown_classes == (13 if classes == 1 else 14)
+    assert found.risk == pytest.approx(0.3, abs=0.04)

@@ -4,13 +4,14 @@ from helpers import judged, result, scores, unit, without
 
 import uosr_cli as uosr
 from uosr_cli import InputError
+from uosr_cli.data.open_run import open_run
 from uosr_cli.evaluation.episodes import draw_episodes
 from uosr_cli.metrics.outcomes import Outcomes
 from uosr_cli.numerics import neighbours
 
 
 def references(run):
-    return uosr.Run(run).rows("reference")
+    return open_run(run).rows("reference")
 
 
 def test_episodes_are_blocks_of_every_class(run):

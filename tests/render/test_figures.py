@@ -18,7 +18,7 @@ from uosr_cli.metrics.outcomes import Outcomes
 from uosr_cli.render.figures.gallery import pictures
 from uosr_cli.render.figures.rows import distributions
 from uosr_cli.render.figures.style import Palette
-from uosr_cli.render.formats import summary_of
+from uosr_cli.render.views.lookup import view_of
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 HOSTILE = '_<img src="missing.png">$\\frac$&猫'
@@ -51,7 +51,7 @@ def test_the_failures_and_the_opening_sentences():
     assert detail.failures[1] == [("c", "y", "x", 7)]
     assert [failure.id for failure in detail.failures[2]] == ["f", "e", "g"]
     assert detail.confusions == [("cat", "y", 2, 2)]
-    _, second, third = summary_of(report)
+    _, second, third = view_of(report).summary(report)
     assert "0% of the misclassified rows and 67% of the unknown rows" in second
     assert "mostly unknown rows" in third
 
@@ -226,3 +226,12 @@ def test_every_published_file_can_be_drawn():
     for found in uosr.evaluate(paths, details=True).results:
         (picture,) = distributions({"u": (found, found.detail)}, Palette(["u"]))
         assert picture.figure.axes[0].get_xticks().size
+
+
+def test_audit_draws_its_figures(folder, tmp_path):
+    uosr.fit(folder, "knn", max_risk=0.2, unknown_share=0).rejector.save(tmp_path / "r.uosr")
+    cli("audit", tmp_path / "r.uosr", folder, "--by", "prediction", "--plots", tmp_path / "plots")
+    assert sorted(path.name for path in (tmp_path / "plots").iterdir()) == [
+        "outcomes.png",
+        "risk.png",
+    ]

@@ -24,7 +24,9 @@ def test_a_repeat_is_the_same_report_for_every_method(folder, tmp_path, monkeypa
     monkeypatch.setenv("UOSR_CACHE", str(tmp_path / "cache"))
     assert uosr.evaluate(folder, "all").to_dict() == fresh
     kept = {file: file.stat().st_mtime_ns for file in (tmp_path / "cache").iterdir()}
-    assert uosr.evaluate(folder, "all").to_dict() == fresh
+    repeat = uosr.evaluate(folder, "all").to_dict()
+    assert "from the cache" in repeat["notes"].pop()
+    assert repeat == fresh
     assert kept == {file: file.stat().st_mtime_ns for file in (tmp_path / "cache").iterdir()}
     assert len(kept) > 80
 

@@ -1,5 +1,6 @@
 """Users' own scorers."""
 
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -154,3 +155,49 @@ def test_an_entry_point(run, mine, tmp_path, monkeypatch):
     assert (scores(run, "far-out:power=2") == truth).all()
     assert "far-out" in uosr.score({"test": run["test"], "train": run["train"]}, "all").uncertainty
     assert [skip.method for skip in uosr.methods().skipped] == ["gone"]
+
+
+def test_each_file_gets_the_helpers_of_its_own_folder(run, tmp_path):
+    for name, sign in (("a", "-"), ("b", "+")):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "own_utils.py").write_text(f"def f(z): return {sign}z.max(1)\n")
+        (tmp_path / name / "mine.py").write_text(
+            "import own_utils\ndef s(logits): return own_utils.f(logits)\n"
+        )
+    a, b = uosr.score(run, [f"{tmp_path / name}/mine.py:s" for name in "ab"]).uncertainty.values()
+    assert a.tolist() == (-b).tolist()
+
+
+def test_an_edit_in_a_subfolder_is_seen_by_a_running_process_and_its_cache(folder, tmp_path):
+    (tmp_path / "own_lib").mkdir()
+    (tmp_path / "mine.py").write_text("from own_lib.f import f\ndef s(logits): return f(logits)\n")
+    method, found = f"{tmp_path}/mine.py:s", []
+    for sign in "-+-":
+        (tmp_path / "own_lib/f.py").write_text(f"def f(z): return {sign}z.max(1)\n")
+        found.append(uosr.score(folder, method, cache=tmp_path / "cache"))
+    assert found[0].uncertainty[method].tolist() == (-found[1].uncertainty[method]).tolist()
+    assert [any("from the cache" in note for note in s.notes) for s in found] == [
+        False,
+        False,
+        True,
+    ]
+
+
+def test_fit_sets_only_the_documented_parameter(run):
+    def mine(logits, novel_share=0.1, unknown_share=0.5):
+        return -logits.max(axis=1)
+
+    rejector = uosr.fit(run, mine, coverage=0.5, unknown_share=0.2).rejector
+    assert rejector.method == "mine:novel_share=0.1,unknown_share=0.2"
+
+
+def test_an_unhashable_scorer_is_applied_into_a_folder(folder, tmp_path):
+    @dataclass
+    class Scaled:
+        scale: float = 2.0
+
+        def score(self, logits):
+            return -self.scale * logits.max(axis=1)
+
+    uosr.fit(folder, Scaled(), coverage=0.5).rejector.save(tmp_path / "r.uosr")
+    assert uosr.apply(tmp_path / "r.uosr", folder, tmp_path / "out", method=Scaled()).rows == 250

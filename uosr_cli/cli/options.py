@@ -125,7 +125,7 @@ class CheckOptions(NamedTuple):
         return self._asdict() | {"require": self.require or (), "bootstrap": self.bootstrap or 0}
 
 
-class ReadOptions(NamedTuple):
+class ReadingOptions(NamedTuple):
     column: ColumnOption = None
     classes: Annotated[
         str | None, _reading("classes", "FILE", "Class names, one a line, in logit order.")
@@ -190,7 +190,7 @@ class SplitOptions(NamedTuple):
             sets[name] = path
         return sets
 
-    def open(self, source: str, reading: ReadOptions, **more: Any) -> "Run":
+    def open(self, source: str, reading: ReadingOptions, **more: Any) -> "Run":
         from uosr_cli.data.run import Run
 
         paths: dict[str, Any] = self._asdict() | {"ood": self._unknown_sets()}
@@ -198,7 +198,7 @@ class SplitOptions(NamedTuple):
         return Run(source, exclude_ood_classes=excluded, **paths, **reading.keywords(), **more)
 
     def open_each(
-        self, sources: list[str], reading: ReadOptions, ready_made: "ScoreColumnOptions"
+        self, sources: list[str], reading: ReadingOptions, ready_made: "ScoreColumnOptions"
     ) -> "list[Run]":
         if len(sources) > 1 and self.test:
             raise InputError("--test would replace every input. Give it with one run at most.")

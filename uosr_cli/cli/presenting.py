@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from uosr_cli.errors import Skipped
-    from uosr_cli.io.saving import Reserved
+    from uosr_cli.io.targets import Reserved
+
+    pass
     from uosr_cli.reports.report import Report
 
 PANEL = "Output"
@@ -100,13 +102,15 @@ class Presenter:
         self,
         output: OutputOptions,
         inputs: "Sequence[Path | Reserved]" = (),
+        methods: Sequence[str] | None = None,
         pictures: PictureOptions | None = None,
         metrics: Sequence[str] | None = None,
         detail: str | None = None,
     ) -> None:
-        from uosr_cli.io.saving import check_target
+        from uosr_cli.io.targets import check_target
         from uosr_cli.metrics.names import metric_key
         from uosr_cli.render.look import checked_size
+        from uosr_cli.scorers.choice import files_named_by
 
         self._file = None if output.output == "-" else output.output
         self._style = output.format or _SUFFIXES.get(Path(self._file or "").suffix.lower(), "table")
@@ -114,6 +118,7 @@ class Presenter:
         self._metrics = [metric_key(metric) for metric in metrics or ()]
         report, plots, _, size, _ = self._pictures
         self._size = checked_size(size.lower().split("x")) if size else None
+        inputs = [*inputs, *files_named_by(methods)]
         targets = [check_target(path, inputs) for path in (self._file, report) if path is not None]
         if len(set(targets)) < len(targets):
             raise InputError("-o and --report name the same file. Give each its own.")

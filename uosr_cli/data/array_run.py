@@ -33,7 +33,7 @@ class ArraySplit:
 
 
 class ArrayRun:
-    """Stands in for a `Run` wherever methods are planned and computed."""
+    """Stands in for an `OpenRun` wherever methods are planned and computed."""
 
     def __init__(self, splits: Mapping[str, Mapping[str, Array]], class_names: Array) -> None:
         self._splits = {name: ArraySplit(columns) for name, columns in splits.items()}

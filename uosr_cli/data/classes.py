@@ -20,7 +20,7 @@ from uosr_cli.numerics.arrays import Array
 OUTSIDE = -1
 _FEW_ROWS, _COMPARED_NAMES = 3, 200
 _BLANKS = ("nan", "na", "n/a", "#n/a", "<na>", "null", "none")
-_CLASSES_REMEDY = "Pass --classes FILE, with one class name per line in the order of the logits."
+_CLASSES_REMEDY = "Pass `--classes FILE`, with one class name per line in the order of the logits."
 
 
 def marks_unknown(label: Value) -> bool:
@@ -222,7 +222,7 @@ def _refuse_codes(evidence: Evidence, first: TableSlice, width: int) -> None:
         raise InputError(
             f"{first.table.name}: column 'label' holds {width} codes ({listing(found)}) for "
             f"{width} outputs, and the outputs follow them, so they are not positions. List the "
-            "codes in the order of the outputs with --classes FILE. If they do mark unknown "
+            "codes in the order of the outputs with `--classes FILE`. If they do mark unknown "
             "rows, flag those in an is_ood column."
         )
 
@@ -237,8 +237,8 @@ def _from_outputs(evidence: Evidence, first: TableSlice, width: int) -> Classes:
             if evidence.zero_occurs():
                 raise InputError(
                     f"{where} holds 0, but the predictions are one-based (the argmax plus one). "
-                    "Pass --first-label 1 if 0 marks unknown rows; if the labels are zero-based, "
-                    "ignore the predictions with --column prediction="
+                    "Pass `--first-label 1` if 0 marks unknown rows; if the labels are zero-based, "
+                    "ignore the predictions with `--column prediction=`"
                 )
             return Classes(range(1, width + 1), f"{origin}, numbered from 1")
     if any(name not in range(width) for name in predicted):
@@ -255,7 +255,7 @@ def _from_outputs(evidence: Evidence, first: TableSlice, width: int) -> Classes:
         raise InputError(
             f"{where} never holds 0 but does hold {width}, so with {width} classes it may be "
             f"one-based (1 to {width}) or use {width} for unknown rows. Settle it with "
-            "--first-label 1 or --first-label 0."
+            "`--first-label 1` or `--first-label 0`."
         )
     _refuse_codes(evidence, first, width)
     return Classes(range(width), origin)
@@ -274,7 +274,7 @@ def find_classes(
         if first_label is None and all(isinstance(name, str) for name in declared):
             numbered = _from_numbers_if_any(evidence, first, width)
             first_label = 1 if numbered and numbered.names[0] == 1 else 0
-        return _declared(declared, width, first_label or 0, "--classes")
+        return _declared(declared, width, first_label or 0, "the list of classes")
     if first_label is not None and width is not None:
         origin = f"the {width} outputs of the model, numbered from {first_label}"
         return Classes(range(first_label, first_label + width), origin)

@@ -119,7 +119,7 @@ class Columns:
                     self.gaps[role] = InputError(
                         f"{self._table}: among the numbered '{key}' columns, number "
                         f"{min(number, expected)} {fault}. Number them without gaps, or list "
-                        f"them with --column {role}=A,B,C."
+                        f"them with `--column {role}=A,B,C`."
                     )
                     return readings
             readings.append(tuple(name for _, name in numbered))

@@ -42,7 +42,7 @@ def load_head(table: TableLike, rows: Split, kept: Sequence[int] | None) -> dict
     if len(weight) == len(bias) == 1 and classes == 2:  # split as a single logit is
         weight, bias = np.concatenate([-weight, weight]) / 2, np.concatenate([-bias, bias]) / 2
     if kept is not None and len(weight) == len(bias) > max(kept):
-        weight, bias = weight[kept], bias[kept]
+        weight, bias = weight[list(kept)], bias[list(kept)]
     width = weight.shape[-1] if rows.why_unavailable("features") else rows.width("features")
     if rows.classes.origin is None:
         classes = len(weight)

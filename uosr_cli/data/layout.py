@@ -2,11 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from uosr_cli.errors import InputError
 from uosr_cli.io.manifests import live_entries, refuse_within_versioned_table
@@ -17,10 +18,12 @@ from uosr_cli.io.opening import (
     data_files,
     existing,
     format_of,
+    input_path,
     is_path,
     natural_order,
 )
 from uosr_cli.io.reader import reading
+from uosr_cli.io.targets import Inputs, Reserved
 from uosr_cli.io.text import text_suffix
 
 SPLIT_NAMES = {
@@ -134,13 +137,30 @@ def find_layout(run: TableLike, need_test: bool = True) -> dict[str, Any]:
     return {"test": run}
 
 
-def is_part_of_a_run(path: Path) -> bool:
+def split_family(split: str) -> str:
+    """All the unknown sets are one family, `ood`. Every other split is a family of its own."""
+    return "ood" if split.startswith("ood") else split
+
+
+def _is_part_of_a_run(path: Path) -> bool:
     """A new `test_<name>` is let through: outputs have such names, and are not read back."""
     split = (_split_of(path) or ("",))[0]
     return path.name in (HEAD_FILE, CLASSES_FILE) or bool(split and not split.startswith(SHIFTED))
 
 
-def files_not_taken(folder: Path, layout: Mapping[str, Any]) -> list[str]:
+def protected_paths(source: TableLike) -> Inputs:
+    """What an output must leave alone: an input, and every split of the run that it belongs to."""
+    if isinstance(source, tuple):
+        return [path for shard in source for path in protected_paths(shard)]
+    if not is_path(source):
+        return []
+    path = input_path(source)
+    if not _is_part_of_a_run(path):
+        return [path]
+    return [path, Reserved(path.parent, lambda other: other.exists() and _is_part_of_a_run(other))]
+
+
+def _files_not_taken(folder: Path, layout: Mapping[str, Any]) -> list[str]:
     """The data in a run folder that no split reads."""
     taken = {
         path for each in layout.values() for path in (each if isinstance(each, tuple) else (each,))
@@ -157,3 +177,47 @@ def files_not_taken(folder: Path, layout: Mapping[str, Any]) -> list[str]:
     return sorted(
         p.name for p in others if holds_data(p) and not any(p == each.parent for each in taken)
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    """Where the parts of a run are: those in its folder, and those given in their place."""
+
+    name: str
+    sources: Mapping[str, TableLike]  # by split
+    head: TableLike | None
+    classes: Any  # a list of class names, or its file
+    given: Mapping[str, Any]  # the parts that the caller named one by one
+    unread: Sequence[str]  # data files in the folder that belong to no split
+    paths: Sequence[Path | Reserved]
+
+    @classmethod
+    def of(
+        cls, source: TableLike, given: Mapping[str, Any], is_an_output: Callable[[Path], bool]
+    ) -> Self:
+        given = {name: part for name, part in given.items() if part is not None}
+        found = {
+            name: part
+            for name, part in find_layout(source, need_test="test" not in given).items()
+            if not (name.startswith(SHIFTED) and is_path(part) and is_an_output(Path(part)))
+        }
+        paths = [p for part in (*found.values(), *given.values()) for p in protected_paths(part)]
+        unread = []
+        if is_path(source) and (folder := input_path(source)).is_dir():
+            paths.append(Reserved(folder, _is_part_of_a_run))
+            unread = _files_not_taken(folder, found) if found else []
+        replaced = set(map(split_family, given))
+        parts = {name: part for name, part in found.items() if split_family(name) not in replaced}
+        parts |= given
+        parts.pop("keep_outputs", None)
+        head, classes = parts.pop("head", None), parts.pop("classes", None)
+        shown = given.get("test", source) if is_path(source) and source == "." else source
+        return cls(
+            name=str(shown) if is_path(shown) else "arrays",
+            sources=parts,
+            head=head,
+            classes=classes,
+            given=given,
+            unread=unread,
+            paths=paths,
+        )

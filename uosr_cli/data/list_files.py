@@ -29,13 +29,13 @@ def _values(given: Listed, name: str, what: str) -> tuple[str, list[Value]]:
     return name, found
 
 
-def class_names(classes: Listed) -> list[Value]:
-    return _values(classes, "classes", "class names")[1]
+def class_names(classes: Listed) -> tuple[Value, ...]:
+    return tuple(_values(classes, "classes", "class names")[1])
 
 
-def output_numbers(outputs: Listed) -> list[int]:
+def output_numbers(outputs: Listed) -> tuple[int, ...]:
     name, found = _values(outputs, "keep_outputs", "output numbers")
     numbers = [value for value in found if isinstance(value, int) and value >= 0]
     if len(numbers) < max(len(found), 2):
         raise InputError(f"{name} must list two or more outputs by number, from 0, one a line.")
-    return numbers
+    return tuple(numbers)

@@ -1,5 +1,6 @@
 """What a table's model outputs are (logits, probabilities, several passes), decided once."""
 
+import copy
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -17,7 +18,9 @@ from uosr_cli.data.probabilities import (
 from uosr_cli.data.table import Table
 from uosr_cli.errors import InputError
 from uosr_cli.io.arrow import refuse_first
+from uosr_cli.io.values import Value, value_order
 from uosr_cli.io.vectors import MASKED
+from uosr_cli.lists import listing
 from uosr_cli.numerics.arrays import Array
 
 _RANKED_ROWS = 20  # fewer may fall along every row by chance
@@ -42,6 +45,28 @@ class Outputs:
     def __init__(self, table: Table, rows: Array | None) -> None:
         self._table, self._rows = table, rows
         self.role = next((role for role in ("logits", "probs") if table.has(role)), None)
+        self._kept: Sequence[int] | None = table.options.keep_outputs
+
+    def in_order_of(self, classes: Sequence[Value]) -> "Outputs":
+        """These outputs in the order of `classes`, if the table's columns name their classes."""
+        table, named = self._table, self._table.interpretation.class_names
+        if named is None or table.options.keep_outputs is not None:
+            return self
+        order = None
+        if set(named) == set(classes):
+            places = {name: place for place, name in enumerate(named)}
+            order = None if named == list(classes) else [places[name] for name in classes]
+        elif isinstance(named[0], str) == isinstance(classes[0], str):
+            odd = sorted(set(named) ^ set(classes), key=value_order)
+            raise InputError(
+                f"{table.name}: its columns name other classes than the model has ({listing(odd)} "
+                "on one side only). Give every split the same columns."
+            )
+        if order == self._kept:
+            return self
+        reordered = copy.copy(self)
+        reordered._kept = order
+        return reordered
 
     def _all(self) -> Iterator[Array]:
         assert self.role
@@ -67,10 +92,10 @@ class Outputs:
 
     @property
     def kept(self) -> Sequence[int] | None:
-        kept = self._table.kept_outputs
+        kept = self._kept
         if kept is not None and max(kept) >= max(self.shape[-1], 2):
             raise InputError(
-                f"--keep-outputs lists output {max(kept)}, but {self._table.name} has "
+                f"`--keep-outputs` lists output {max(kept)}, but {self._table.name} has "
                 f"{self.shape[-1]}. Number them from 0."
             )
         return kept
@@ -127,8 +152,8 @@ class Outputs:
             raise InputError(
                 f"{table.name}: every row of column '{table.columns.describe('logits')}' is a "
                 f"distribution, so these look like probabilities, not logits. Rename it to "
-                f"'probs' or pass --column probs={stem}; if they are logits, "
-                f"--column logits={stem}."
+                f"'probs' or pass `--column probs={stem}`; if they are logits, "
+                f"`--column logits={stem}`."
             )
         return "logits"
 
@@ -166,6 +191,6 @@ class Outputs:
             if self.role == "probs":
                 raw = form.probabilities.logs(raw)
             require_unmasked_class(
-                raw if self.kept is None or raw.shape[-1] == 1 else raw[..., self.kept]
+                raw if self.kept is None or raw.shape[-1] == 1 else raw[..., list(self.kept)]
             )
         return output_columns(raw, wanted, self.kept)

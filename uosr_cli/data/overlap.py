@@ -99,6 +99,22 @@ def _same_ids(rows: Split, others: Split) -> Array:
     return found
 
 
+def same_units(rows: Split, others: Split) -> Array:
+    """Rows whose value in the `--group` column occurs among the others too."""
+    ours, theirs = rows.group_names(), others.group_names()
+    if ours is None or theirs is None:
+        return np.zeros(len(rows), bool)
+    codes = arrow.codes_of(arrow.joined_ids([ours, theirs]))
+    return np.isin(codes[: len(rows)], codes[len(rows) :])
+
+
+def shared_with(rows: Split, split: str) -> str:
+    """The words of a message for what `shared_rows` finds."""
+    if group := rows.slices[0].table.options.columns.get("group"):
+        return f"of a '{group}' that is also in {split}"
+    return f"also in {split}"
+
+
 def comparable(rows: Split, others: Split) -> list[str]:
     """The vectors that both have, the narrower first."""
     both = (c for c in VECTORS if not rows.why_unavailable(c) and not others.why_unavailable(c))
@@ -111,7 +127,7 @@ FEW_REPEATS = 0.02  # the share of shared rows that is natural, and no copy of a
 def shared_rows(
     rows: Split, others: Split, prints: Iterable[tuple[Array, Array]] | None = None
 ) -> Array:
-    """Which of `rows` are in `others` too, going by their vectors, ids or place in a file.
+    """Which of `rows` are in `others` too, by their vectors, ids, unit or place in a file.
 
     `prints` holds both sides' fingerprints, where another pass over the rows has made them.
     """
@@ -124,7 +140,7 @@ def shared_rows(
     matches = (same_vectors(*pair) for pair in prints)
     if (by_vectors := next((each for each in matches if each is not None), None)) is not None:
         found |= by_vectors
-    return np.asarray(found | _same_ids(rows, others))
+    return np.asarray(found | _same_ids(rows, others) | same_units(rows, others))
 
 
 def matching_order(rows: Split, other: Split) -> Array | None:

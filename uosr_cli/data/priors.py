@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from uosr_cli.data.table import Table, TableOptions
+from uosr_cli.data.options import ReadOptions
+from uosr_cli.data.table import Table
 from uosr_cli.data.table_slice import Stored, TableSlice
 from uosr_cli.errors import InputError
 from uosr_cli.lists import listing
@@ -13,7 +14,7 @@ _PRIOR = Stored("prior")
 
 def class_priors(path: str, names: Array) -> Array:
     """For each named class, its number in the file over the largest."""
-    rows = TableSlice(Table(path, path, TableOptions({}, [_PRIOR.name], (), None)))
+    rows = TableSlice(Table(path, path, ReadOptions(scores=(_PRIOR.name,))))
     if reason := rows.why_unavailable(_PRIOR) or (
         not rows.table.has("label") and rows.table.absent("label")
     ):

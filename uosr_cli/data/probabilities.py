@@ -41,7 +41,7 @@ class ProbabilityForm(NamedTuple):
         flat = probs.reshape(len(probs), -1)
         refuse_first(
             (flat.min(axis=1) < 0) | (flat.max(axis=1) > 1 + 1e-6),
-            "a probability lies outside 0 to 1. If these are logits, say --column logits=NAME.",
+            "a probability lies outside 0 to 1. If these are logits, say `--column logits=NAME`.",
         )
         if probs.shape[-1] == 1:
             probs = np.concatenate([1 - probs, probs], axis=-1)
@@ -83,7 +83,7 @@ def output_columns(
     if outputs.shape[1:] == (1,):  # symmetric, so that neither class is favoured by energy
         outputs = outputs * np.array([-0.5, 0.5], outputs.dtype)
     if kept is not None:
-        outputs = outputs[..., kept]
+        outputs = outputs[..., list(kept)]
     columns = {"logits": outputs, "log_probs": outputs, "passes": outputs}
     if outputs.ndim == 3 and ("log_probs" in wanted or "argmax" in wanted):
         columns["log_probs"] = log_mean_softmax(outputs)

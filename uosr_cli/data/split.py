@@ -21,10 +21,8 @@ DEFAULT_SET = "test"
 
 class Split:
     def __init__(self, slices: Iterable[TableSlice], classes: Classes) -> None:
-        self.slices: Sequence[TableSlice] = [part for part in slices if len(part)]
+        self.slices = [part.in_order_of(classes.names) for part in slices if len(part)]
         self.classes = classes
-        for part in self.slices:
-            part.table.follow(classes.names)
         self._starts = np.cumsum([0, *map(len, self.slices)])
 
     def __len__(self) -> int:
@@ -125,7 +123,7 @@ class Split:
         for name in names:
             own = [part.table.columns.find(name) for part in self.slices]
             if not any(own):
-                raise InputError(f"--show {name}: {self.slices[0].table.absent(name)}.")
+                raise InputError(f"`--show {name}`: {self.slices[0].table.absent(name)}.")
             chunks = [
                 arrow.plain(chunk)
                 for part, column in zip(self.slices, own)
@@ -144,27 +142,37 @@ class Split:
                 )
             except pa.ArrowException:
                 raise InputError(
-                    f"--show {name}: it must hold text or one number per row."
+                    f"`--show {name}`: it must hold text or one number per row."
                 ) from None
         return found
 
-    @cached_property
-    def groups(self) -> Array | None:
-        """A number for each set of rows that are not independent; None if all are.
+    def group_names(self) -> pa.Array | None:
+        """Each row's value in the `--group` column; None if no table of these rows has it."""
+        if not any(part.table.has("group") for part in self.slices):
+            return None
+        return arrow.joined_ids([part.texts("group") for part in self.slices])
 
-        The `group` column says which, and without one a repeated id within a table does.
-        """
-        if any(part.table.has("group") for part in self.slices):
-            texts = arrow.joined_ids([part.texts("group") for part in self.slices])
-            codes = arrow.codes_of(texts)
-        elif wanted := self.slices[0].table.was_told("group"):
-            raise InputError(f"--group {wanted}: {self.slices[0].table.absent(wanted)}.")
+    @cached_property
+    def dependent_units(self) -> Array | None:
+        """The `units`, or None if every row is a unit of its own."""
+        if (names := self.group_names()) is not None:
+            codes = arrow.codes_of(names)
+        elif wanted := self.slices[0].table.options.columns.get("group"):
+            raise InputError(f"`--group {wanted}`: {self.slices[0].table.absent(wanted)}.")
         elif self.has_ids():
-            each = [arrow.codes_of(part.texts("id")) for part in self.slices]
-            codes = np.concatenate([found + start for found, start in zip(each, self._starts)])
+            by_slice = [arrow.codes_of(part.texts("id")) for part in self.slices]
+            codes = np.concatenate([ids + start for ids, start in zip(by_slice, self._starts)])
         else:
             return None
         return codes if np.bincount(codes).max() > 1 else None
+
+    @property
+    def units(self) -> Array:
+        """A number for each row, shared by rows that are not independent of each other.
+
+        The `--group` column says which those are. Without one, an id that repeats in a table does.
+        """
+        return np.arange(len(self)) if self.dependent_units is None else self.dependent_units
 
     def _stored(self, part: TableSlice, column: ColumnName) -> ColumnName | None:
         """The column of numbers behind a column, or None if it is one of classes."""
@@ -215,7 +223,7 @@ class Split:
             stray &= part.values("prediction").map(lambda value: value is None) & ~part.flagged()
         if stray.any():
             why = f"{{}} is not a class of the model, going by {self.classes.origin or 'its rows'}"
-            why += ". Give a class for every row, or ignore the column with --column prediction="
+            why += ". Give a class for every row, or ignore the column with `--column prediction=`"
             part.table.check("prediction", part.row_numbers()[stray], lambda _: True, why)
         return positions
 

@@ -2,12 +2,12 @@
 
 import json
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +22,7 @@ from uosr_cli.data.columns import (
 )
 from uosr_cli.data.conventions.rules import interpret
 from uosr_cli.data.conventions.sample import Interpretation
+from uosr_cli.data.options import ReadOptions
 from uosr_cli.errors import InputError
 from uosr_cli.io import arrow, values, vectors
 from uosr_cli.io.arrow import CellError
@@ -37,19 +38,6 @@ _SCALAR_BATCH = 1 << 20
 _FLAGS: dict[Value, bool] = {0: False, 1: True, "no": False, "yes": True, "n": False, "y": True}
 
 
-def checked_roles(columns: Mapping[str, str] | None) -> dict[str, str]:
-    if odd := [role for role in columns or () if role not in ROLE_NAMES]:
-        raise InputError(f"'{odd[0]}' is not a role. Choose from: {', '.join(ROLE_NAMES)}.")
-    return dict(columns or {})
-
-
-class TableOptions(NamedTuple):
-    chosen: Mapping[str, str] = {}  # the column that the user named for a role
-    named: Sequence[str] = ()  # other columns that the user named
-    classes: Sequence[Value] = ()  # known from elsewhere, so that columns may be named after them
-    kept_outputs: Sequence[int] | None = None
-
-
 class Table:
     """Opened at first use, so that a split which the request does not need is never touched."""
 
@@ -57,15 +45,12 @@ class Table:
         self,
         table: TableLike,
         name: str,
-        options: TableOptions,
+        options: ReadOptions,
         settled: Interpretation | None = None,
     ) -> None:
-        self._table, self._options, self._settled = table, options, settled
-        self.kept_outputs = options.kept_outputs
-        named = (
-            part for name in (*options.chosen.values(), *options.named) for part in name.split(",")
-        )
-        self._is_column = partial(is_known_column, extra=[simplified(name) for name in named])
+        self._table, self.options, self._settled = table, options, settled
+        named = [simplified(column) for column in options.named_columns()]
+        self._is_column = partial(is_known_column, extra=named)
         place = table.path if isinstance(table, Shard) else table
         self.name = str(place) if is_path(place) and place != "-" else name
         self._values: dict[Key, Values] = {}
@@ -73,7 +58,7 @@ class Table:
 
     @cached_property
     def stored(self) -> list[FileReader]:
-        """The files as they are, before any habit is undone."""
+        """The files as they are, before any convention is applied."""
         return open_readers(self._table, self.name, self._is_column)
 
     def files(self) -> list[Path] | None:
@@ -87,12 +72,12 @@ class Table:
 
     def how_read(self) -> str:
         """What, beyond its bytes, decides the values that it gives."""
-        return repr((self._options.chosen, self._options.classes, self.kept_outputs))
+        return repr((self.options.columns, self.options.classes, self.options.keep_outputs))
 
     @cached_property
     def interpretation(self) -> Interpretation:
         return self._settled or interpret(
-            self.name, self.stored, self._options.chosen, self._options.classes
+            self.name, self.stored, self.options.columns, self.options.classes or ()
         )
 
     @cached_property
@@ -102,28 +87,6 @@ class Table:
     @cached_property
     def columns(self) -> Columns:
         return self.interpretation.columns
-
-    def expect(self, classes: Sequence[Value], kept_outputs: Sequence[int] | None) -> None:
-        """What a fitted scorer knows of the outputs, where the user has not said."""
-        own = self._options
-        self._options = own._replace(
-            classes=own.classes or classes, kept_outputs=own.kept_outputs or kept_outputs
-        )
-        self.kept_outputs = self.kept_outputs or kept_outputs
-
-    def follow(self, classes: Sequence[Value]) -> None:
-        """Where its columns name the classes, put its outputs in the order of these."""
-        own = self.interpretation.class_names
-        if own is None or self._options.kept_outputs is not None or own == list(classes):
-            return
-        if set(own) == set(classes):
-            self.kept_outputs = [own.index(name) for name in classes]
-        elif isinstance(own[0], str) == isinstance(classes[0], str):
-            odd = sorted(set(own) ^ set(classes), key=values.value_order)
-            raise InputError(
-                f"{self.name}: its columns name other classes than the model has ({listing(odd)} "
-                "on one side only). Give every split the same columns."
-            )
 
     @cached_property
     def _counted_column(self) -> str:
@@ -152,10 +115,6 @@ class Table:
         on_disk = all(is_path(each) and os.path.exists(each) for each in (ours, theirs))
         return os.path.samefile(ours, theirs) if on_disk else ours is theirs
 
-    def was_told(self, role: str) -> str | None:
-        """The column that the user named for a role."""
-        return self._options.chosen.get(role)
-
     def has(self, role: str) -> bool:
         return role in self.columns.roles
 
@@ -165,7 +124,7 @@ class Table:
 
     def missing(self, *roles: str) -> str:
         """Says that it has none of these roles, and how to supply the last."""
-        return f"{self.absent(*roles)}; add one, or name it with --column {roles[-1]}=NAME"
+        return f"{self.absent(*roles)}; add one, or name it with `--column {roles[-1]}=NAME`"
 
     def locate(self, row: int) -> str:
         index = int(np.searchsorted(self._starts, row, side="right")) - 1
@@ -260,7 +219,7 @@ class Table:
             other,
             row,
             f"both this and '{first}' could be the {role}, and they disagree. "
-            f"Choose one with --column {role}=NAME.",
+            f"Choose one with `--column {role}=NAME`.",
         )
 
     def vectors(
@@ -345,7 +304,7 @@ class Table:
             return arrow.joined_ids(self.chunks(self.columns.roles[role][0][0], rows))
         except pa.ArrowException:
             self.refuse(
-                role, 0, f"it must hold numbers or UTF-8 text. Ignore it with --column {role}="
+                role, 0, f"it must hold numbers or UTF-8 text. Ignore it with `--column {role}=`"
             )
 
     @property

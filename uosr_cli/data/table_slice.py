@@ -1,7 +1,7 @@
 """Some rows of one table, all of which belong to one split."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from enum import Enum, auto
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
@@ -37,7 +37,6 @@ def holds(column: ColumnName, content: Content) -> bool:
     return isinstance(column, Stored) and column.content is content
 
 
-PADDING = -100  # the label that PyTorch's losses ignore
 _LARGEST_FEATURE = float(np.finfo(np.float32).max)  # so that squares and their sums stay finite
 _TOO_LARGE = "a value is beyond the range of float32. Rescale the features."
 
@@ -69,6 +68,12 @@ class TableSlice:
         if keep.all():
             return self
         return TableSlice(self.table, self.row_numbers()[keep], self.unknown_set, self.outputs)
+
+    def in_order_of(self, classes: Sequence[Value]) -> "TableSlice":
+        outputs = self.outputs.in_order_of(classes)
+        if outputs is self.outputs:
+            return self
+        return TableSlice(self.table, self.rows, self.unknown_set, outputs)
 
     def values(self, key: Key) -> Values:
         if not isinstance(key, str) or self.table.has(key):

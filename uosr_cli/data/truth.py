@@ -7,21 +7,20 @@ import numpy as np
 import pyarrow as pa
 
 from uosr_cli.data.classes import OUTSIDE, marks_unknown
-from uosr_cli.data.run import Run
+from uosr_cli.data.open_run import OpenRun
 from uosr_cli.data.split import Split
-from uosr_cli.errors import InputError
+from uosr_cli.errors import InputError, with_flags
 from uosr_cli.io import arrow, values
 from uosr_cli.io.values import Values
 from uosr_cli.lists import listing
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.vocabulary import EVALUATED
 
-BY_PREDICTION, MAX_GROUPS = "prediction", 10_000
 _ROWS_TO_TELL = 100
 _CLEAR_SKILL = 0.25  # of the way from chance to no errors
 
 
-def labelled_rows(run: Run) -> Split:
+def labelled_rows(run: OpenRun) -> Split:
     """The judged rows, checked to have what judging needs before any long work starts."""
     rows = run.rows(EVALUATED)
     if reason := rows.why_unavailable("label"):
@@ -69,7 +68,7 @@ def shifted_labels(rows: Split, predictions: Array) -> str | None:
             return (
                 f"the labels look shifted by one: they equal the prediction {words} one on "
                 f"{share:.0%} of known rows, and the prediction on {accuracy:.0%}. "
-                "Renumber them, or see --first-label."
+                "Renumber them, or see `--first-label`."
             )
     return None
 
@@ -109,36 +108,22 @@ def at_chance(rows: Split, predictions: Array) -> str | None:
     ):
         return None
     causes = shifted_labels(rows, predictions) or (
-        "the classes may be in another order (--classes), the labels may number a subset of the "
-        "outputs (--keep-outputs), or labels and outputs may have been shuffled apart."
+        "the classes may be in another order (`--classes`), the labels may number a subset of the "
+        "outputs (`--keep-outputs`), or labels and outputs may have been shuffled apart."
     )
     return (
         f"accuracy is {accuracy:.1%} on {len(labels):,} known rows, no better than chance: {causes}"
     )
 
 
-def require_skill(run: Run, predictions: Array | None) -> list[str]:
+def require_skill(run: OpenRun, predictions: Array | None) -> list[str]:
     """Refuse accuracy at chance, unless the run allows it. Lesser doubts come back as notes."""
     rows = run.rows(EVALUATED)
     if predictions is None:
         return []
-    if (doubt := at_chance(rows, predictions)) and not run.allow_chance:
+    if (doubt := at_chance(rows, predictions)) and not run.options.allow_chance:
         where = rows.slices[0].table.name
-        raise InputError(f"{where}: {doubt} If the model is really that bad, pass --allow-chance.")
-    return [note for note in [doubt or shifted_labels(rows, predictions)] if note]
-
-
-def group_values(by: str, rows: Split, positions: Array) -> Values:
-    """Each row's predicted class, its label, or its value in a column."""
-    if by == BY_PREDICTION:
-        return values.joined([Values(positions, [*rows.classes.names, None])])
-    if by == "label":
-        return label_values(rows)
-    return values.joined(part.values(part.table.key_of(by)) for part in rows.slices)
-
-
-def require_few_groups(count: int) -> None:
-    if count > MAX_GROUPS:
         raise InputError(
-            f"--by makes more than {MAX_GROUPS:,} groups. Name a column of categories."
+            f"{where}: {doubt} If the model is really that bad, pass `--allow-chance`."
         )
+    return [with_flags(note) for note in [doubt or shifted_labels(rows, predictions)] if note]

@@ -2,19 +2,20 @@
 
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from uosr_cli.data.split import Split
-from uosr_cli.data.truth import BY_PREDICTION, group_values
+from uosr_cli.data.strata import BY_PREDICTION, stratum_values
+from uosr_cli.deploy.promise import Promise
 from uosr_cli.deploy.rule import AcceptRule
 from uosr_cli.errors import InputError
 from uosr_cli.io import values
 from uosr_cli.io.arrow import as_array, from_numpy
 from uosr_cli.io.reader import reading
-from uosr_cli.io.saving import check_target
+from uosr_cli.io.targets import check_target
 from uosr_cli.io.values import Values
 from uosr_cli.metrics.drift import Baseline
 from uosr_cli.numerics.arrays import Array
@@ -31,6 +32,21 @@ class Decisions(NamedTuple):
     accept: Array
 
 
+class Decided(NamedTuple):
+    """Decisions as the commands work with them. `positions` are those of the predicted classes."""
+
+    uncertainty: Array
+    positions: Array
+    accepted: Array
+
+    @classmethod
+    def joined(cls, batches: Iterable[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*batches)))
+
+    def take(self, rows: Array | slice) -> "Decided":
+        return Decided(*(column[rows] for column in self))
+
+
 class Rejector:
     """Made by `fit`, or read with `Rejector.load`. One may serve many threads, and can be pickled.
 
@@ -42,7 +58,7 @@ class Rejector:
         self,
         scorer: FittedScorer,
         threshold: float | AcceptRule,
-        calibration: Mapping[str, Any] | None = None,
+        promise: Promise | None = None,
         baseline: Baseline | None = None,
     ) -> None:
         if not isinstance(threshold, AcceptRule):
@@ -50,7 +66,7 @@ class Rejector:
                 raise InputError(f"the threshold must be a finite number, not {threshold}.")
             threshold = AcceptRule(float(threshold))
         self.scorer, self.rule = scorer, threshold
-        self.calibration = dict(calibration or {})  # the result that `fit` reported
+        self.promise = promise  # None if the threshold was not set by `fit`
         self.baseline = baseline  # what `monitor` compares new rows with
 
     @property
@@ -85,7 +101,7 @@ class Rejector:
             return cls(
                 scorer,
                 AcceptRule.from_description(description),
-                description["calibration"],
+                Promise(**description["calibration"]) if description["calibration"] else None,
                 baseline,
             )
 
@@ -96,26 +112,31 @@ class Rejector:
             SUMMARY_PREFIX + k: v
             for k, v in (self.baseline._asdict() if self.baseline else {}).items()
         }
-        write_saved(
-            path, description | self.rule.description() | {"calibration": self.calibration}, arrays
-        )
+        promise = self.promise.description() if self.promise else {}
+        write_saved(path, description | self.rule.description() | {"calibration": promise}, arrays)
 
-    def decide_rows(self, rows: Split) -> Iterator[tuple[Answers, Array]]:
-        """Each batch's answers, and which of them are accepted."""
+    def decide_batches(self, rows: Split) -> Iterator[Decided]:
         by, start = self.rule.by, 0
-        stored = None if by in (None, BY_PREDICTION) else group_values(str(by), rows, np.zeros(0))
+        stored = (
+            None
+            if by in (None, BY_PREDICTION)
+            else stratum_values(str(by), rows, None, strict=True)
+        )
         for answers in self.scorer.answer_rows(rows):
             span = slice(start, start := start + len(answers.uncertainty))
             groups = stored and Values(stored.codes[span], stored.distinct)
             if by == BY_PREDICTION:
-                groups = group_values(by, rows, answers.positions)
-            yield answers, self.rule.accepts(answers.uncertainty, groups)
+                groups = stratum_values(by, rows, answers.positions)
+            yield Decided(*answers[:2], self.rule.accepts(answers.uncertainty, groups))
+
+    def decide_all(self, rows: Split) -> Decided:
+        return Decided.joined(self.decide_batches(rows))
 
     def _groups(self, found: Answers, group: Any) -> Values | None:
         if (by := self.rule.by) is None:
             return None
         if found.rows is not None and group is None:
-            return group_values(by, found.rows, found.positions)
+            return stratum_values(by, found.rows, found.positions, strict=True)
         if by == BY_PREDICTION:
             return Values(found.positions, [*self.scorer.recipe.classes.names, None])
         if group is None or np.size(group) not in (1, len(found.uncertainty)):

@@ -5,24 +5,28 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from uosr_cli.data.run import Run, as_run
+from uosr_cli.data.open_run import OpenRun
+from uosr_cli.data.run import Run
 from uosr_cli.data.truth import row_sets
 from uosr_cli.engine.graph import collect, column, step
 from uosr_cli.engine.session import Session
-from uosr_cli.evaluation.evaluate import scored_requests
-from uosr_cli.evaluation.judging import JudgingOptions, judge
+from uosr_cli.evaluation.judging import judge, scored_requests
+from uosr_cli.evaluation.settings import JudgingSettings
 from uosr_cli.io.opening import TableLike
 from uosr_cli.metrics.names import COUNT_TITLES
+from uosr_cli.metrics.outcomes import Outcomes
 from uosr_cli.metrics.ranking import KINDS, row_kinds
 from uosr_cli.numerics.arrays import Array, unit_rows
 from uosr_cli.numerics.neighbours import nearest
-from uosr_cli.reports.report import Report, signature
+from uosr_cli.reports.report import Report
+from uosr_cli.reports.settings import signature
 from uosr_cli.scorers.catalogue import ANALYSIS_METHODS
 from uosr_cli.scorers.choice import MethodLike
 from uosr_cli.scorers.running.requests import requests_for
+from uosr_cli.scorers.running.scoring import MethodScores
 from uosr_cli.vocabulary import EVALUATED
 
-AUROCS = ("auroc_inc_inw", "auroc_inw_ood", "auroc_inc_ood", "auroc_uosr", "auroc_osr")
+ANALYSED_METRICS = ("auroc_inc_inw", "auroc_inw_ood", "auroc_inc_ood", "auroc_uosr", "auroc_osr")
 _MOST_ROWS = 5000
 
 
@@ -54,14 +58,14 @@ class AnalysisReport(Report[Analysis]):
     similarities: list[Similarity] = field(default_factory=list)
 
 
-def _similarity(run: Run, ood: str | None, space: str, kinds: Array, seed: int) -> Similarity:
+def _similarity(run: OpenRun, ood: str | None, space: str, kinds: Array, seed: int) -> Similarity:
     """InC and OoD are sampled to one size, since a larger set has nearer rows. Kind -1 is out."""
     random, numbers = np.random.default_rng(seed), [np.flatnonzero(kinds == k) for k in KINDS]
     size = min(filter(None, [len(numbers[0]), len(numbers[2]), _MOST_ROWS]))
     chosen = np.zeros(len(kinds), bool)
     for own, most in zip(numbers, (size, _MOST_ROWS, size)):
         chosen[random.permutation(own)[:most]] = True
-    session = Session(run.replacing(**{EVALUATED: run.rows(EVALUATED).where(chosen)}))
+    session = Session(run.judging(run.rows(EVALUATED).where(chosen)))
     session.compute([node := collect(EVALUATED, step(unit_rows)(column(space)))])
     if isinstance(unit := session.values[node], Exception):
         raise unit
@@ -79,6 +83,26 @@ def _similarity(run: Run, ood: str | None, space: str, kinds: Array, seed: int) 
     )
 
 
+def _analysis(
+    source: str, ood: str | None, method: str, scores: MethodScores, outcomes: Outcomes
+) -> Analysis:
+    metrics = outcomes.metrics()
+    by_kind = {
+        name: outcomes.uncertainty[outcomes.kinds == kind]
+        for name, kind in zip(COUNT_TITLES, KINDS)
+    }
+    return Analysis(
+        source=source,
+        ood=ood,
+        method=method,
+        spec=scores.spec,
+        uses=scores.uses,
+        counts=outcomes.counts(),
+        mean_score={name: float(u.mean()) if len(u) else None for name, u in by_kind.items()},
+        metrics={key: metrics.get(key) for key in ANALYSED_METRICS},
+    )
+
+
 def analyze(
     run: Run | TableLike = ".",
     methods: Sequence[MethodLike] = (),
@@ -87,43 +111,25 @@ def analyze(
     seed: int = 0,
 ) -> AnalysisReport:
     """The mean score of InC, InW and OoD rows, and their similarity in features and logits."""
-    run = as_run(run)
-    found = scored_requests(
-        run,
-        requests_for(run, methods, ANALYSIS_METHODS),
-        JudgingOptions(0, seed, False, allow_overlap),
+    settings = JudgingSettings.of(locals(), "run")
+    opened = settings.open(run)
+    scored = scored_requests(
+        opened, requests_for(opened, settings.methods, ANALYSIS_METHODS), settings
     )
-    rows, results, similarities = run.rows(EVALUATED), [], []
-    first = next(iter(found.methods.values()))
-    right = (
-        first.is_right(rows.labels) if found.prediction is None else found.prediction == rows.labels
-    )
+    rows, results, similarities = opened.rows(EVALUATED), [], []
+    prediction = scored.prediction
+    if prediction is None:
+        prediction = next(iter(scored.methods.values())).prediction
+    kinds = row_kinds(rows.unknown, np.asarray(prediction == rows.labels))
+    spaces = [space for space in ("features", "logits") if not rows.why_unavailable(space)]
     for ood, mask in row_sets(rows).items():
-        for label, scored in found.methods.items():
-            judged = judge(rows, scored, mask)
-            metrics, of_kinds = (
-                judged.metrics(),
-                (judged.uncertainty[judged.kinds == k] for k in KINDS),
-            )
-            results.append(
-                Analysis(
-                    source=run.name,
-                    ood=ood,
-                    method=label,
-                    spec=scored.spec,
-                    uses=scored.uses,
-                    counts=judged.counts(),
-                    mean_score={
-                        k: float(u.mean()) if len(u) else None
-                        for k, u in zip(COUNT_TITLES, of_kinds)
-                    },
-                    metrics={key: metrics.get(key) for key in AUROCS},
-                )
-            )
-        kinds = np.where(mask, row_kinds(rows.unknown, right), -1)
-        spaces = (space for space in ("features", "logits") if not rows.why_unavailable(space))
-        similarities += [_similarity(run, ood, space, kinds, seed) for space in spaces]
-    signed = signature("analyze", [run.name], seed=seed, **run.settings)
+        results += [
+            _analysis(opened.name, ood, label, scores, judge(rows, scores, mask))
+            for label, scores in scored.methods.items()
+        ]
+        in_set = np.where(mask, kinds, -1)
+        similarities += [_similarity(opened, ood, space, in_set, seed) for space in spaces]
+    signed = signature("analyze", [opened.source], settings)
     return AnalysisReport(
-        "analyze", signed, results, found.skipped, found.notes, similarities=similarities
+        "analyze", signed, results, scored.skipped, scored.notes, similarities=similarities
     )

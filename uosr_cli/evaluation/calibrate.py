@@ -1,20 +1,28 @@
 """A temperature fitted on `val`, beside a sweep: the paper's Table 8."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 
-from uosr_cli.data.run import Run, as_run
-from uosr_cli.evaluation.evaluate import evaluate_requests
-from uosr_cli.evaluation.judging import JudgingOptions
+from uosr_cli.data.run import Run
+from uosr_cli.data.truth import row_sets
+from uosr_cli.evaluation.judging import Entry, Judge, result_notes, scored_requests
+from uosr_cli.evaluation.row_sets import RowSet
+from uosr_cli.evaluation.settings import JudgingSettings
 from uosr_cli.io.opening import TableLike
 from uosr_cli.lists import unique
-from uosr_cli.reports.gates import checked_gates, measured_keys, with_verdicts
-from uosr_cli.reports.report import Report, signature
-from uosr_cli.reports.result import Result
+from uosr_cli.reports.report import Report
+from uosr_cli.reports.result import TemperatureResult
+from uosr_cli.reports.settings import signature
 from uosr_cli.scorers.catalogue import temperature_specs
 from uosr_cli.scorers.running.requests import method_request
+from uosr_cli.vocabulary import EVALUATED
 
 DEFAULT_TEMPERATURES = (0.1, 0.5, 1, 2, 5, 10, 20)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _CalibrateSettings(JudgingSettings):
+    temperatures: tuple[float, ...] = ()
 
 
 def calibrate(
@@ -27,34 +35,38 @@ def calibrate(
     details: bool = False,
     allow_overlap: bool = False,
     seed: int = 0,
-) -> Report[Result]:
+) -> Report[TemperatureResult]:
     """The fitted temperature first, then 1 and `temperatures` in rising order."""
-    run = as_run(run)
-    sweep = sorted({1.0, *map(float, temperatures or DEFAULT_TEMPERATURES)})
+    settings = _CalibrateSettings.of(locals(), "run")
+    opened = settings.open(run)
+    opened.note_unused("train", "reference", "outliers", "head")
+    sweep = sorted({1.0, *map(float, settings.temperatures or DEFAULT_TEMPERATURES)})
     fitted, *fixed = temperature_specs(sweep)
     # Temperatures that were asked for are worth showing even with no val to fit on.
-    requests = [method_request(fitted, named=not temperatures), *map(method_request, fixed)]
-    gates = checked_gates(require, requests, bootstrap)
-    report = evaluate_requests(
-        run,
-        requests,
-        JudgingOptions(bootstrap, seed, details, allow_overlap, measured_keys(metrics, gates)),
-    )
-    values = dict(zip(fixed, sweep))
-    results = [
-        replace(
-            result, temperature=(result.fitted or {}).get("temperature") or values[result.method]
+    requests = [
+        method_request(fitted, named=not settings.temperatures),
+        *map(method_request, fixed),
+    ]
+    settings.check_gated_methods(requests)
+    scores, skipped, notes, _ = scored_requests(opened, requests, settings)
+    temperature_of = dict(zip(fixed, sweep))
+    if fitted in scores:
+        fit = scores[fitted].fitted
+        temperature_of[fitted] = fit["temperature"]
+        notes.insert(
+            0,
+            f"the fitted temperature is {fit['temperature']:.4g}; it takes the NLL on val from "
+            f"{fit['val_nll_at_1']:.4f} to {fit['val_nll']:.4f}.",
         )
-        for result in report.results
+    entries = [
+        Entry(label, RowSet(ood, mask), [scored])
+        for ood, mask in row_sets(opened.rows(EVALUATED)).items()
+        for label, scored in scores.items()
     ]
-    fits = [
-        f"the fitted temperature is {fit['temperature']:.4g}; it takes the NLL on val from "
-        f"{fit['val_nll_at_1']:.4f} to {fit['val_nll']:.4f}."
-        for result in results
-        if (fit := result.fitted)
+    results = [
+        TemperatureResult(**vars(result), temperature=temperature_of[result.method])
+        for result, _ in Judge(opened, settings).measure(entries)
     ]
-    signed = signature(
-        "calibrate", [run.name], seed=seed, bootstrap=bootstrap or None, **run.settings
-    )
-    notes = unique([*fits, *report.notes])
-    return with_verdicts(Report("calibrate", signed, results, report.skipped, notes), gates)
+    signed = signature("calibrate", [opened.source], settings)
+    notes = unique([*notes, *result_notes(results)])
+    return Report("calibrate", signed, results, skipped, notes, settings.verdicts(results))

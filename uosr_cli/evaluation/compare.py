@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from uosr_cli.data.open_run import OpenRun
 from uosr_cli.data.overlap import matching_order
-from uosr_cli.data.run import Run, as_run
+from uosr_cli.data.run import Run
+from uosr_cli.data.strata import BY_LABEL
 from uosr_cli.data.truth import label_values, row_sets
 from uosr_cli.errors import InputError, Skipped, require_within
-from uosr_cli.evaluation.evaluate import scored_requests
-from uosr_cli.evaluation.judging import JudgingOptions, judge
+from uosr_cli.evaluation.judging import judge, scored_requests
+from uosr_cli.evaluation.settings import JudgingSettings
 from uosr_cli.io.opening import TableLike
 from uosr_cli.io.values import Values, joined, value_order
 from uosr_cli.lists import unique
@@ -22,7 +24,8 @@ from uosr_cli.metrics.outcomes import Outcomes
 from uosr_cli.metrics.ranking import INC, OOD
 from uosr_cli.numerics.arrays import Array, members
 from uosr_cli.reports.comparison import Comparison, comparison_verdicts, corrected, parse_margins
-from uosr_cli.reports.report import Report, Verdict, signature
+from uosr_cli.reports.report import Report, Verdict
+from uosr_cli.reports.settings import always_signed, signature
 from uosr_cli.scorers.catalogue import DEFAULT_METHODS
 from uosr_cli.scorers.choice import MethodLike
 from uosr_cli.scorers.running.requests import requests_for
@@ -34,7 +37,7 @@ _LEAST_UNITS = 10
 
 
 class _Side(NamedTuple):
-    run: Run
+    run: OpenRun
     scores: dict[str, MethodScores]
 
 
@@ -66,7 +69,7 @@ def _matched(
 
 def _enough_rows(judged: Outcomes) -> bool:
     """Resampling a few rows shows less spread than there is, and none at all for one."""
-    units = np.arange(len(judged.kinds)) if judged.groups is None else judged.groups
+    units = np.arange(len(judged.kinds)) if judged.units is None else judged.units
     sides = (units[judged.kinds == OOD], units[judged.kinds != OOD])
     return not any(0 < np.count_nonzero(np.bincount(side)) < _LEAST_UNITS for side in sides)
 
@@ -127,8 +130,8 @@ def _differences(
         order = matching_order(rows[0].where(masks[0]), rows[1].where(masks[1]))
         if order is not None:
             judged[1] = [each.take(order) for each in judged[1]]
-            groups = next((s[0].groups for s in judged if s[0].groups is not None), None)
-            judged = [[each._replace(groups=groups) for each in side] for side in judged]
+            groups = next((s[0].units for s in judged if s[0].units is not None), None)
+            judged = [[each._replace(units=groups) for each in side] for side in judged]
         else:
             notes.append("the inputs hold different rows, so the comparison is not paired.")
             if np.ptp([np.mean(each[0].kinds == OOD) for each in judged]) > 0.01:
@@ -176,6 +179,20 @@ def _differences(
                 yield from _class_accuracies(replace(found, ood=None), known_labels, known)
 
 
+@dataclass(frozen=True, kw_only=True)
+class _CompareSettings(JudgingSettings):
+    bootstrap: int = always_signed(1000)
+    metrics: tuple[str, ...] = ()  # their number sets the correction of the p-values
+    no_regression: tuple[str, ...] = ()
+    non_inferior: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        require_within("bootstrap", self.bootstrap, LEAST_DRAWS, MOST_DRAWS)
+        super().__post_init__()
+        if self.by not in (None, BY_LABEL):
+            raise InputError(f"`--by` takes label here, not '{self.by}'.")
+
+
 def compare(
     baseline: Run | TableLike,
     candidate: Run | TableLike | None = None,
@@ -195,32 +212,27 @@ def compare(
     `no_regression` fails a candidate that is proven worse by a margin, and `non_inferior` one that
     is not proven to be within it. `by="label"` adds the accuracy on each class.
     """
-    require_within("bootstrap", bootstrap, LEAST_DRAWS, MOST_DRAWS)
-    if by not in (None, "label"):
-        raise InputError(f"--by takes label here, not '{by}'.")
-    margins, proofs = (
-        parse_margins(no_regression, "--no-regression"),
-        parse_margins(non_inferior, "--non-inferior"),
-    )
-    keys = unique([*map(metric_key, metrics or DEFAULT_METRICS), *margins, *proofs])
+    settings = _CompareSettings.of(locals(), "baseline", "candidate")
+    margins = parse_margins(settings.no_regression, "--no-regression")
+    proofs = parse_margins(settings.non_inferior, "--non-inferior")
+    keys = unique([*map(metric_key, settings.metrics or DEFAULT_METRICS), *margins, *proofs])
     notes: list[str] = []
     skipped: list[Skipped] = []
     lost: list[str] = []
     sides = []
-    for run in [as_run(each) for each in (baseline, candidate) if each is not None]:
-        run = run if references else run.without("reference")
-        scores, left_out, said, _ = scored_requests(
-            run,
-            requests_for(run, methods, DEFAULT_METHODS),
-            JudgingOptions(bootstrap, seed, False, allow_overlap),
+    for run in [settings.open(source) for source in (baseline, candidate) if source is not None]:
+        scored = scored_requests(
+            run, requests_for(run, settings.methods, DEFAULT_METHODS), settings
         )
-        sides.append(_Side(run, scores))
-        skipped, notes = skipped + left_out, notes + said
+        sides.append(_Side(run, scored.methods))
+        skipped, notes = skipped + scored.skipped, notes + scored.notes
     labels = [list(side.scores) for side in sides]
     if len(sides) == 2:
         pairs = [(str(a), str(b)) for a, b in _matched(labels[0], labels[1], "method", notes, lost)]
     elif not (pairs := [(labels[0][0], label) for label in labels[0][1:]]):
-        raise InputError("there is nothing to compare. Give a second input, or a second -m METHOD.")
+        raise InputError(
+            "there is nothing to compare. Give a second input, or a second `-m METHOD`."
+        )
     found = list(
         _differences(
             [sides[0], sides[-1]], pairs, keys, bootstrap, seed, notes, lost, by is not None
@@ -229,8 +241,7 @@ def compare(
     # A difference that is 0 in every draw, such as the accuracy of two scorers, is no test.
     count = max(sum(bool(each.stderr) for each in found), 1)
     results = [corrected(each, count) for each in found]
-    names = [side.run.name for side in sides]
-    signed = signature("compare", names, seed=seed, bootstrap=bootstrap, **sides[0].run.settings)
+    signed = signature("compare", [side.run.source for side in sides], settings)
     verdicts = [
         *comparison_verdicts(results, margins, False),
         *comparison_verdicts(results, proofs, True),

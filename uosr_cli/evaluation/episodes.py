@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from uosr_cli.data.classes import marks_unknown
-from uosr_cli.data.run import Run
+from uosr_cli.data.open_run import OpenRun
+from uosr_cli.data.sampling import holdout_by_class
 from uosr_cli.data.split import Split
 from uosr_cli.data.truth import row_sets
 from uosr_cli.errors import InputError
@@ -31,24 +32,33 @@ def unknown_classes(rows: Split) -> dict[str, Array]:
     }
 
 
-def set_aside_references(run: Run, seed: int) -> tuple[Run, str]:
+def set_aside_references(run: OpenRun, seed: int) -> OpenRun:
     """Move a seeded half of each labelled unknown class from the judged rows to `reference`."""
-    rows, random = run.rows(EVALUATED), np.random.default_rng([seed, 1])
+    rows = run.rows(EVALUATED)
     labels = rows.values("label")
-    chosen = np.zeros(len(rows), bool)
-    for group in unknown_classes(rows).values():
-        if not marks_unknown(labels.at(group[0])):
-            chosen[random.permutation(group)[: min(len(group) // 2, MAX_SET_ASIDE)]] = True
-    if not chosen.any():
+    classes = [c for c in unknown_classes(rows).values() if not marks_unknown(labels.at(c[0]))]
+    set_aside = holdout_by_class(
+        rows.units,
+        classes,
+        lambda count: min(count // 2, MAX_SET_ASIDE),
+        np.random.default_rng([seed, 1]),
+    )
+    is_reference = set_aside & rows.unknown & ~labels.map(marks_unknown)
+    if not is_reference.any():
+        needed = "class labels" if not classes else "two or more units in a class"
         raise InputError(
-            f"{run.name} has no reference split, and no unknown rows with class labels to set "
-            "aside. Add reference.parquet, or pass --reference PATH."
+            f"{run.name} has no reference split, and no unknown rows with {needed} to set "
+            "aside. Add reference.parquet, or pass `--reference PATH`."
         )
-    note = (
-        f"with no reference split, {chosen.sum():,} labelled unknown rows were set aside as "
+    run.note(
+        f"with no reference split, {is_reference.sum():,} labelled unknown rows were set aside as "
         "references and are not judged."
     )
-    return run.replacing(reference=rows.where(chosen), **{EVALUATED: rows.where(~chosen)}), note
+    if others := int((set_aside & ~is_reference).sum()):
+        run.note(
+            f"{others:,} other rows belong to the same units as those, and are not judged either."
+        )
+    return run.replacing(reference=rows.where(is_reference)).judging(rows.where(~set_aside))
 
 
 def draw_episodes(
@@ -61,13 +71,14 @@ def draw_episodes(
     if not available:
         raise InputError(
             f"{shots} shots were asked for, but the reference class {smallest} has only "
-            f"{len(classes[smallest])} rows. Lower --shots, or drop it with --exclude-ood-class."
+            f"{len(classes[smallest])} rows. Lower `--shots`, or drop it with "
+            "`--exclude-ood-class`."
         )
     wanted = wanted or min(available, MAX_EPISODES)
     if wanted > available and not shuffle:
         raise InputError(
             f"file order gives {available} episodes of {shots} shots, not {wanted}. "
-            "Lower --episodes, or drop --no-shuffle."
+            "Lower `--episodes`, or drop `--no-shuffle`."
         )
     random = np.random.default_rng(seed)
 
@@ -80,7 +91,9 @@ def draw_episodes(
     return [episode for _, episode in zip(range(wanted), endless())]
 
 
-def withhold_classes(run: Run, share: float, seed: int) -> tuple[Run, dict[str | None, Array], str]:
+def withhold_classes(
+    run: OpenRun, share: float, seed: int
+) -> tuple[OpenRun, dict[str | None, Array]]:
     """The run without some classes' references, and masks of the rows for each result.
 
     An unknown set that has the references' classes is parted into referenced and new ones.
@@ -90,7 +103,7 @@ def withhold_classes(run: Run, share: float, seed: int) -> tuple[Run, dict[str |
     count = round(share * len(classes))
     if not 0 < count < len(classes):
         raise InputError(
-            f"--new-classes {share:g} withholds {count} of the {len(classes)} reference classes. "
+            f"`--new-classes {share:g}` withholds {count} of the {len(classes)} reference classes. "
             "Give a share that leaves some on each side."
         )
     kept = np.ones(len(references), bool)
@@ -110,10 +123,16 @@ def withhold_classes(run: Run, share: float, seed: int) -> tuple[Run, dict[str |
         for word, side in zip(CLASS_KINDS, (referenced, ~referenced)):
             if (mask & rows.unknown & side).any():
                 masks[f"{name}/{word}"] = mask & (side | ~rows.unknown)
-    note = f"{count} of the {len(classes)} reference classes are withheld, and judged as new."
+    run.note(f"{count} of the {len(classes)} reference classes are withheld, and judged as new.")
     if masks.keys() == row_sets(rows).keys():
         raise InputError(
-            "no unknown set has the labels of the reference classes, so --new-classes cannot tell "
-            "which of its rows are referenced. Label both alike, or drop the option."
+            "no unknown set has the labels of the reference classes, so `--new-classes` cannot "
+            "tell which of its rows are referenced. Label both alike, or drop the option."
         )
-    return run.replacing(reference=references.where(kept)), masks, note
+    return run.replacing(reference=references.where(kept)), masks
+
+
+def class_kind(unknown_set: str | None) -> str | None:
+    """Whether a set that `withhold_classes` named holds "referenced" or "new" classes."""
+    kind = str(unknown_set).rpartition("/")[2]
+    return kind if kind in CLASS_KINDS else None

@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from uosr_cli.data.overlap import VECTORS, comparable, read_fingerprints, shared_rows
-from uosr_cli.data.run import Run, as_run
+from uosr_cli.data.open_run import OpenRun, open_run
+from uosr_cli.data.overlap import VECTORS, comparable, read_fingerprints, shared_rows, shared_with
+from uosr_cli.data.run import Run
 from uosr_cli.data.split import Split
 from uosr_cli.data.table_slice import TableSlice
 from uosr_cli.data.truth import about_unknown_rows, at_chance, shifted_labels
+from uosr_cli.errors import with_flags
 from uosr_cli.io.archive import is_archive
 from uosr_cli.io.opening import TableLike
 from uosr_cli.io.reader import reading
@@ -21,7 +23,8 @@ from uosr_cli.lists import unique
 from uosr_cli.metrics.outcomes import count_kinds
 from uosr_cli.metrics.ranking import row_kinds
 from uosr_cli.numerics.arrays import Array
-from uosr_cli.reports.report import Report, optional, signature
+from uosr_cli.reports.report import Report, optional
+from uosr_cli.reports.settings import signature
 from uosr_cli.scorers.catalogue import catalogue
 from uosr_cli.scorers.fitted.saved import read_saved_description
 from uosr_cli.scorers.fitted.scorer import SUMMARY_PREFIX
@@ -74,7 +77,7 @@ def _describe(split: str, part: TableSlice, rows: Split, warnings: list[str]) ->
         if warning := at_chance(rows, found["prediction"]) or shifted_labels(
             rows, found["prediction"]
         ):
-            warnings.append(f"{name}: {warning}")
+            warnings.append(f"{name}: {with_flags(warning)}")
     if "argmax" in found and (differs := found["prediction"] != found["argmax"]).any():
         warnings.append(
             f"{name}: the prediction disagrees with the argmax of the logits on {differs.sum():,} "
@@ -91,7 +94,7 @@ def _describe(split: str, part: TableSlice, rows: Split, warnings: list[str]) ->
     return SplitInfo(name, source.name, len(rows), columns, outputs, shapes, counts, unused)
 
 
-def _leaks(run: Run) -> Iterator[str]:
+def _leaks(run: OpenRun) -> Iterator[str]:
     splits = {s: run.all_rows(s) for s in ("train", *LEARNING_SPLITS) if run.has(s)}
     splits[EVALUATED] = run.rows(EVALUATED)
     prints = cache(lambda split, column: read_fingerprints(splits[split], column))
@@ -103,9 +106,9 @@ def _leaks(run: Run) -> Iterator[str]:
         shared = shared_rows(rows, others, ((prints(split, c), prints(other, c)) for c in columns))
         if shared.any():
             yield (
-                f"{shared.sum():,} {'judged' if split == EVALUATED else split} rows are also in "
-                f"{other}, first {rows.locate(int(shared.argmax()))}. Shared rows flatter methods "
-                "that are fitted on them; remove them from one side."
+                f"{shared.sum():,} {'judged' if split == EVALUATED else split} rows are "
+                f"{shared_with(rows, other)}, first {rows.locate(int(shared.argmax()))}. Shared "
+                "rows flatter methods that are fitted on them; remove them from one side."
             )
 
 
@@ -126,11 +129,7 @@ def _of_rejector(path: str) -> Inspection:
         )
 
 
-def inspect(run: Run | TableLike = ".") -> Inspection:
-    """Reads every row, so it also finds the bad values that would stop a method."""
-    if isinstance(run, str | os.PathLike) and os.path.isfile(run) and is_archive(Path(run)):
-        return _of_rejector(str(run))
-    run = as_run(run)
+def _of_run(run: OpenRun) -> Inspection:
     judged = run.rows(EVALUATED)
     widths = [
         (s, c) for s in (EVALUATED, "train", "val", "reference") for c in ("log_probs", "features")
@@ -153,7 +152,7 @@ def inspect(run: Run | TableLike = ".") -> Inspection:
     ]
     return Inspection(
         "inspect",
-        signature("inspect", [run.name], **run.settings),
+        signature("inspect", [run.source]),
         splits,
         scoring.skipped,
         unique(run.notes),
@@ -162,3 +161,10 @@ def inspect(run: Run | TableLike = ".") -> Inspection:
         methods=unique([*judged.slices[0].table.columns.scores, *ready]),
         warnings=warnings,
     )
+
+
+def inspect(run: Run | TableLike = ".") -> Inspection:
+    """Reads every row, so it also finds the bad values that would stop a method."""
+    if isinstance(run, str | os.PathLike) and os.path.isfile(run) and is_archive(Path(run)):
+        return _of_rejector(str(run))
+    return _of_run(open_run(run))

@@ -1,58 +1,41 @@
 """From scores to results: the known test rows plus each unknown set, and their metrics."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeAlias
+from itertools import chain
+from typing import Any, Generic, NamedTuple
 
 import numpy as np
 
-from uosr_cli.data.run import Run
+from uosr_cli.data.open_run import OpenRun
 from uosr_cli.data.split import Split
-from uosr_cli.data.truth import about_unknown_rows, require_skill
-from uosr_cli.errors import InputError
+from uosr_cli.data.strata import BY_PREDICTION
+from uosr_cli.data.truth import about_unknown_rows, labelled_rows, require_skill
+from uosr_cli.engine.graph import Node
+from uosr_cli.errors import Skipped
 from uosr_cli.evaluation.details import Describer
-from uosr_cli.evaluation.row_sets import RowSet, Weighting
+from uosr_cli.evaluation.row_sets import RowSet
+from uosr_cli.evaluation.settings import JudgingSettings, Ties
+from uosr_cli.evaluation.weights import RowWeights
+from uosr_cli.io.values import Value
 from uosr_cli.lists import listing, unique
 from uosr_cli.metrics.bootstrap import intervals, resample
 from uosr_cli.metrics.calibration import CALIBRATION_METRICS
-from uosr_cli.metrics.names import METRICS
 from uosr_cli.metrics.outcomes import Outcomes
 from uosr_cli.metrics.ranking import row_kinds
 from uosr_cli.metrics.ties import TIE_RANGE, file_order_aurc
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.numerics.parallel import parallel_map
-from uosr_cli.reports.result import Result
-from uosr_cli.scorers.running.cache import ScoreCache
+from uosr_cli.reports.result import AnyResult, Result
 from uosr_cli.scorers.running.leaks import LeakCheck
+from uosr_cli.scorers.running.requests import Request
 from uosr_cli.scorers.running.scoring import MethodScores, ScoringPlan
 from uosr_cli.vocabulary import EVALUATED
 
-Ties: TypeAlias = str  # "expected" or "file-order"
 _VISIBLE = 0.0005  # half a point of the tables' AURC
-_FEW_GROUPS = 30
+_FEW_UNITS = 30
 _RESAMPLED_AT_ONCE = 1 << 21  # scores
-
-
-class JudgingOptions(NamedTuple):
-    """What to work out beyond the metrics."""
-
-    bootstrap: int
-    seed: int
-    details: bool
-    allow_overlap: bool = False
-    keys: tuple[str, ...] = tuple(METRICS)
-    weighting: Weighting = Weighting()
-    cache: ScoreCache | None = None
-    ties: Ties = "expected"
-
-    def checked(self) -> "JudgingOptions":
-        if self.ties not in ("expected", "file-order"):
-            raise InputError(f"--ties must be expected or file-order, not '{self.ties}'.")
-        if self.ties == "file-order" and (self.bootstrap or self.weighting != Weighting()):
-            raise InputError(
-                "--ties file-order cannot go with resampled or weighted rows. Drop one."
-            )
-        return self
 
 
 class Entry(NamedTuple):
@@ -61,121 +44,128 @@ class Entry(NamedTuple):
     method: str
     rows: RowSet
     episodes: Sequence[MethodScores]
-    shots: int | None = None
 
     def distinct(self) -> list[MethodScores]:
         """A method that ignores the references has the same array in every episode."""
         return list({id(scored.uncertainty): scored for scored in self.episodes}.values())
 
 
-def judge(rows: Split, scored: MethodScores, mask: Array, resampled: bool = False) -> Outcomes:
-    kinds = row_kinds(rows.unknown, scored.is_right(rows.labels))
-    probability = scored.probability if rows.classes.aligned else None
-    judged = Outcomes(scored.uncertainty, kinds, probability, rows.groups if resampled else None)
-    return judged if mask.all() else judged.take(mask)
+class Measured(NamedTuple):
+    result: Result
+    std: dict[str, float | None]  # over the episodes
 
 
-def _result(
-    run: Run,
-    entry: Entry,
-    weights: Array | None,
-    options: JudgingOptions,
-    describer: Describer | None,
-) -> Result:
-    rows, first = run.rows(EVALUATED), entry.episodes[0]
-    distinct, mask = entry.distinct(), entry.rows.mask
-    episodes = [judge(rows, scored, mask)._replace(weights=weights) for scored in distinct]
-    keys, judged = options.keys, episodes[0]
-    measured = [each.metrics([*keys, TIE_RANGE]) for each in episodes]
-    for found, each in zip(measured, episodes) if options.ties == "file-order" else ():
-        aurc = file_order_aurc(each.uncertainty.astype(first.precision), each.kinds)
-        found |= {"aurc": aurc, "eaurc": found["eaurc"] + aurc - found["aurc"], TIE_RANGE: 0}
-    series = {key: [m[key] for m in measured] for key in keys if all(key in m for m in measured)}
-    fitted = {
-        key: value
-        if all(scored.fitted[key] == value for scored in distinct)
-        else float(np.mean([scored.fitted[key] for scored in distinct]))
-        for key, value in first.fitted.items()
-    }
-    few_shot = entry.shots is not None
-    # Differences from the first episode, so that equal values have a spread of exactly 0.
-    gaps = {key: np.subtract(values, values[0]) for key, values in series.items()}
-    spreads = {key: float(gaps[key].std()) if key in gaps else None for key in keys}
-    return Result(
-        source=run.name,
-        ood=entry.rows.ood,
-        test_set=entry.rows.test_set,
-        group=entry.rows.group,
-        method=entry.method,
-        spec=first.spec,
-        uses=first.uses,
-        shots=entry.shots,
-        episodes=len(entry.episodes) if few_shot else None,
-        counts=judged.counts(),
-        metrics={k: float(series[k][0] + gaps[k].mean()) if k in gaps else None for k in keys},
-        std=spreads if few_shot else None,
-        fitted=fitted,
-        tie_range=measured[0].get(TIE_RANGE),
-        detail=describer.detail(first, episodes, mask) if describer else None,
-        undefined={key: judged.why_undefined(key) for key in keys if key not in series},
+def judge(
+    rows: Split, scored: MethodScores, chosen: Array | slice, resampled: bool = False
+) -> Outcomes:
+    """One method's scores of the `chosen` rows, beside what each of those rows really is."""
+
+    def taken(column: Array | None) -> Any:
+        return None if column is None else column[chosen]
+
+    is_right = np.asarray(taken(scored.prediction) == rows.labels[chosen])
+    return Outcomes(
+        scored.uncertainty[chosen],
+        row_kinds(rows.unknown[chosen], is_right),
+        taken(scored.probability) if rows.classes.aligned else None,
+        taken(rows.dependent_units) if resampled else None,
     )
 
 
-def _intervals(
-    rows: Split, entries: list[Entry], weights: Array | None, options: JudgingOptions
-) -> Iterator[Any]:
-    """Of the mean over episodes, as the rows are resampled. All methods get the same draws."""
-    batch: list[list[Outcomes]] = []
-    mask, keys = entries[0].rows.mask, options.keys
-    for entry in entries:
-        batch.append(
-            [
-                judge(rows, s, mask, resampled=True)._replace(weights=weights)
-                for s in entry.distinct()
-            ]
+def _metrics(
+    outcomes: Outcomes, keys: Sequence[str], ties: Ties, precision: Any
+) -> dict[str, float]:
+    metrics = outcomes.metrics([*keys, TIE_RANGE])
+    if ties == "file-order":
+        aurc = file_order_aurc(outcomes.uncertainty.astype(precision), outcomes.kinds)
+        metrics |= {"aurc": aurc, "eaurc": metrics["eaurc"] + aurc - metrics["aurc"], TIE_RANGE: 0}
+    return metrics
+
+
+def _mean_fitted(episodes: Sequence[MethodScores]) -> dict[str, Any]:
+    """The values that the method chose. One that differs between episodes gives its mean."""
+    fitted = {}
+    for name, first in episodes[0].fitted.items():
+        chosen = [scored.fitted[name] for scored in episodes]
+        fitted[name] = first if all(value == first for value in chosen) else float(np.mean(chosen))
+    return fitted
+
+
+class Judge:
+    """Measures entries on the judged rows of one run."""
+
+    def __init__(self, run: OpenRun, settings: JudgingSettings, keys: Sequence[str] = ()) -> None:
+        self._name, self._rows, self._settings = run.name, run.rows(EVALUATED), settings
+        self._keys = keys or settings.keys
+        self._weights = RowWeights(self._rows, settings) if settings.is_weighted else None
+        self._describer = Describer(self._rows) if settings.details else None
+
+    def _outcomes(self, entry: Entry, resampled: bool = False) -> list[Outcomes]:
+        chosen = entry.rows.rows()
+        weights = self._weights.of(chosen) if self._weights else None
+        return [
+            judge(self._rows, scored, chosen, resampled)._replace(weights=weights)
+            for scored in entry.distinct()
+        ]
+
+    def _measure(self, entry: Entry) -> Measured:
+        first, episodes, keys = entry.episodes[0], self._outcomes(entry), self._keys
+        by_episode = [_metrics(e, keys, self._settings.ties, first.precision) for e in episodes]
+        means: dict[str, float | None] = dict.fromkeys(keys)
+        spreads = means.copy()
+        for key in keys:
+            if all(key in metrics for metrics in by_episode):
+                # Differences from the first episode, so that equal values have a spread of 0.
+                gaps = np.array([metrics[key] - by_episode[0][key] for metrics in by_episode])
+                means[key], spreads[key] = (
+                    float(by_episode[0][key] + gaps.mean()),
+                    float(gaps.std()),
+                )
+        describer = self._describer if entry.rows.group is None else None
+        result = Result(
+            source=self._name,
+            ood=entry.rows.ood,
+            method=entry.method,
+            spec=first.spec,
+            uses=first.uses,
+            counts=episodes[0].counts(),
+            metrics=means,
+            fitted=_mean_fitted(entry.distinct()),
+            tie_range=by_episode[0].get(TIE_RANGE),
+            detail=describer.detail(first, episodes, entry.rows.mask) if describer else None,
+            undefined={key: episodes[0].why_undefined(key) for key in keys if means[key] is None},
         )
-        if sum(map(len, batch)) * len(mask) > _RESAMPLED_AT_ONCE or entry is entries[-1]:
-            values = resample(
-                [judged for each in batch for judged in each],
-                options.bootstrap,
-                options.seed,
-                keys=keys,
-            )
-            ends = np.cumsum([len(each) for each in batch])[:-1]
-            yield from (
-                intervals(each.mean(axis=1), keys) for each in np.split(values, ends, axis=1)
-            )
-            batch = []
+        return Measured(result, spreads)
 
+    def _intervals(self, entries: Sequence[Entry]) -> Iterator[dict[str, list[float] | None]]:
+        """For entries on one set of rows: of the mean over episodes. All get the same draws."""
+        batch: list[list[Outcomes]] = []
+        for entry in entries:
+            batch.append(self._outcomes(entry, resampled=True))
+            waiting = list(chain.from_iterable(batch))
+            if len(waiting) * len(waiting[0].kinds) > _RESAMPLED_AT_ONCE or entry is entries[-1]:
+                draws = resample(
+                    waiting, self._settings.bootstrap, self._settings.seed, keys=self._keys
+                )
+                ends = np.cumsum([len(episodes) for episodes in batch])[:-1]
+                for of_entry in np.split(draws, ends, axis=1):
+                    yield intervals(of_entry.mean(axis=1), self._keys)
+                batch = []
 
-def results_of(run: Run, entries: list[Entry], options: JudgingOptions) -> list[Result]:
-    rows, weighting = run.rows(EVALUATED), options.weighting
-    describer = Describer(rows) if options.details else None
-    given = None if weighting == Weighting() else weighting.of_column(rows)
-
-    def weights(mask: Array) -> Array | None:
-        if given is None:
-            return None
-        return weighting.weights(given[mask], rows.labels[mask], rows.unknown[mask])
-
-    def measure(entry: Entry) -> Result:
-        return _result(
-            run,
-            entry,
-            weights(entry.rows.mask),
-            options,
-            describer if entry.rows.group is None else None,
+    def measure(self, entries: list[Entry]) -> list[Measured]:
+        measured = list(
+            parallel_map(self._measure, entries, len(entries), "Measuring", uses_blas=False)
         )
-
-    results = list(parallel_map(measure, entries, len(entries), "Measuring", uses_blas=False))
-    alike: dict[int, list[int]] = {}
-    for place, entry in enumerate(entries if options.bootstrap else ()):
-        alike.setdefault(id(entry.rows.mask), []).append(place)
-    for places in alike.values():
-        own = [entries[place] for place in places]
-        for place, each in zip(places, _intervals(rows, own, weights(own[0].rows.mask), options)):
-            results[place] = replace(results[place], intervals=each)
-    return results
+        if not self._settings.bootstrap:
+            return measured
+        on_same_rows: dict[tuple[int, Value], list[int]] = {}
+        for place, entry in enumerate(entries):
+            on_same_rows.setdefault((id(entry.rows.mask), entry.rows.group), []).append(place)
+        for places in on_same_rows.values():
+            for place, ends in zip(places, self._intervals([entries[place] for place in places])):
+                result, spreads = measured[place]
+                measured[place] = Measured(replace(result, intervals=ends), spreads)
+        return measured
 
 
 def _undefined_notes(results: Sequence[Result]) -> list[str]:
@@ -191,33 +181,80 @@ def _undefined_notes(results: Sequence[Result]) -> list[str]:
 def result_notes(results: Sequence[Result]) -> list[str]:
     notes = _undefined_notes(results)
     if tied := [result for result in results if (result.tie_range or 0) >= _VISIBLE]:
+        methods = listing(unique(result.method for result in tied), 3)
+        points = 1000 * max(result.tie_range or 0 for result in tied)
         notes.append(
-            f"ties could move the AURC of {listing(unique(r.method for r in tied), 3)} over "
-            f"a range of "
-            f"{1000 * max(r.tie_range or 0 for r in tied):.1f} points. This is the mean over "
-            f"their orders; --ties file-order gives the paper's."
+            f"ties could move the AURC of {methods} over a range of {points:.1f} points. The "
+            "figure shown is the mean over their orders; --ties file-order gives the paper's."
         )
     return notes
 
 
-def _group_notes(rows: Split) -> list[str]:
-    if rows.groups is None:
+def _unit_notes(rows: Split) -> list[str]:
+    if rows.dependent_units is None:
         return []
-    count = len(np.unique(rows.groups))
-    few = " With so few, intervals come out too narrow." * (count < _FEW_GROUPS)
-    return [
-        f"the {len(rows):,} rows are resampled as {count:,} groups, by --group or repeated id.{few}"
-    ]
+    count = len(np.unique(rows.units))
+    note = f"the {len(rows):,} rows are resampled as {count:,} groups, by --group or repeated id."
+    return [f"{note} With so few, intervals come out too narrow." if count < _FEW_UNITS else note]
 
 
-def judging_notes(
-    run: Run, plan: ScoringPlan, leaks: LeakCheck, options: JudgingOptions
-) -> list[str]:
-    """Refuses what would make the results meaningless, and notes the rest."""
-    rows = run.rows(EVALUATED)
+def compute_for_judging(run: OpenRun, plan: ScoringPlan, settings: JudgingSettings) -> list[str]:
+    """Compute the plan. Refuse what would make its results meaningless, and note the rest."""
+    rows, leaks = run.rows(EVALUATED), LeakCheck(plan, run)
+    plan.compute()
     notes = [
         about_unknown_rows(rows),
         *require_skill(run, plan.model_prediction()),
-        *leaks.notes(options.allow_overlap),
+        *leaks.notes(settings.allow_overlap),
+        *(_unit_notes(rows) if settings.bootstrap else ()),
     ]
-    return [*filter(None, notes), *(_group_notes(rows) if options.bootstrap else ())]
+    return [*filter(None, notes), *plan.notes()]
+
+
+class Scored(NamedTuple):
+    methods: dict[str, MethodScores]
+    skipped: list[Skipped]
+    notes: list[str]
+    prediction: Array | None  # the model's
+
+
+def scored_requests(
+    run: OpenRun,
+    requests: Sequence[Request],
+    settings: JudgingSettings,
+    fitted: Mapping[Node, Any] | None = None,
+) -> Scored:
+    """The scores of the labelled rows. `fitted` is state to start from; afterwards it is let go."""
+    labelled_rows(run)
+    plan = ScoringPlan(run, fitted, settings.seed, settings.score_cache)
+    jobs = [plan.plan(request, with_parts=settings.details) for request in requests]
+    if settings.by == BY_PREDICTION:
+        plan.plan_model_prediction()
+    notes = compute_for_judging(run, plan, settings)
+    scores = {r.label: scored for r, job in zip(requests, jobs) if (scored := plan.scored(job))}
+    return Scored(scores, plan.skipped, notes, plan.model_prediction())
+
+
+class Findings(NamedTuple, Generic[AnyResult]):
+    """What came of one input."""
+
+    results: list[AnyResult]
+    skipped: list[Skipped]
+    notes: list[str]
+
+
+def merged_remarks(
+    names: Sequence[str], reports: Sequence[Findings[Any]]
+) -> tuple[list[Skipped], list[str]]:
+    """What holds for only some of the inputs names them."""
+    counts = Counter(remark for r in reports for remark in {*r.skipped, *r.notes})
+    skipped, notes = [], []
+    for name, report in zip(names, reports):
+        skipped += [
+            s if counts[s] == len(reports) else Skipped(s.method, f"{name}: {s.reason}")
+            for s in report.skipped
+        ]
+        notes += [
+            note if counts[note] == len(reports) else f"{name}: {note}" for note in report.notes
+        ]
+    return unique(skipped), unique(notes)

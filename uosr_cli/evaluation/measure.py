@@ -8,6 +8,7 @@ import numpy as np
 from uosr_cli.errors import InputError
 from uosr_cli.io import vectors
 from uosr_cli.io.arrow import CellError, as_array
+from uosr_cli.lists import as_list
 from uosr_cli.metrics.calibration import CALIBRATION_METRICS
 from uosr_cli.metrics.names import with_usual
 from uosr_cli.metrics.outcomes import Outcomes
@@ -41,6 +42,6 @@ def measure(
     count = len(scores)
     unknown = np.zeros(count, bool) if unknown is None else _flags("unknown", unknown, count)
     found = Outcomes(scores[:, 0], row_kinds(unknown, _flags("correct", correct, count))).metrics(
-        keys := with_usual(metrics)
+        keys := with_usual(as_list(metrics))
     )
     return {key: found.get(key) for key in keys if key not in CALIBRATION_METRICS}

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from uosr_cli.engine.graph import Planner
 from uosr_cli.errors import InputError, Skipped
 from uosr_cli.lists import unique
-from uosr_cli.reports.report import Report, signature
+from uosr_cli.reports.report import Report
+from uosr_cli.reports.settings import signature
 from uosr_cli.scorers.catalogue import catalogue, find_method, installed_names, name_and_settings
 from uosr_cli.scorers.choice import Choice, MethodLike
 from uosr_cli.scorers.definition import GROUPS, Method
@@ -93,11 +94,11 @@ def methods(name: MethodLike = None) -> Report[MethodInfo]:
             if isinstance(name, str)
             else Choice(name).spec.method
         )
-        return Report("methods", signature("methods", []), [_describe(chosen)])
+        return Report("methods", signature("methods"), [_describe(chosen)])
     infos, skipped = [_describe(method) for method in catalogue().values()], []
     for installed in installed_names():
         try:
             infos.append(_describe(find_method(installed)))
         except InputError as error:
             skipped.append(Skipped(installed, error.message.rstrip(".")))
-    return Report("methods", signature("methods", []), infos, skipped)
+    return Report("methods", signature("methods"), infos, skipped)

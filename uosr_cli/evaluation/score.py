@@ -10,18 +10,20 @@ import pyarrow as pa
 from uosr_cli.data.classes import OUTSIDE
 from uosr_cli.data.columns import FORMAT_COLUMN, SCORE_PREFIX
 from uosr_cli.data.layout import SHIFTED
-from uosr_cli.data.run import Run, as_run
+from uosr_cli.data.open_run import open_run
+from uosr_cli.data.run import Run
 from uosr_cli.data.split import Split
 from uosr_cli.data.table import SCORE_FORMAT
 from uosr_cli.data.truth import class_column, truth_columns
 from uosr_cli.errors import Skipped
 from uosr_cli.io import arrow
 from uosr_cli.io.opening import TableLike
-from uosr_cli.io.saving import Inputs, check_target, save_tables
+from uosr_cli.io.saving import save_tables
+from uosr_cli.io.targets import Inputs, check_target
 from uosr_cli.io.values import Values, repeated
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.scorers.catalogue import DEFAULT_METHODS
-from uosr_cli.scorers.choice import MethodLike
+from uosr_cli.scorers.choice import MethodLike, files_named_by
 from uosr_cli.scorers.running.cache import ScoreCache
 from uosr_cli.scorers.running.leaks import LeakCheck
 from uosr_cli.scorers.running.requests import PROBABILITY_COLUMNS, USES_PREFIX, requests_for
@@ -76,26 +78,22 @@ def score(
     seed: int = 0,
 ) -> Scores:
     """Score the test rows, the unknown sets and the shifted sets, in order. Needs no labels."""
-    run = as_run(run).with_shifted_sets()
-    rows, scoring = run.rows(EVALUATED), ScoringPlan(run, seed=seed, cache=ScoreCache.at(cache))
-    requests = requests_for(run, methods, DEFAULT_METHODS)
-    jobs = [scoring.plan(request, needs_prediction=False) for request in requests]
-    model = scoring.plan_model_prediction()
-    leaks = LeakCheck(scoring, run)
-    scoring.compute()
-    scored = {r.label: done for r, job in zip(requests, jobs) if (done := scoring.scored(job))}
-    table = _table(rows, scoring.value(model), scored)
-    if run.shifted:
+    opened = open_run(run).with_shifted_sets()
+    rows, plan = opened.rows(EVALUATED), ScoringPlan(opened, seed=seed, cache=ScoreCache.at(cache))
+    requests = requests_for(opened, methods, DEFAULT_METHODS)
+    jobs = [plan.plan(request, needs_prediction=False) for request in requests]
+    model = plan.plan_model_prediction()
+    leaks = LeakCheck(plan, opened)
+    plan.compute()
+    scored = {r.label: scores for r, job in zip(requests, jobs) if (scores := plan.scored(job))}
+    table = _table(rows, plan.value(model), scored)
+    if opened.shifted:
         codes = np.zeros(len(rows), np.int32)
-        for code, span in enumerate(run.shifted.values(), 1):
+        for code, span in enumerate(opened.shifted.values(), 1):
             codes[span] = code
-        splits = Values(codes, ["test", *(SHIFTED + name for name in run.shifted)])
+        splits = Values(codes, ["test", *(SHIFTED + name for name in opened.shifted)])
         table = table.append_column("split", splits.to_arrow())
-    uncertainty = {name: done.uncertainty for name, done in scored.items()}
-    return Scores(
-        uncertainty,
-        table,
-        scoring.skipped,
-        [*scoring.notes(), *leaks.notes(allowed=True)],
-        run.paths,
-    )
+    uncertainty = {name: scores.uncertainty for name, scores in scored.items()}
+    notes = [*plan.notes(), *leaks.notes(allowed=True)]
+    inputs = [*opened.source.paths, *files_named_by(methods)]
+    return Scores(uncertainty, table, plan.skipped, notes, inputs)

@@ -10,20 +10,26 @@ import numpy as np
 
 from uosr_cli.data.run import Run
 from uosr_cli.errors import InputError, Skipped
-from uosr_cli.evaluation.evaluate import evaluate, merged_remarks
+from uosr_cli.evaluation.evaluate import evaluate_run
+from uosr_cli.evaluation.judging import merged_remarks
 from uosr_cli.evaluation.run_patterns import matching_inputs
+from uosr_cli.evaluation.settings import JudgingSettings, Ties
 from uosr_cli.lists import as_list, listing, unique
 from uosr_cli.metrics.names import METRICS, metric_key
 from uosr_cli.metrics.significance import against_best, mean_ranks
 from uosr_cli.numerics.arrays import Array
-from uosr_cli.reports.report import Report, optional, signature
-from uosr_cli.reports.result import Result
+from uosr_cli.reports.report import Report, optional
+from uosr_cli.reports.result import Evaluation, Result
+from uosr_cli.reports.settings import signature, unsigned
+from uosr_cli.scorers.catalogue import DEFAULT_METHODS
 from uosr_cli.scorers.choice import MethodLike
+from uosr_cli.scorers.running.requests import requests_for
 
 ROW_PLACEHOLDER = "method"
 # Each preset's metrics, with its headings.
 PRESETS = {"openood": {"frr95_osr": "FPR95", "auroc_osr": "AUROC", "accuracy": "ID ACC"}}
 _USUAL_METRICS = ("aurc", "auroc_uosr")
+_BlockKey: TypeAlias = tuple[tuple[str, str], ...]  # its placeholders and their values
 _Block: TypeAlias = dict[str, dict[str | None, dict[Any, Result]]]  # by method, set and repeat
 
 
@@ -70,10 +76,12 @@ def _columns(
     columns: dict[str | None, list[Any]] = {}
     for name, members in groups.items():
         if name in sets or not members:
-            raise InputError(f"--ood-group {name}: give it some sets, and a name that no set has.")
+            raise InputError(
+                f"`--ood-group {name}`: give it some sets, and a name that no set has."
+            )
         if absent := [member for member in members if member not in sets]:
             raise InputError(
-                f"--ood-group {name}: there is no unknown set {listing(absent)}. Choose from "
+                f"`--ood-group {name}`: there is no unknown set {listing(absent)}. Choose from "
                 f"{listing(sets)}."
             )
         columns.update({member: [member] for member in members})
@@ -167,6 +175,31 @@ def _headings(metrics: Sequence[str], preset: str | None) -> dict[str, str]:
     return {key: own.get(key) or METRICS[key].title for key in keys}
 
 
+@dataclass(frozen=True, kw_only=True)
+class _TableSettings(JudgingSettings):
+    over: tuple[str, ...] = ()
+    ood_groups: Mapping[str, Sequence[str]] | None = None
+    preset: str | None = None
+    names: Mapping[str, str] | None = unsigned(None)
+
+
+def _file_into_blocks(
+    blocks: dict[_BlockKey, _Block],
+    results: Sequence[Evaluation],
+    values: Mapping[str, str],
+    over: Sequence[str],
+) -> None:
+    """Put one input's results in their places. `values` are those of its placeholders."""
+    place = [(k, v) for k, v in values.items() if k not in (*over, ROW_PLACEHOLDER)]
+    repeat, row = tuple(values[name] for name in over), values.get(ROW_PLACEHOLDER)
+    several = len({result.method for result in results}) > 1
+    for result in results:
+        method = f"{row}: {result.method}" if row and several else row or result.method
+        key = (*place, ("test_set", result.test_set)) if result.test_set else tuple(place)
+        by_set = blocks.setdefault(key, {}).setdefault(method, {})
+        by_set.setdefault(result.ood, {})[repeat] = result
+
+
 def table(
     patterns: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
     methods: Sequence[MethodLike] = (),
@@ -177,57 +210,59 @@ def table(
     preset: str | None = None,
     names: Mapping[str, str] | None = None,
     open_run: Callable[[str], Run] = Run,
-    **options: Any,
+    tune: str | None = None,
+    unknown_share: float | None = None,
+    balanced: bool = False,
+    weight: str | None = None,
+    full_spectrum: bool = False,
+    ties: Ties = "expected",
+    cache: str | os.PathLike[str] | None = None,
+    references: bool = True,
+    allow_overlap: bool = False,
+    seed: int = 0,
 ) -> TableReport:
     """`over` names the placeholders to average over. `{method}` names rows, and others blocks.
 
-    `open_run` opens each path. Further keywords, such as `tune` and `cache`, go to `evaluate`.
+    `open_run` opens each path. The keywords after it mean what they do in `evaluate`.
     """
-    texts, over = [os.fspath(each) for each in as_list(patterns)], as_list(over)
-    inputs, headings = matching_inputs(texts), _headings(as_list(metrics), preset)
-    for name in over:
+    settings = _TableSettings.of(locals(), "patterns", "open_run")
+    texts = [os.fspath(pattern) for pattern in as_list(patterns)]
+    inputs, headings = matching_inputs(texts), _headings(settings.metrics, preset)
+    for name in settings.over:
         if not all(name in values for values in inputs.values()):
             raise InputError(
-                f"--over {name}: the pattern has no {{{name}}}. Add it, and quote the pattern."
+                f"`--over {name}`: the pattern has no {{{name}}}. Add it, and quote the pattern."
             )
-    blocks: dict[tuple[tuple[str, str], ...], _Block] = {}
-    reports = []
+    blocks: dict[_BlockKey, _Block] = {}
+    by_run, reading = [], dict[str, Any]()
     for path, values in inputs.items():  # one at a time, so that only results are held
-        reports.append(
-            report := evaluate(open_run(path), methods, metrics=list(headings), **options)
+        run = settings.open(open_run(path)).with_shifted_sets()
+        reading |= run.source.settings()
+        by_run.append(
+            evaluate_run(run, requests_for(run, settings.methods, DEFAULT_METHODS), settings)
         )
-        place = [(k, v) for k, v in values.items() if k not in (*over, ROW_PLACEHOLDER)]
-        several = len({result.method for result in report.results}) > 1
-        for result in report.results:
-            row = values.get(ROW_PLACEHOLDER)
-            method = f"{row}: {result.method}" if row and several else row or result.method
-            key = (*place, *[("test_set", result.test_set)] * bool(result.test_set))
-            found = blocks.setdefault(key, {}).setdefault(method, {}).setdefault(result.ood, {})  # type: ignore[arg-type]
-            found[tuple(values[name] for name in over)] = result
-    skipped, notes = merged_remarks(list(inputs), reports)
+        _file_into_blocks(blocks, by_run[-1].results, values, settings.over)
+    skipped, notes = merged_remarks(list(inputs), by_run)
+    groups = {name: as_list(sets) for name, sets in (ood_groups or {}).items()}
     results = [
         result
         for key, block in blocks.items()
         for result in _block_results(
-            block, dict(key), " ".join(texts), ood_groups or {}, next(iter(headings)), skipped
+            block, dict(key), " ".join(texts), groups, next(iter(headings)), skipped
         )
     ]
     shown = {text for r in results for text in (r.method, r.ood, *r.block.values())}
     if odd := [name for name in names or () if name not in shown]:
         raise InputError(
-            f"--name {odd[0]}: the table has no such method, set or block. Correct it."
+            f"`--name {odd[0]}`: the table has no such method, set or block. Correct it."
         )
-    settings = {
-        k: v for k, v in options.items() if k != "cache" and v is not False and v != "expected"
-    }
-    signed = signature("table", texts, over=over, preset=preset, **settings)
     return TableReport(
         "table",
-        signed,
+        signature("table", texts, settings, reading),
         results,
         unique(skipped),
         notes,
         headings=headings,
         names=dict(names or {}),
-        over=over,
+        over=list(settings.over),
     )

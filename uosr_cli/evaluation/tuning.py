@@ -1,20 +1,23 @@
 """Choose each method's parameters on rows that are neither judged nor learned from."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from uosr_cli.data.open_run import OpenRun
 from uosr_cli.data.overlap import FEW_REPEATS, shared_rows
-from uosr_cli.data.run import Run
+from uosr_cli.data.sampling import folds
 from uosr_cli.data.split import Split
 from uosr_cli.engine.graph import Node
 from uosr_cli.errors import InputError
-from uosr_cli.evaluation.judging import Entry, JudgingOptions, results_of
+from uosr_cli.evaluation.judging import Entry, Judge
 from uosr_cli.evaluation.row_sets import RowSet
+from uosr_cli.evaluation.settings import JudgingSettings
 from uosr_cli.metrics.calibration import CALIBRATION_METRICS
-from uosr_cli.metrics.names import METRICS
+from uosr_cli.metrics.names import METRICS, metric_key
 from uosr_cli.scorers.parameters import show
 from uosr_cli.scorers.running.requests import Request, splits_needed
 from uosr_cli.scorers.running.scoring import ScoringPlan
@@ -50,7 +53,7 @@ def _candidates(listed: Sequence[Request]) -> Iterator[Request]:
             yield first.with_spec(spec)._replace(label=spec.text(), named=False)
 
 
-def _apart(run: Run, rows: Split, split: str) -> Split:
+def _apart(run: OpenRun, rows: Split, split: str) -> Split:
     """The rows of a split, less those that the model was trained on or that will be judged."""
     for name, others in (
         ("train", run.all_rows("train")),
@@ -58,47 +61,46 @@ def _apart(run: Run, rows: Split, split: str) -> Split:
     ):
         if (shared := shared_rows(rows, others)).all():
             raise InputError(
-                f"--tune: every row of {split} is also among {name}. Give {split} rows of its own."
+                f"`--tune`: every row of {split} is also among {name}. Give {split} rows of its "
+                "own."
             )
         if shared.mean() > FEW_REPEATS:
-            run.notes.append(
-                f"{shared.sum():,} rows of {split} are also among {name}, and take no part "
-                f"in tuning."
+            run.note(
+                f"{shared.sum():,} rows of {split} are also among {name}, and take no part in "
+                "tuning."
             )
             rows = rows.where(~shared)
     return rows
 
 
-def _validation_rows(run: Run) -> dict[str, Split]:
+def _validation_rows(run: OpenRun) -> dict[str, Split]:
     unknown = "val_ood" if run.has("val_ood") else "reference"
     if not run.has("val") or run.why_unavailable((unknown, UNKNOWN_CLASS)):
         raise InputError(
-            f"--tune: {run.name} needs val.parquet, and unknown rows that are not judged, as "
+            f"`--tune`: {run.name} needs val.parquet, and unknown rows that are not judged, as "
             "val_ood.parquet or reference.parquet. Add them."
         )
     return {split: _apart(run, run.rows(split), split) for split in ("val", unknown)}
 
 
-def _validation_run(run: Run, rows: dict[str, Split], learned: set[str], seed: int) -> Run:
+def _validation_run(run: OpenRun, rows: dict[str, Split], learned: set[str], seed: int) -> OpenRun:
     """A split that the candidates learn from is halved between teaching and judging."""
     teaching, judged = {}, Split([], run.classes)
     for split, own in rows.items():
         if split in learned:
-            units = np.arange(len(own)) if own.groups is None else own.groups
-            teaches = np.random.default_rng(seed).permutation(units.max() + 1)[units] % 2 == 0
+            teaches = folds(own.units, 2, np.random.default_rng(seed)) == 0
             teaching[split], own = own.where(teaches), own.where(~teaches)
         judged += own
     if "reference" in learned and "reference" not in rows:  # val_ood may repeat the references
         judged = judged.where(~shared_rows(judged, run.rows("reference")))
-    other = run.replacing(**teaching, **{EVALUATED: judged})
-    other.notes = []
-    return other
+    return run.replacing(**teaching).judging(judged)
 
 
-def tuned_requests(
-    run: Run, requests: Sequence[Request], metric: str, options: JudgingOptions
-) -> Tuned:
+def tuned_requests(run: OpenRun, requests: Sequence[Request], settings: JudgingSettings) -> Tuned:
     """Of equally good candidates the first wins, and a method's default comes first."""
+    if settings.tune is None:
+        return Tuned(list(requests), {}, {})
+    metric = metric_key(settings.tune)
     families: dict[Any, list[Request]] = {}
     for request in requests:
         families.setdefault(_family(request), []).append(request)
@@ -111,8 +113,8 @@ def tuned_requests(
     values: dict[int, float | None] = {}
     fitted: dict[Node, Any] = {}
     for splits, group in by_splits.items():
-        held = _validation_run(run, rows, set(splits), options.seed)
-        plan = ScoringPlan(held, fitted, options.seed, options.cache)
+        held = _validation_run(run, rows, set(splits), settings.seed)
+        plan = ScoringPlan(held, fitted, settings.seed, settings.score_cache)
         jobs = [
             plan.plan(
                 request._replace(
@@ -125,11 +127,12 @@ def tuned_requests(
         fitted = plan.session.fitted_on("train")
         done = [(r, scored) for r, job in zip(group, jobs) if (scored := plan.scored(job))]
         every = RowSet(None, np.ones(len(held.rows(EVALUATED)), bool))
-        brief = options._replace(bootstrap=0, details=False, keys=(metric,))
-        results = results_of(held, [Entry(r.label, every, [scored]) for r, scored in done], brief)
+        judge = Judge(held, replace(settings, bootstrap=0, details=False), [metric])
+        entries = [Entry(request.label, every, [scored]) for request, scored in done]
+        results = [result for result, _ in judge.measure(entries)]
         if results and all(result.undefined for result in results):
             raise InputError(
-                f"--tune {metric}: it is undefined on the validation rows, because "
+                f"`--tune {metric}`: it is undefined on the validation rows, because "
                 f"{(results[0].undefined or {})[metric]}. Choose another metric."
             )
         values |= {id(r): result.metrics[metric] for (r, _), result in zip(done, results)}

@@ -1,8 +1,8 @@
 """What every container gives: named columns that can be read in batches."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -69,3 +69,11 @@ def table_reader(name: str, table: pa.Table) -> FileReader:
 def file_digest(path: Path, kind: str = "a file") -> str:
     with reading(str(path), kind), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def sources_digest(files: Iterable[Path]) -> str:
+    digest = hashlib.sha256()
+    for file in sorted(files):
+        with suppress(OSError):  # a file that has gone changes the digest by its absence
+            digest.update(hashlib.sha256(file.read_bytes()).digest())
+    return digest.hexdigest()

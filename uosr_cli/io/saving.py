@@ -1,4 +1,4 @@
-"""Writing files: atomically, never over an input, and with text that stays text."""
+"""Writing files atomically, and with text that stays text."""
 
 import glob
 import io
@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, TypeAlias
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -32,51 +32,7 @@ def unguarded(texts: pa.ChunkedArray) -> pa.ChunkedArray:
     return arrow.compute().replace_substring_regex(texts, f"(?s)^'{_FORMULA[1:]}", r"\1")
 
 
-class Reserved(NamedTuple):
-    """The names in a folder that would be read as input, whether or not such a file exists."""
-
-    folder: Path
-    holds: Callable[[Path], bool]
-
-
-Inputs: TypeAlias = list[Path | Reserved]
-
-
-def check_target(
-    target: str | os.PathLike[str], inputs: Iterable[Path | Reserved], folder: bool = False
-) -> Path:
-    """Refuse, before any work, an output that cannot be written or would change an input."""
-    if not str(target):
-        raise InputError("the output path is empty. Name a file, or leave the option out.")
-    path = Path(os.path.realpath(Path(target).expanduser()))
-    for source in sorted(inputs, key=lambda each: isinstance(each, Reserved)):
-        if isinstance(source, Reserved):
-            if path.parent == source.folder.resolve() and source.holds(path):
-                raise InputError(
-                    f"{target} would be read as part of the run {source.folder}. "
-                    "Choose another name or folder."
-                )
-            continue
-        same = path == source or (path.exists() and source.exists() and path.samefile(source))
-        if (
-            same
-            or source.resolve() in path.parents
-            or (folder and path in source.resolve().parents)
-        ):
-            relation = "is" if same else "overlaps"
-            raise InputError(f"{target} {relation} the input {source}. Choose another output path.")
-    if path.exists() and path.is_dir() != folder:
-        kinds = ("file", "folder") if folder else ("folder", "file")
-        raise InputError(f"{target} is a {kinds[0]}. Name a {kinds[1]} for the output.")
-    if not path.parent.is_dir():
-        raise InputError(f"cannot write {target}: its folder does not exist. Create it first.")
-    is_special = path.exists() and not path.is_file()
-    if not os.access(path if is_special else path.parent, os.W_OK):
-        raise InputError(f"cannot write {target}: permission denied. Choose another path.")
-    return path
-
-
-def try_lock(file: BinaryIO) -> bool:
+def try_lock(file: BinaryIO | int) -> bool:
     """False if a living process holds the file. The system lets go when that process ends."""
     if sys.platform != "win32":
         import fcntl
@@ -90,8 +46,10 @@ def try_lock(file: BinaryIO) -> bool:
 
 def _remove_abandoned(path: Path) -> None:
     for partial in path.parent.glob(f".{glob.escape(path.name[:99])}.{'[0-9a-f]' * 8}.tmp"):
-        with suppress(OSError), partial.open("rb") as file:
-            if try_lock(file):
+        with suppress(OSError):
+            with partial.open("rb") as file:
+                is_abandoned = try_lock(file)
+            if is_abandoned:
                 partial.unlink()
 
 

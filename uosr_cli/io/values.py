@@ -78,7 +78,7 @@ def _from_numbers(numbers: Array, missing: Array) -> Values:
             raise CellError(
                 row,
                 f"{numbers[row]} is neither a whole number nor a name. "
-                "Point to the right column with --column ROLE=NAME.",
+                "Point to the right column with `--column ROLE=NAME`.",
             )
     numbers = np.where(missing, 0, numbers).astype(np.int64)
     low, high = int(numbers.min()), int(numbers.max())
@@ -97,7 +97,7 @@ def from_one_hot(rows: Array) -> Values:
         (hot.sum(axis=1) > 1) | (rows.reshape(hot.shape).sum(axis=1) != hot.any(axis=1)),
         "the vector is not one-hot, and multi-label rows are not supported. "
         "Give one class per row; if these are the model's outputs, "
-        "say so with --column logits=NAME or --column probs=NAME.",
+        "say so with `--column logits=NAME` or `--column probs=NAME`.",
     )
     return _from_numbers(hot.argmax(axis=1), ~hot.any(axis=1))
 

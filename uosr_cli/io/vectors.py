@@ -221,7 +221,9 @@ def _checked(
 def side_by_side(columns: Sequence[Array]) -> Array:
     """Wide columns of one number each, as vectors."""
     if any(column.shape[1:] != (1,) for column in columns):
-        raise CellError(0, "these numbered columns hold vectors. Pick one with --column ROLE=NAME.")
+        raise CellError(
+            0, "these numbered columns hold vectors. Pick one with `--column ROLE=NAME`."
+        )
     return np.ascontiguousarray(np.stack([column[:, 0] for column in columns]).T)
 
 

@@ -11,7 +11,8 @@ import pyarrow.parquet as pq
 
 from uosr_cli.errors import InputError
 from uosr_cli.io import arrow, vectors
-from uosr_cli.io.saving import atomic, check_target
+from uosr_cli.io.saving import atomic
+from uosr_cli.io.targets import check_target
 
 _VECTORS = ("logits", "probs", "features")
 _PLURALS = {"labels": "label", "ids": "id", "predictions": "prediction"}

@@ -13,24 +13,26 @@ from uosr_cli.numerics.parallel import parallel_map
 LEAST_DRAWS, MOST_DRAWS = 10, 100_000
 
 
-def _strata(unknown: Array, groups: Array | None) -> list[Array]:
-    """The units to draw among: known rows and unknown rows, or groups by the kinds they hold."""
-    if groups is None:
+def _strata(unknown: Array, units: Array | None) -> list[Array]:
+    """What to draw among: known rows and unknown rows, or units by the kinds they hold."""
+    if units is None:
         return [np.flatnonzero(~unknown), np.flatnonzero(unknown)]
-    holds = (np.bincount(groups, ~unknown) > 0) + 2 * (np.bincount(groups, unknown) > 0)
+    holds = (np.bincount(units, ~unknown) > 0) + 2 * (np.bincount(units, unknown) > 0)
     return [np.flatnonzero(holds == kinds) for kinds in (1, 2, 3)]
 
 
 def _weights(
-    strata: Sequence[Array], rows: int, groups: Array | None, random: "np.random.Generator"
+    strata: Sequence[Array], rows: int, units: Array | None, random: "np.random.Generator"
 ) -> Array:
     drawn = [
-        units.take(random.integers(len(units), size=len(units))) for units in strata if len(units)
+        members.take(random.integers(len(members), size=len(members)))
+        for members in strata
+        if len(members)
     ]
     counts = np.bincount(
-        np.concatenate(drawn), minlength=rows if groups is None else groups.max() + 1
+        np.concatenate(drawn), minlength=rows if units is None else units.max() + 1
     )
-    return (counts if groups is None else counts[groups]).astype(np.float64)
+    return (counts if units is None else counts[units]).astype(np.float64)
 
 
 def resample(
@@ -43,17 +45,17 @@ def resample(
     """[draws, scores, keys], NaN where undefined. The scores must be of the same rows.
 
     Known and unknown rows are drawn apart, since their ratio is the benchmark's choice and not
-    chance. Rows of one group are drawn together. A seed and stream give the same draws in every
+    chance. Rows of one unit are drawn together. A seed and stream give the same draws in every
     call on those rows.
     """
     unknown = scores[0].kinds == OOD
-    strata = _strata(unknown, groups := scores[0].groups)
+    strata = _strata(unknown, units := scores[0].units)
     given = 1 if scores[0].weights is None else scores[0].weights
     rankings = list(parallel_map(Weighable, scores, len(scores), uses_blas=False))
 
     def measure(span: slice) -> list[list[list[float]]]:
         randoms = (np.random.default_rng([seed, stream, d]) for d in range(span.start, span.stop))
-        weights = (_weights(strata, len(unknown), groups, random) for random in randoms)
+        weights = (_weights(strata, len(unknown), units, random) for random in randoms)
         found = ([r.metrics(each * given, keys) for r in rankings] for each in weights)
         return [[[each.get(key, np.nan) for key in keys] for each in draw] for draw in found]
 

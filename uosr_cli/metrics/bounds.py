@@ -23,7 +23,7 @@ def upper_bound(rate: float, size: float, level: float) -> float:
     )
 
 
-def effective_size(sizes: Array, correlation: float = 1.0) -> float:
+def effective_sample_size(sizes: Array, correlation: float = 1.0) -> float:
     """How many independent rows these groups are worth, by Kish's design effect.
 
     At the worst correlation, 1, each group is one observation.
@@ -109,3 +109,14 @@ def estimate(function: Callable[..., float], *rates: Rate) -> tuple[float, list[
         min(max(float(each), 0.0), 1.0) for each in (centre - down, centre, centre + up)
     )
     return middle, [low, high]
+
+
+Estimates: TypeAlias = dict[str, tuple[float, list[float]] | None]  # values with their intervals
+
+
+def point_estimates(estimates: Estimates) -> dict[str, float | None]:
+    return {key: found and found[0] for key, found in estimates.items()}
+
+
+def interval_estimates(estimates: Estimates) -> dict[str, list[float] | None]:
+    return {key: found and found[1] for key, found in estimates.items()}

@@ -3,28 +3,26 @@
 import math
 from collections.abc import Sequence
 from statistics import NormalDist
-from typing import TypeAlias
 
 import numpy as np
 
-from uosr_cli.metrics.bounds import Rate, effective_size, estimate
+from uosr_cli.metrics.bounds import Estimates, Rate, effective_sample_size, estimate
 from uosr_cli.metrics.ranking import INC, INW, OOD
+from uosr_cli.metrics.shares import ShareWeights
 from uosr_cli.numerics.arrays import Array
 
-Estimates: TypeAlias = dict[str, tuple[float, list[float]] | None]
 
-
-def _worth(rows: Array, groups: Array | None) -> float:
-    return float(rows.sum()) if groups is None else effective_size(np.bincount(groups[rows]))
+def _effective_rows(rows: Array, units: Array | None) -> float:
+    return float(rows.sum()) if units is None else effective_sample_size(np.bincount(units[rows]))
 
 
 def decision_metrics(
-    kinds: Array, accepted: Array, groups: Array | None, known_weight: float | None
+    kinds: Array, accepted: Array, units: Array | None, weights: ShareWeights | None
 ) -> Estimates:
-    """With `known_weight`, a known row weighs that many unknown ones, as two separate samples."""
+    """With `weights`, the known and the unknown rows are two separate samples, weighted so."""
 
     def rate(hits: Array, among: Array) -> Rate:
-        return int((hits & among).sum()) / max(int(among.sum()), 1), _worth(among, groups)
+        return int((hits & among).sum()) / max(int(among.sum()), 1), _effective_rows(among, units)
 
     def plain(hits: Array, among: Array) -> tuple[float, list[float]] | None:
         return estimate(lambda value: value, rate(hits, among)) if among.any() else None
@@ -39,9 +37,10 @@ def decision_metrics(
         "accuracy": plain(correct, ~unknown),
         "unknown_share": plain(unknown, every),
     }
-    if known_weight is None or unknown.all() or not unknown.any():
+    if weights is None or unknown.all() or not unknown.any():
         return found
-    share = float(unknown.sum() / (unknown.sum() + known_weight * (~unknown).sum()))
+    unknown_mass = weights.unknown * int(unknown.sum())
+    share = unknown_mass / (unknown_mass + weights.known * int((~unknown).sum()))
     # a: known rows accepted; e: errors among those; u: unknown rows accepted.
     a, e, u = rate(accepted, ~unknown), rate(~correct, accepted & ~unknown), rate(accepted, unknown)
 

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from uosr_cli.metrics.bounds import estimate
+from uosr_cli.metrics.bounds import estimate, interval_estimates, point_estimates
 from uosr_cli.metrics.ranking import INW, OOD
+from uosr_cli.metrics.shares import ShareWeights, share_weights
 from uosr_cli.numerics.arrays import Array
 
 _CONFIDENT = (0.4, 0.5, 0.6, 0.7, 0.8)  # quantiles of the known rows' scores
@@ -81,6 +82,10 @@ class Tally:
             )
         )
 
+    def _weights(self) -> ShareWeights:
+        known = int(self._known.sum())
+        return share_weights(known, len(self._known) - known, self._base.unknown_share)
+
     def _totals(self) -> tuple[Array, Array, Array]:
         """Rows in each band: the known and the unknown ones of calibration, and the new ones."""
         known, unknown = self._of_baseline(self._known), self._of_baseline(~self._known)
@@ -88,8 +93,8 @@ class Tally:
 
     def band_shares(self) -> tuple[Array, Array]:
         """The share of rows due, and that seen, in four bands: the last two count as one."""
-        (known, unknown, seen), share = self._totals(), self._base.unknown_share
-        due = (1 - share) * known / known.sum() + share * unknown / max(unknown.sum(), 1)
+        (known, unknown, seen), weights = self._totals(), self._weights()
+        due = weights.known * known + weights.unknown * unknown
         return np.add.reduceat(due, range(4)), np.add.reduceat(seen / self.rows, range(4))
 
     def _share(self) -> tuple[float, list[float]]:
@@ -121,14 +126,8 @@ class Tally:
         unknown = self._of_baseline(~self._known)[:, 1]
         pooled = base[:, 1].sum() / max(int(base.sum()), 1)
         sizes, weight = seen.sum(axis=1), base.sum(axis=1) + _CLASS_PRIOR
-        share = self._base.unknown_share
-        let_in = (
-            unknown
-            * share
-            / (1 - share)
-            * int(self._known.sum())
-            / max(int((~self._known).sum()), 1)
-        )
+        weights = self._weights()
+        let_in = unknown * weights.unknown / weights.known
         rates = ((base[:, 1] + let_in + _CLASS_PRIOR * pooled) / (weight + let_in)).clip(0.01, 0.99)
         found_rates = (seen[:, 1] + 0.375) / (sizes + 0.75)  # Anscombe's, for a stable variance
         angles = np.arcsin(np.sqrt(found_rates)) - np.arcsin(np.sqrt(rates))
@@ -141,9 +140,9 @@ class Tally:
 
     def _border_excess(self, end: int) -> float | None:
         """Extra rows in the bands from doubtful to `end`. Known rows keep their ratio to sure."""
-        (known, unknown, seen), share = self._totals(), self._base.unknown_share
-        unknown_due = share * unknown[1:end].sum() / max(unknown.sum(), 1)
-        known_due = (1 - share) * known[:end].sum() / known.sum()
+        (known, unknown, seen), weights = self._totals(), self._weights()
+        unknown_due = weights.unknown * unknown[1:end].sum()
+        known_due = weights.known * known[:end].sum()
         found = estimate(
             lambda k, f: 1 - (1 + unknown_due / known_due) * (1 - f) / (1 - k),
             *((c[1:end].sum() / max(c[:end].sum(), 1), c[:end].sum()) for c in (known, seen)),
@@ -184,8 +183,8 @@ class Tally:
             "risk": self._risk(share, in_classes) if labelled else None,
         }
         return Drift(
-            {key: each[0] if each else None for key, each in found.items()},
-            {key: each[1] if each else None for key, each in found.items()},
+            point_estimates(found),
+            interval_estimates(found),
             share_ends[0] > self._base.unknown_share + SHARE_MARGIN,
             self._border_excess(3) or self._border_excess(4),
             crowded if in_classes > CLASS_MARGIN else [],

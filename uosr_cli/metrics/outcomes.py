@@ -20,7 +20,7 @@ class Outcomes(NamedTuple):
     uncertainty: Array
     kinds: Array
     probability: Array | None = None  # per row: confidence, log loss, Brier score
-    groups: Array | None = None  # a number for each set of rows that are not independent
+    units: Array | None = None  # a number for each set of rows that are not independent
     weights: Array | None = None
 
     def take(self, rows: Array | slice) -> "Outcomes":

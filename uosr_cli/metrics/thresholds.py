@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from uosr_cli.metrics.bounds import (
-    effective_size,
+    effective_sample_size,
     implied_correlation,
     observed_correlation,
     score_correlation,
     upper_bound,
 )
 from uosr_cli.metrics.ranking import OOD, rank
+from uosr_cli.metrics.shares import share_weights
 from uosr_cli.numerics.arrays import Array
 
 _START_SPACING = 2.5
@@ -35,38 +36,38 @@ class Operating(NamedTuple):
 
 
 class _Sample:
-    """The groups of some rows, in order of score, so that a threshold accepts the first few."""
+    """The units of some rows, in order of score, so that a threshold accepts the first few."""
 
-    def __init__(self, uncertainty: Array, groups: Array | None, rows: Array) -> None:
-        self._groups = None
-        if groups is not None:
-            codes = np.unique(groups[rows], return_inverse=True)[1]
-            self._groups = codes[np.argsort(uncertainty[rows], kind="stable")]
-        self._worth: dict[int, float] = {}
+    def __init__(self, uncertainty: Array, units: Array | None, rows: Array) -> None:
+        self._units = None
+        if units is not None:
+            codes = np.unique(units[rows], return_inverse=True)[1]
+            self._units = codes[np.argsort(uncertainty[rows], kind="stable")]
+        self._effective_rows: dict[int, float] = {}
 
     def sizes(self, count: int) -> Array:
-        assert self._groups is not None
-        return np.bincount(self._groups[:count], minlength=self._groups.max() + 1)
+        assert self._units is not None
+        return np.bincount(self._units[:count], minlength=self._units.max() + 1)
 
     @cached_property
     def correlation(self) -> float:
-        assert self._groups is not None
-        return max(score_correlation(self._groups), _LEAST_CORRELATION)
+        assert self._units is not None
+        return max(score_correlation(self._units), _LEAST_CORRELATION)
 
-    def worth(self, count: int) -> float:
+    def effective_rows(self, count: int) -> float:
         """The first `count` rows as a number of independent ones, at the worst."""
-        if self._groups is None:
+        if self._units is None:
             return count
-        if count not in self._worth:
-            self._worth[count] = effective_size(self.sizes(count))
-        return self._worth[count]
+        if count not in self._effective_rows:
+            self._effective_rows[count] = effective_sample_size(self.sizes(count))
+        return self._effective_rows[count]
 
 
 class Sweep:
     """Every threshold that the calibration rows tell apart, by index; 0 accepts nothing.
 
     With `unknown_share`, known and unknown rows are two samples, mixed in that proportion.
-    Without it, they are one sample of what the model will meet. Rows of one of the `groups` are
+    Without it, they are one sample of what the model will meet. Rows of one of the `units` are
     not independent. `classes` makes the unknown rows a sample of classes, and not of rows.
     With `among`, the threshold is for those rows alone, and the rest only weigh the two samples.
     """
@@ -76,7 +77,7 @@ class Sweep:
         uncertainty: Array,
         kinds: Array,
         unknown_share: float | None,
-        groups: Array | None = None,
+        units: Array | None = None,
         classes: Array | None = None,
         among: Array | None = None,
     ) -> None:
@@ -86,16 +87,15 @@ class Sweep:
         self._known, self._unknown = int((~unknown).sum()), int(unknown.sum())
         self._share, self.rows = unknown_share, int(among.sum())
         self._accepted = self._inc + self._inw + self._ood
-        share = self._unknown / len(kinds) if unknown_share is None else unknown_share
-        per_known, per_unknown = (1 - share) / max(self._known, 1), share / max(self._unknown, 1)
+        per_known, per_unknown = share_weights(self._known, self._unknown, unknown_share)
         errors = per_known * self._inw + per_unknown * self._ood
         coverage = errors + per_known * self._inc
         self.mass = float(coverage[-1])  # the share of all rows that are `among`
         self._errors, self._coverage = errors / self.mass, coverage / self.mass
         scores = np.where(among, uncertainty, np.inf)
         first = ~unknown if unknown_share else among
-        self._first = _Sample(scores, groups, first)
-        self._second = _Sample(scores, groups, unknown)
+        self._first = _Sample(scores, units, first)
+        self._second = _Sample(scores, units, unknown)
         self._classes = None if classes is None else _Sample(scores, classes, unknown)
         self._scale = 1.0  # to ask what more rows like these would show
 
@@ -134,27 +134,27 @@ class Sweep:
     def most_keepable(self) -> float:
         return int(self._inc[-1]) / (int(self._inc[-1]) + 1)
 
-    def _unknown_worth(self, accepted: int, tolerable: float) -> float:
+    def _effective_unknown_rows(self, accepted: int, tolerable: float) -> float:
         """Few accepted rows cannot show how they clump by class, but all the rows' scores can."""
-        worth = self._second.worth(self._unknown)
+        size = self._second.effective_rows(self._unknown)
         if self._classes is None:
-            return worth
+            return size
         sizes = self._classes.sizes(self._unknown)
         correlation = max(
             implied_correlation(self._classes.correlation, min(tolerable, 0.5)),
             observed_correlation(self._classes.sizes(accepted), sizes),
         )
-        return min(worth, effective_size(sizes, correlation))
+        return min(size, effective_sample_size(sizes, correlation))
 
     def _passes(self, inc: int, inw: int, ood: int, risk: float, level: float) -> bool:
         """Whether these accepted rows show, at this level, that the risk is at most `risk`."""
 
-        def above(rate: float, worth: float) -> float:
-            return upper_bound(rate, self._scale * worth, level) - rate
+        def above(rate: float, size: float) -> float:
+            return upper_bound(rate, self._scale * size, level) - rate
 
         if not self._share:
             wrong = (inw + ood) / (count := inc + inw + ood)
-            return wrong + above(wrong, self._first.worth(count)) <= risk
+            return wrong + above(wrong, self._first.effective_rows(count)) <= risk
         if not (count := inc + inw):
             return False
         # The risk is within the bound if what the known rows have to spare covers the unknown.
@@ -164,13 +164,13 @@ class Sweep:
         if spare <= price * let_in:
             return False
         margins = (
-            known * answered * above(wrong, self._first.worth(count)),
-            known * (risk - wrong) * above(1 - answered, self._first.worth(self._known)),
-            price * above(let_in, self._unknown_worth(ood, spare / price)),
+            known * answered * above(wrong, self._first.effective_rows(count)),
+            known * (risk - wrong) * above(1 - answered, self._first.effective_rows(self._known)),
+            price * above(let_in, self._effective_unknown_rows(ood, spare / price)),
         )
         return math.hypot(*margins) <= spare - price * let_in
 
-    def has_room(self, risk: float, delta: float) -> bool:
+    def could_pass(self, risk: float, delta: float) -> bool:
         """Whether half of the known rows would pass if all were right. It reads no label."""
         count = int(self._inc[-1] + self._inw[-1] if self._share else self.rows) // 2
         return count > 0 and self._passes(count, 0, 0, risk, delta)

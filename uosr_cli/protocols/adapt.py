@@ -7,10 +7,10 @@ from itertools import combinations
 
 import numpy as np
 
-from uosr_cli.data.run import Run, as_run
+from uosr_cli.data.options import parse_labels
+from uosr_cli.data.run import Run
 from uosr_cli.errors import InputError, require_within
 from uosr_cli.io.opening import TableLike
-from uosr_cli.io.values import parse_value
 from uosr_cli.lists import listing
 from uosr_cli.metrics.outcomes import Outcomes
 from uosr_cli.metrics.ranking import INC, OOD
@@ -19,11 +19,13 @@ from uosr_cli.numerics.parallel import in_turn
 from uosr_cli.protocols.experiment import (
     ClassSplitExperiment,
     ProtocolResult,
+    ProtocolSettings,
     Rows,
     held_out,
     summary,
 )
 from uosr_cli.reports.report import Report
+from uosr_cli.reports.settings import always_signed
 from uosr_cli.scorers.catalogue import ADAPT_METHODS
 from uosr_cli.scorers.choice import MethodLike
 from uosr_cli.scorers.definition import Rule
@@ -35,6 +37,16 @@ class AdaptResult(ProtocolResult):
     live: list[str]
     known_subtypes: int
     novel_subtypes: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class _AdaptSettings(ProtocolSettings):
+    live: tuple[int | str, ...] = always_signed(("live",))
+    known: int = always_signed(2)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_within("known", self.known, 1)
 
 
 def _eer(uncertainty: Array, genuine: Array, impostor: Array) -> float | None:
@@ -66,8 +78,8 @@ def _halves(
 ) -> Iterator[dict[str, float | None]]:
     """Adapt on one half and judge on the other, each way round."""
     train, test = experiment.train.of([*live, *known]), experiment.test.of(experiment.classes)
-    merged = Rows(train.features, np.where(np.isin(train.labels, live), live[0], train.labels))
-    binary = Rows(train.features, np.where(merged.labels == live[0], live[0], known[0]))
+    merged = train._replace(labels=np.where(np.isin(train.labels, live), live[0], train.labels))
+    binary = train._replace(labels=np.where(merged.labels == live[0], live[0], known[0]))
 
     def spoofness(rows: Rows, judged: Rows) -> Array:
         """From surely live, through the doubtful rows of both classes, to surely spoof."""
@@ -88,7 +100,8 @@ def _halves(
         if added.any():
             features = np.concatenate([binary.features, test.features[added]])
             labels = np.r_[binary.labels, np.full(added.sum(), known[0])]
-            after = spoofness(Rows(features, labels), test.take(judged))
+            units = np.r_[binary.units, test.units[added]]
+            after = spoofness(Rows(features, labels, units), test.take(judged))
         found = {
             f"eer{group}_{moment}": _eer(scores, is_live[judged], spoofs[judged])
             for group, spoofs in groups.items()
@@ -110,27 +123,23 @@ def adapt(
     seed: int = 0,
 ) -> Report[AdaptResult]:
     """`live` is the genuine class or classes. Every other label is a subtype of spoof."""
-    experiment = ClassSplitExperiment(
-        as_run(source), methods, ADAPT_METHODS, trials, train_rows, seed
-    )
-    require_within("known", known, 1)
+    settings = _AdaptSettings.of(locals(), "source")
+    experiment = ClassSplitExperiment(source, settings, ADAPT_METHODS)
     names = {str(experiment.run.classes.names[label]): int(label) for label in experiment.classes}
     folded = {name.casefold(): label for name, label in names.items()} | names
-    live = [
-        str(parse_value(str(name))) for name in ([live] if isinstance(live, int | str) else live)
-    ]
+    live = [str(label) for label in parse_labels(settings.live)]
     if absent := [name for name in live if name not in folded and name.casefold() not in folded]:
         raise InputError(
             f"{experiment.run.name} has no class '{absent[0]}' (it has {listing(list(names))}). "
-            "Name the genuine class with --live LABEL."
+            "Name the genuine class with `--live LABEL`."
         )
     genuine = sorted({folded[name if name in folded else name.casefold()] for name in live})
     experiment.require_classes(
-        len(genuine) + known + 1, f"--known {known}, with live and a novel one,"
+        len(genuine) + known + 1, f"`--known {known}`, with live and a novel one,"
     )
     subtypes = np.setdiff1d(experiment.classes, genuine)
     choices = _choices(experiment, subtypes, known, trials)
-    first = held_out(experiment.test.of(experiment.classes).labels, 0.5, experiment.random)
+    first = held_out(experiment.test.of(experiment.classes), 0.5, experiment.random)
     if not first.any():
         raise InputError(f"{experiment.run.name} has too few test rows to halve. Add rows.")
     results = []
@@ -156,6 +165,4 @@ def adapt(
                 **summary(measured),
             )
         )
-    return experiment.report(
-        "adapt", results, live=live, known=known, trials=trials, train_rows=train_rows
-    )
+    return experiment.report("adapt", results)

@@ -1,22 +1,26 @@
 """What the protocols share: labelled features, classifiers on subsets of them, and thresholds."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from uosr_cli.data.array_run import ArrayRun
-from uosr_cli.data.overlap import same_vectors
+from uosr_cli.data.open_run import open_run
+from uosr_cli.data.overlap import same_units, same_vectors
 from uosr_cli.data.run import Run
+from uosr_cli.data.sampling import holdout_by_class
 from uosr_cli.data.truth import labelled_rows
 from uosr_cli.engine.graph import Node, collect
 from uosr_cli.engine.session import Session
 from uosr_cli.errors import InputError, Skipped, require_within
-from uosr_cli.lists import as_list, unique
+from uosr_cli.io.opening import TableLike
+from uosr_cli.lists import unique
 from uosr_cli.metrics.open_set import best_threshold
 from uosr_cli.numerics.arrays import Array, fingerprints, members
-from uosr_cli.reports.report import Report, Row, signature
+from uosr_cli.reports.report import Report, Row
+from uosr_cli.reports.settings import Settings, always_signed, signature
 from uosr_cli.scorers.blocks.references import Slots
 from uosr_cli.scorers.blocks.terms import FEATURES
 from uosr_cli.scorers.catalogue import classifier_names, classifies_alone, with_class_prediction
@@ -32,12 +36,24 @@ MAX_TRIALS = 1000
 class Rows(NamedTuple):
     features: Array
     labels: Array
+    units: Array
 
     def take(self, rows: Array) -> "Rows":
-        return Rows(self.features[rows], self.labels[rows])
+        return Rows(self.features[rows], self.labels[rows], self.units[rows])
 
     def of(self, classes: Array | Sequence[int]) -> "Rows":
         return self.take(np.isin(self.labels, classes))
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProtocolSettings(Settings):
+    seed: int = always_signed(0)
+    methods: tuple[MethodLike, ...] = ()
+    trials: int = always_signed(5)
+    train_rows: int | None = None
+
+    def __post_init__(self) -> None:
+        require_within("trials", self.trials, 1, MAX_TRIALS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +66,9 @@ class ProtocolResult:
     trials: int
     metrics: dict[str, float | None]
     stderr: dict[str, float | None]
+
+    def spread(self, metric: str) -> float | None:
+        return self.stderr[metric]
 
 
 def summary(trials: Sequence[Mapping[str, float | None]]) -> dict[str, Any]:
@@ -66,37 +85,28 @@ def summary(trials: Sequence[Mapping[str, float | None]]) -> dict[str, Any]:
     }
 
 
-def held_out(labels: Array, share: float, random: np.random.Generator) -> Array:
-    """A seeded share of each class, which leaves every class a row on both sides if it can."""
-    mask = np.zeros(len(labels), bool)
-    for group in members(labels):
-        count = min(max(round(share * len(group)), 1), len(group) - 1)
-        mask[random.permutation(group)[:count]] = True
-    return mask
+def held_out(rows: Rows, share: float, random: np.random.Generator) -> Array:
+    """A seeded share of each class, which leaves every class a unit on both sides if it can."""
+    classes = members(rows.labels)
+    return holdout_by_class(rows.units, classes, lambda count: max(round(share * count), 1), random)
 
 
 class ClassSplitExperiment:
     """One input's labelled features, the classifiers to try, and what came of trying them."""
 
     def __init__(
-        self,
-        run: Run,
-        methods: Sequence[MethodLike],
-        defaults: Sequence[str],
-        trials: int,
-        train_rows: int | None,
-        seed: int,
+        self, source: Run | TableLike, settings: ProtocolSettings, defaults: Sequence[str]
     ) -> None:
-        require_within("trials", trials, 1, MAX_TRIALS)
-        self.run, self.seed = run, seed
-        self.random = np.random.default_rng(seed)
+        self.run, self.settings, self.seed = open_run(source), settings, settings.seed
+        self.run.note_unused("keep_outputs")
+        self.random = np.random.default_rng(self.seed)
         self.notes: list[str] = []
         self.skipped: list[Skipped] = []
-        chosen = as_list(methods)
+        chosen = settings.methods
         distinct = {m if isinstance(m, str) else id(m): m for m in chosen or defaults}.values()
         requests = labelled_apart(method_request(method, bool(chosen)) for method in distinct)
         self.requests = [self._as_classifier(request) for request in requests]
-        self.train, self.test = self._split(train_rows)
+        self.train, self.test = self._split(settings.train_rows)
         repeats = same_vectors(fingerprints(self.test.features), fingerprints(self.train.features))
         if repeats is not None and repeats.any():
             self.notes.append(
@@ -128,7 +138,8 @@ class ClassSplitExperiment:
         session.compute([node])
         if isinstance(session.values[node], InputError):
             raise session.values[node]
-        return Rows(session.values[node], self.run.rows(split).labels)
+        rows = self.run.rows(split)
+        return Rows(session.values[node], rows.labels, rows.units)
 
     def _split(self, train_rows: int | None) -> tuple[Rows, Rows]:
         judged = labelled_rows(self.run)
@@ -136,20 +147,35 @@ class ClassSplitExperiment:
             raise InputError(f"{self.run.name} has no rows with a class label. Add some.")
         if judged.unknown.any():
             self.notes.append(f"{judged.unknown.sum():,} rows marked unknown are left out.")
-        self.run = self.run.replacing(**{EVALUATED: judged.where(~judged.unknown)})
+        self.run = self.run.judging(judged.where(~judged.unknown))
         rows = self._read(EVALUATED)
         if self.run.has("train"):
             if train_rows is not None:
-                raise InputError("--train-rows is for one file; this input has a train split.")
+                raise InputError("`--train-rows` is for one file; this input has a train split.")
             self.run.check_widths([(EVALUATED, "features"), ("train", "features")])
-            return self._read("train"), rows
+            seen = same_units(self.run.rows(EVALUATED), self.run.rows("train"))
+            return self._read("train"), self._unseen(rows, seen)
         if train_rows is None:
             self.notes.append(f"a seeded {HELD_OUT_SHARE:.0%} of each class is the test set.")
-            is_test = held_out(rows.labels, HELD_OUT_SHARE, self.random)
+            is_test = held_out(rows, HELD_OUT_SHARE, self.random)
         else:
             require_within("train-rows", train_rows, 1, len(rows.labels) - 1)
             is_test = np.arange(len(rows.labels)) >= train_rows
-        return rows.take(~is_test), rows.take(is_test)
+        train, test = rows.take(~is_test), rows.take(is_test)
+        return train, self._unseen(test, np.isin(test.units, train.units))
+
+    def _unseen(self, test: Rows, seen: Array) -> Rows:
+        """The test rows, less those whose unit has training rows too."""
+        if seen.all():
+            raise InputError(
+                f"{self.run.name} has no test rows that are independent of the training rows, "
+                "going by `--group` or by repeated ids. Add rows of other units."
+            )
+        if seen.any():
+            self.notes.append(
+                f"{seen.sum():,} test rows are left out, because their unit has training rows too."
+            )
+        return test.take(~seen) if seen.any() else test
 
     def require_classes(self, needed: int, purpose: str) -> None:
         if len(self.classes) < needed:
@@ -202,9 +228,11 @@ class ClassSplitExperiment:
         """Cross-class validation: each third of the classes plays the unknown in turn."""
         random = np.random.default_rng([self.seed, *np.unique(train.labels)])
         classes = random.permutation(np.unique(train.labels))
-        is_held = held_out(train.labels, HELD_OUT_SHARE, random)
+        is_held = held_out(train, HELD_OUT_SHARE, random)
         if not is_held.any():
-            raise InputError("no class has two training rows to validate a threshold on. Add rows.")
+            raise InputError(
+                "no class has two independent training rows to validate a threshold on. Add rows."
+            )
         fitting, held = train.take(~is_held), train.take(is_held)
         found: dict[str, list[float]] = {}
         for hidden in np.array_split(classes, 3) if len(classes) >= 3 else [classes[:0]]:
@@ -214,13 +242,11 @@ class ClassSplitExperiment:
                 found.setdefault(label, []).append(threshold)
         return {label: float(np.mean(each)) for label, each in found.items()}
 
-    def report(self, command: str, results: list[Row], **settings: Any) -> Report[Row]:
-        signed = signature(
-            command, [self.run.name], seed=self.seed, **settings, **self.run.settings
-        )
-        return Report(
-            command, signed, results, self.skipped, unique([*self.run.notes, *self.notes])
-        )
+    def report(self, command: str, results: list[Row], **worked_out: Any) -> Report[Row]:
+        """`worked_out` has the value of each setting whose default depends on the input."""
+        signed = signature(command, [self.run.source], replace(self.settings, **worked_out))
+        notes = unique([*self.run.notes, *self.notes])
+        return Report(command, signed, results, self.skipped, notes)
 
 
 def steps_up_to(most: int, count: int) -> list[int]:

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from uosr_cli.data.run import Run, as_run
+from uosr_cli.data.run import Run
 from uosr_cli.errors import InputError, require_within
 from uosr_cli.io.opening import TableLike
 from uosr_cli.metrics.open_set import openness_of, threshold_metrics
@@ -15,8 +15,15 @@ from uosr_cli.metrics.outcomes import Outcomes
 from uosr_cli.metrics.ranking import row_kinds
 from uosr_cli.metrics.significance import against_best
 from uosr_cli.numerics.parallel import in_turn
-from uosr_cli.protocols.experiment import ClassSplitExperiment, ProtocolResult, steps_up_to, summary
+from uosr_cli.protocols.experiment import (
+    ClassSplitExperiment,
+    ProtocolResult,
+    ProtocolSettings,
+    steps_up_to,
+    summary,
+)
 from uosr_cli.reports.report import Report
+from uosr_cli.reports.settings import always_signed
 from uosr_cli.scorers.catalogue import OPENNESS_METHODS
 from uosr_cli.scorers.choice import MethodLike
 from uosr_cli.scorers.definition import Rule
@@ -31,6 +38,21 @@ class OpennessResult(ProtocolResult):
     openness: float
     threshold_rule: str
     p_value: float | None  # of its F-measure against the best method's at this step
+
+
+@dataclass(frozen=True, kw_only=True)
+class _OpennessSettings(ProtocolSettings):
+    known: int | None = None
+    unknown: tuple[int, ...] = ()
+    threshold: ThresholdRule = always_signed("validated")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_within("known", self.known, 2)
+        require_within("unknown", min(self.unknown, default=0), 0)
+        rule = self.threshold
+        if rule not in ("validated", "oracle") and (isinstance(rule, str) or math.isnan(rule)):
+            raise InputError(f"`--threshold` must be validated, oracle or a number, not '{rule}'.")
 
 
 def rule_name(rule: Rule | None, threshold: ThresholdRule) -> str:
@@ -55,20 +77,13 @@ def openness(
     seed: int = 0,
 ) -> Report[OpennessResult]:
     """Each trial draws `known` classes to train on, and an order in which the others join."""
-    if threshold not in ("validated", "oracle") and (
-        isinstance(threshold, str) or math.isnan(threshold)
-    ):
-        raise InputError(f"threshold must be validated, oracle or a number, not '{threshold}'.")
-    experiment = ClassSplitExperiment(
-        as_run(source), methods, OPENNESS_METHODS, trials, train_rows, seed
-    )
-    require_within("known", known, 2)
-    require_within("unknown", min(unknown, default=0), 0)
+    settings = _OpennessSettings.of(locals(), "source")
+    experiment = ClassSplitExperiment(source, settings, OPENNESS_METHODS)
     known = known or max(2, round(len(experiment.classes) * 15 / 26))
     experiment.require_classes(
-        known + max(unknown, default=1), f"--known {known}, with the unknown ones,"
+        known + max(settings.unknown, default=1), f"`--known {known}`, with the unknown ones,"
     )
-    steps = sorted(set(unknown)) or steps_up_to(len(experiment.classes) - known, 11)
+    steps = sorted(set(settings.unknown)) or steps_up_to(len(experiment.classes) - known, 11)
     rules = {r.label: rule_name(r.formula.rule, threshold) for r in experiment.requests}
     measured: dict[tuple[str, int], list[dict[str, float | None]]] = {}
     for _ in in_turn(range(trials), "Trials"):
@@ -121,5 +136,4 @@ def openness(
         for request in experiment.requests
         for count in steps
     ]
-    settings = {"known": known, "trials": trials, "threshold": threshold, "train_rows": train_rows}
-    return experiment.report("openness", results, **settings)
+    return experiment.report("openness", results, known=known)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from uosr_cli.data.run import Run, as_run
+from uosr_cli.data.run import Run
 from uosr_cli.engine.graph import Node, given, walk
 from uosr_cli.errors import InputError, require_within
 from uosr_cli.io.opening import TableLike
@@ -18,6 +18,7 @@ from uosr_cli.numerics.parallel import in_turn
 from uosr_cli.protocols.experiment import (
     ClassSplitExperiment,
     ProtocolResult,
+    ProtocolSettings,
     Rows,
     steps_up_to,
     summary,
@@ -34,6 +35,19 @@ from uosr_cli.scorers.definition import Rule
 class OpenWorldResult(ProtocolResult):
     known_classes: int
     unknown_classes: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class _OpenWorldSettings(ProtocolSettings):
+    initial: int | None = None
+    step: int | None = None
+    unknown: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_within("initial", self.initial, 2)
+        require_within("step", self.step, 1)
+        require_within("unknown", self.unknown, 1)
 
 
 def _increments(
@@ -69,9 +83,8 @@ def openworld(
     seed: int = 0,
 ) -> Report[OpenWorldResult]:
     """Start with `initial` classes, add `step` at a time, and never learn the last `unknown`."""
-    experiment = ClassSplitExperiment(
-        as_run(source), methods, OPEN_WORLD_METHODS, trials, train_rows, seed
-    )
+    settings = _OpenWorldSettings.of(locals(), "source")
+    experiment = ClassSplitExperiment(source, settings, OPEN_WORLD_METHODS)
     for request in experiment.requests:
         if request.is_own_code:
             experiment.notes.append(
@@ -82,11 +95,11 @@ def openworld(
             raise InputError(
                 f"{request.label} cannot add a class without refitting. Use {options}."
             )
-    for name, value, least in (("initial", initial, 2), ("step", step, 1), ("unknown", unknown, 1)):
-        require_within(name, value, least)
     total = len(experiment.classes)
     unknown, initial = unknown or max(1, total // 3), initial or max(2, total // 3)
-    experiment.require_classes(initial + unknown, f"--initial {initial} with --unknown {unknown}")
+    experiment.require_classes(
+        initial + unknown, f"`--initial {initial}` with `--unknown {unknown}`"
+    )
     learnable = total - unknown
     step = step or max(1, -(-(learnable - initial) // 3))
     sizes, pools = unique([*range(initial, learnable, step), learnable]), steps_up_to(unknown, 4)
@@ -128,5 +141,4 @@ def openworld(
         for size in sizes
         for pool in pools
     ]
-    settings = {"initial": initial, "step": step, "unknown": unknown, "trials": trials}
-    return experiment.report("openworld", results, **settings, train_rows=train_rows)
+    return experiment.report("openworld", results, initial=initial, step=step, unknown=unknown)

@@ -48,6 +48,8 @@ def save_plots(
         place / f"{image.name}.{kind}": image.data
         for image in images(report, kind, Look.of(report, highlight, size))
     }
+    if not drawn:
+        raise InputError(f"this {report.command} report has nothing to draw. Leave `--plots` out.")
     try:
         place.mkdir(parents=True, exist_ok=True)
     except OSError as error:

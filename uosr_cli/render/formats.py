@@ -4,36 +4,25 @@ import csv
 import io
 import json
 from collections.abc import Sequence
-from importlib import import_module
 from typing import Any
 
 import pyarrow as pa
 
 from uosr_cli.errors import InputError
 from uosr_cli.io.saving import spreadsheet_safe
-from uosr_cli.lists import unique
+from uosr_cli.lists import as_list, unique
 from uosr_cli.metrics.names import metric_key
 from uosr_cli.render.tables.grid import Grid, number_column, printable, text_column
+from uosr_cli.render.views.lookup import view_of
 from uosr_cli.reports.report import Report
 
 
-def view_of(report: Report[Any]) -> Any:
-    """The module in `views` that shows this kind of report."""
-    return import_module(f"uosr_cli.render.views.{report.command}")
-
-
 def grids_of(report: Report[Any], metrics: Sequence[str] = ()) -> list[Grid]:
-    keys = unique(map(metric_key, metrics))
+    keys = unique(map(metric_key, as_list(metrics)))
     measured = getattr(report.results[0], "metrics", keys) if report.results else keys
     if absent := [key for key in keys if "@" in key and key not in measured]:
         raise InputError(f"the report has no {absent[0]}. Make it with metrics=['{absent[0]}'].")
-    grids: list[Grid] = view_of(report).tables(report, keys)
-    return grids
-
-
-def summary_of(report: Report[Any]) -> list[str]:
-    view = view_of(report)
-    return view.summary(report) if hasattr(view, "summary") else []
+    return view_of(report).tables(report, keys)
 
 
 def _csv_text(report: Report[Any]) -> str:

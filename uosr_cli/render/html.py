@@ -5,23 +5,17 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from uosr_cli.lists import unique
-from uosr_cli.render.formats import grids_of, summary_of
-from uosr_cli.render.tables.details import failure_grids
+from uosr_cli.render.formats import grids_of
 from uosr_cli.render.tables.gates import gate_grid
 from uosr_cli.render.tables.grid import Grid, text_column
 from uosr_cli.render.tables.markup import html_escaped, html_table
-from uosr_cli.render.tables.results import by_risk, group_title, grouped
+from uosr_cli.render.views.lookup import view_of
 from uosr_cli.reports.report import Report
-from uosr_cli.reports.result import Result
 
 if TYPE_CHECKING:
     from uosr_cli.render.figures.gallery import Image
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
-_WORDS = (
-    "InC rows are known and classified correctly, InW rows are known and misclassified, and OoD "
-    "rows are of unknown classes. UOSR should accept only InC rows."
-)
 _STYLE = """
 body{font:16px/1.5 system-ui,sans-serif;color:#1c1c1c;background:#fff;max-width:72rem;
 margin:0 auto;padding:1rem 1rem 3rem;overflow-wrap:break-word}
@@ -52,16 +46,6 @@ def _figures(images: "Sequence[Image]") -> Iterator[str]:
         yield "</div>"
 
 
-def _failures(report: Report[Any]) -> Iterator[str]:
-    groups = grouped(report.results) if isinstance(report.results[0], Result) else []
-    for results in groups:
-        best = by_risk(results)[0]
-        subtitle = (
-            group_title([best]) if len(groups) > 1 or best.source != results[-1].source else ""
-        )
-        yield from (html_table(grid._replace(subtitle=subtitle)) for grid in failure_grids(best))
-
-
 def _skipped(report: Report[Any]) -> Iterator[str]:
     if reasons := unique(skip.reason for skip in report.skipped):
         names = (", ".join(s.method for s in report.skipped if s.reason == r) for r in reasons)
@@ -69,12 +53,13 @@ def _skipped(report: Report[Any]) -> Iterator[str]:
 
 
 def page(report: Report[Any], images: "Sequence[Image]", metrics: Sequence[str] = ()) -> str:
+    view = view_of(report)
     body = [
         f"<h1>uosr {report.command}</h1>",
-        f'<p class="lead">{html_escaped(" ".join(summary_of(report)))}</p>',
+        f'<p class="lead">{html_escaped(" ".join(view.summary(report)))}</p>',
     ]
-    if isinstance(report.results[0], Result):
-        body.append(f'<p class="small">{_WORDS}</p>')
+    if glossary := view.glossary():
+        body.append(f'<p class="small">{glossary}</p>')
     if report.gates:
         failed = sum(not verdict.passed for verdict in report.gates)
         status = (
@@ -86,7 +71,7 @@ def page(report: Report[Any], images: "Sequence[Image]", metrics: Sequence[str] 
         "Gates": [html_table(gate_grid(report)._replace(title=""))] if report.gates else [],
         "Results": [html_table(grid) for grid in grids_of(report, metrics)],
         "Figures": list(_figures(images)),
-        "Failures worth opening": list(_failures(report)),
+        "Failures worth opening": list(map(html_table, view.failures(report))),
         "Skipped methods": list(_skipped(report)),
         "Notes": [f"<ul>{notes}</ul>"] if notes else [],
         "Signature": [f'<p class="small">{html_escaped(report.signature)}</p>'],

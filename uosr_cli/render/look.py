@@ -36,6 +36,6 @@ class Look(NamedTuple):
         methods = unique(getattr(result, "method", "") for result in report.results)
         if odd := [name for name in as_list(highlight) if name not in methods]:
             raise InputError(
-                f"--highlight {odd[0]}: there is no such result. Choose from {listing(methods)}."
+                f"`--highlight {odd[0]}`: there is no such result. Choose from {listing(methods)}."
             )
         return cls(as_list(highlight), checked_size(size))

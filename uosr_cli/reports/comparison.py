@@ -5,9 +5,8 @@ from dataclasses import dataclass, field, replace
 from statistics import NormalDist
 
 from uosr_cli.io.values import Value
-from uosr_cli.lists import as_list
 from uosr_cli.metrics.names import METRICS, metric_key
-from uosr_cli.reports.gates import bound_for, in_both_units
+from uosr_cli.reports.gates import bound_for, fold_passes, in_both_units
 from uosr_cli.reports.report import Verdict, optional
 
 LEVEL = 0.05
@@ -85,28 +84,23 @@ def comparison_verdicts(
     results: Sequence[Comparison], margins: dict[str, float], must_prove: bool
 ) -> Iterator[Verdict]:
     gated = [result for result in results if result.metric in margins]
-    sets, of_classes = {r.ood for r in gated if r.group is None}, []
+    several_sets = len({result.ood for result in gated if result.group is None}) > 1
+
+    def verdict(result: Comparison, where: str) -> Verdict:
+        margin = margins[result.metric]
+        return _verdict(result, margin, must_prove, len(gated), result.method + where)
+
     for result in gated:
-        where = (
-            f" against {result.ood}" * (len(sets) > 1)
-            if result.group is None
-            else f" on class {result.group}"
-        )
-        verdict = _verdict(
-            result, margins[result.metric], must_prove, len(gated), result.method + where
-        )
-        if result.group is None or not verdict.passed:
-            yield verdict
-        else:
-            of_classes.append(verdict)
-    if of_classes:
-        yield Verdict(of_classes[0].gate, f"{len(of_classes):,} classes", None, True, "it holds")
+        if result.group is None:
+            yield verdict(result, f" against {result.ood}" if several_sets else "")
+    of_classes = [verdict(r, f" on class {r.group}") for r in gated if r.group is not None]
+    yield from fold_passes(of_classes, "classes")
 
 
 def parse_margins(texts: Sequence[str], flag: str) -> dict[str, float]:
     margins = {}
-    for text in as_list(texts):
+    for text in texts:
         metric, _, margin = text.partition(":")
         key = metric_key(metric)
-        margins[key] = bound_for(key, margin or "0", f"{flag} {text}")
+        margins[key] = bound_for(key, margin or "0", f"`{flag} {text}`")
     return margins

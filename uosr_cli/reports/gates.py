@@ -4,18 +4,18 @@ import operator
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import NamedTuple
 
-from uosr_cli.errors import InputError, require_within
-from uosr_cli.lists import as_list, unique
-from uosr_cli.metrics.bootstrap import LEAST_DRAWS, MOST_DRAWS
-from uosr_cli.metrics.names import METRICS, Metric, metric_key, with_usual
-from uosr_cli.reports.report import Report, Verdict
+from uosr_cli.errors import InputError
+from uosr_cli.io.values import Value
+from uosr_cli.lists import unique
+from uosr_cli.metrics.names import METRICS, Metric, metric_key
+from uosr_cli.reports.report import Verdict
 from uosr_cli.reports.result import Result
 from uosr_cli.scorers.catalogue import catalogue, name_and_settings, parse_spec
 from uosr_cli.scorers.running.requests import Request
 
+ALL_ROWS, EVERY_GROUP = "overall", ("each", "*")
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _GATE = re.compile(r"(?:(.+)\.)?([A-Za-z][\w-]*(?:@[^\s<>=]*)?)\s*([<>]=?)\s*([^<>=]+)")
 
@@ -48,97 +48,148 @@ def in_both_units(metric: Metric, value: float, sign: str = "") -> str:
     return f"{value:{sign}.6g} ({shown}{'%' if metric.scale == 100 else ' in the table'})"
 
 
+class Subject(NamedTuple):
+    """What a gate is checked on: one result's metrics, for all its rows or for one group."""
+
+    name: str  # for the verdict
+    method: str
+    spec: str
+    group: Value
+    metrics: Mapping[str, float | None]
+    undefined: Mapping[str, str]  # why a metric has no value
+
+
+def _names_method(text: str, label: str, spec: str) -> bool:
+    """A bare name covers the method under any parameters."""
+    if text in (label, spec):
+        return True
+    name, settings = name_and_settings(text)
+    own = name_and_settings(spec)[0]
+    if own not in catalogue():  # a user's own: FILE.py:NAME answers to NAME too
+        return not settings and name in (own, own.rpartition(":")[2])
+    with suppress(InputError):
+        same = name.strip().lower().replace("_", "-") == own
+        return same and (not settings or parse_spec(text) == parse_spec(label))
+    return False
+
+
+def _names_rows(text: str, group: Value) -> bool:
+    if group is None:
+        return text == ALL_ROWS
+    return text in (*EVERY_GROUP, str(group))
+
+
 class Gate(NamedTuple):
+    """`scope` is what stands before the metric: a method, some rows, or METHOD.ROWS."""
+
     text: str
-    method: str | None
+    scope: str | None
     metric: str
     comparison: str
     bound: float
 
-    def covers(self, label: str, spec: str) -> bool:
-        """A bare name covers the method under any parameters."""
-        if self.method is None or self.method in (label, spec):
+    def _covers(self, subject: Subject) -> bool:
+        if self.scope is None:
             return True
-        name, settings = name_and_settings(self.method)
-        own = name_and_settings(spec)[0]
-        if own not in catalogue():  # a user's own: FILE.py:NAME answers to NAME too
-            return not settings and name in (own, own.rpartition(":")[2])
-        with suppress(InputError):
-            same = name.strip().lower().replace("_", "-") == own
-            return same and (not settings or parse_spec(self.method) == parse_spec(label))
-        return False
-
-    def verdict(
-        self, subject: str, value: float | None, metric: Metric, why: str | None
-    ) -> Verdict:
-        passed = value is not None and _COMPARISONS[self.comparison](value, self.bound)
-        detail = f"undefined, because {why}" if value is None else in_both_units(metric, value)
-        return Verdict(self.text, subject, value, passed, f"{self.metric} is {detail}")
-
-    def require_match(self, methods: Sequence[tuple[str, str]]) -> None:
-        if not any(self.covers(*method) for method in methods):
-            labels = ", ".join(unique(label for label, _ in methods))
-            raise InputError(
-                f"the gate '{self.text}' matches no result (they are {labels}). "
-                f"Add -m {self.method}, or correct the name."
+        method, _, rows = self.scope.rpartition(".")
+        return (
+            _names_rows(self.scope, subject.group)
+            or _names_method(self.scope, subject.method, subject.spec)
+            or (
+                _names_rows(rows, subject.group)
+                and _names_method(method, subject.method, subject.spec)
             )
+        )
+
+    def covered(self, subjects: Sequence[Subject]) -> list[Subject]:
+        """The subjects that it must hold for. Matching none is an error, so none passes idly."""
+        covered = list(filter(self._covers, subjects))
+        if not covered:
+            methods = ", ".join(unique(subject.method for subject in subjects))
+            raise InputError(
+                f"the gate '{self.text}' matches no result (they are {methods}) and no group. "
+                "Correct the name, add the method with `-m`, or add `--by` for groups."
+            )
+        if (self.scope or "").rpartition(".")[2] in EVERY_GROUP:
+            # A group may lack the rows for a metric, as one with no accepted row has no risk.
+            return [s for s in covered if s.metrics[self.metric] is not None] or covered[:1]
+        return covered
+
+    def verdict(self, subject: Subject, metric: Metric) -> Verdict:
+        if (value := subject.metrics[self.metric]) is None:
+            why = f"{self.metric} is undefined, because {subject.undefined[self.metric]}"
+            return Verdict(self.text, subject.name, None, False, why)
+        passed = _COMPARISONS[self.comparison](value, self.bound)
+        measured = f"{self.metric} is {in_both_units(metric, value)}"
+        return Verdict(self.text, subject.name, value, passed, measured)
 
 
 def parse_gates(texts: Sequence[str], metrics: Mapping[str, Metric] = METRICS) -> list[Gate]:
     gates = []
-    for text in [texts] if isinstance(texts, str) else texts:
+    for text in texts:
         if not (match := _GATE.fullmatch(text.strip())):
             raise InputError(
                 f'cannot read the gate \'{text}\'. Write "auroc_uosr>=0.85" or "msp.aurc<=0.25", '
                 "in quotes so that the shell leaves < and > alone."
             )
-        method, metric, comparison, bound = match.groups()
+        scope, metric, comparison, bound = match.groups()
         key = metric_key(metric, metrics)
-        gates.append(
-            Gate(
-                text, method, key, comparison, bound_for(key, bound, f"the gate '{text}'", metrics)
-            )
-        )
+        limit = bound_for(key, bound, f"the gate '{text}'", metrics)
+        gates.append(Gate(text, scope, key, comparison, limit))
     return gates
 
 
-def checked_gates(texts: Sequence[str], requests: Sequence[Request], bootstrap: int) -> list[Gate]:
-    """Mistakes in the gates, or in the number of draws, are found before the work."""
-    require_within("bootstrap", bootstrap or None, LEAST_DRAWS, MOST_DRAWS)
-    gates = parse_gates(texts)
-    for gate in gates:
-        gate.require_match([(request.label, request.spec_text()) for request in requests])
-    return gates
+def fold_passes(verdicts: Sequence[Verdict], noun: str) -> list[Verdict]:
+    """Verdicts on many groups, with all the passes as one, so that the failures stand out."""
+    passes = [verdict for verdict in verdicts if verdict.passed]
+    if len(passes) < 2:
+        return list(verdicts)
+    count = f"all {len(passes):,}" if len(passes) == len(verdicts) else f"{len(passes):,} other"
+    failures = [verdict for verdict in verdicts if not verdict.passed]
+    return [*failures, Verdict(passes[0].gate, f"{count} {noun}", None, True, "it holds")]
 
 
-def measured_keys(metrics: Sequence[str], gates: Sequence[Gate]) -> tuple[str, ...]:
-    return with_usual([*as_list(metrics), *(gate.metric for gate in gates)])
-
-
-def _subject(result: Result, report: Report[Result]) -> str:
-    """The method, and whatever else tells this result from the others."""
-    words = [result.method]
-    if len({each.source for each in report.results}) > 1:
-        words.append(f"in {result.source}")
-    if len({each.ood for each in report.results}) > 1:
-        words.append(f"against {result.ood}")
-    if result.test_set is not None:
-        words.append(f"on {result.test_set}")
-    if result.group is not None:
-        words.append(f"in the group {result.group}")
-    if len({each.shots for each in report.results}) > 1:
-        words.append(f"at {result.shots} shots")
-    return " ".join(words)
-
-
-def with_verdicts(report: Report[Result], gates: Sequence[Gate]) -> Report[Result]:
+def check_gates(
+    gates: Sequence[Gate], subjects: Sequence[Subject], metrics: Mapping[str, Metric] = METRICS
+) -> list[Verdict]:
     verdicts = []
     for gate in gates:
-        gate.require_match([(result.method, result.spec) for result in report.results])
-        for result in report.results:
-            if gate.covers(result.method, result.spec):
-                value, why = result.metrics[gate.metric], (result.undefined or {}).get(gate.metric)
-                verdicts.append(
-                    gate.verdict(_subject(result, report), value, METRICS[gate.metric], why)
-                )
-    return replace(report, gates=verdicts)
+        covered, metric = gate.covered(subjects), metrics[gate.metric]
+        verdicts += [gate.verdict(s, metric) for s in covered if s.group is None]
+        of_groups = [gate.verdict(s, metric) for s in covered if s.group is not None]
+        verdicts += fold_passes(of_groups, "groups")
+    return verdicts
+
+
+def require_gated_methods(gates: Sequence[Gate], requests: Sequence[Request]) -> None:
+    """Find a misspelt method in a gate before the work starts."""
+    planned = [Subject(r.label, r.label, r.spec_text(), None, {}, {}) for r in requests]
+    for gate in gates:
+        gate.covered(planned)
+
+
+def result_subjects(results: Sequence[Result]) -> list[Subject]:
+    """Each is named by its method, and by whatever else tells it from the others."""
+    several_sources = len({result.source for result in results}) > 1
+    several_sets = len({result.ood for result in results}) > 1
+    several_conditions = len({result.conditions() for result in results}) > 1
+    subjects = []
+    for result in results:
+        name = result.method
+        if several_sources:
+            name += f" in {result.source}"
+        if several_sets:
+            name += f" against {result.ood}"
+        if several_conditions and result.conditions():
+            name += f" ({', '.join(condition.words for condition in result.conditions())})"
+        subjects.append(
+            Subject(
+                name,
+                result.method,
+                result.spec,
+                result.stratum(),
+                result.metrics,
+                result.undefined or {},
+            )
+        )
+    return subjects

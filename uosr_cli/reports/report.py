@@ -1,7 +1,7 @@
 """The value that every command builds and every renderer shows."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from importlib.util import find_spec
 from typing import Any, Generic, TypeVar
@@ -12,15 +12,19 @@ import uosr_cli as uosr
 from uosr_cli.errors import Skipped, missing_extra
 from uosr_cli.lists import unique
 from uosr_cli.metrics.names import METRICS
-from uosr_cli.version import VERSION
 
 SCHEMA = 1
 Row = TypeVar("Row")
 
 
-def optional() -> Any:
+def optional(place: int = 0) -> Any:
     """A field that JSON leaves out where it does not apply."""
-    return field(default=None, metadata={"json": "if set"})
+    return field(default=None, metadata={"json": "if set", "place": place})
+
+
+def placed(place: int) -> Any:
+    """A field that JSON and CSV show before (below 0) or after the ordinary ones."""
+    return field(metadata={"place": place})
 
 
 def for_figures() -> Any:
@@ -31,7 +35,8 @@ def for_figures() -> Any:
 def plain(value: Any) -> Any:
     """Dataclasses as the dictionaries and lists of the JSON report."""
     if is_dataclass(value):
-        shown = ((f.name, getattr(value, f.name), f.metadata.get("json")) for f in fields(value))
+        in_order = sorted(fields(value), key=lambda f: f.metadata.get("place", 0))
+        shown = ((f.name, getattr(value, f.name), f.metadata.get("json")) for f in in_order)
         return {
             name: plain(item)
             for name, item, rule in shown
@@ -121,15 +126,3 @@ class Report(Generic[Row]):
     def _repr_html_(self) -> str:
         """Jupyter asks the value itself, so this one call reaches up through the public names."""
         return uosr.as_text(self, "html")
-
-
-def signature(command: str, inputs: Iterable[str], **settings: Any) -> str:
-    """The version, inputs and settings behind a report's numbers."""
-
-    def text(value: Any) -> str:
-        return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
-
-    shown = (
-        f"{k.replace('_', '-')}={text(v)}" for k, v in settings.items() if v not in (None, [], ())
-    )
-    return " | ".join(filter(None, [f"uosr {VERSION} {command}", " ".join(inputs), *shown]))

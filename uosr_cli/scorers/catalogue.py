@@ -85,7 +85,7 @@ def find_method(name: str) -> Method:
     if key in installed_names():
         return loading.from_entry_point(key)
     listed = "," in key and all(part in REGISTRY for part in key.split(","))
-    hint = " Give each method its own -m." if listed else _hint(key, REGISTRY)
+    hint = " Give each method its own `-m`." if listed else _hint(key, REGISTRY)
     raise InputError(f"there is no method '{name}'.{hint} `uosr methods` lists them all.")
 
 
@@ -115,7 +115,7 @@ def parse_settings(method: Method, settings: str) -> dict[str, Any]:
         if not equals:
             raise InputError(f"{method.name}: {name} has no value. Write {name}=VALUE.")
         if name in values:
-            raise InputError(f"{method.name}: {name} is given twice. Use one -m for each.")
+            raise InputError(f"{method.name}: {name} is given twice. Use one `-m` for each.")
         values[name] = parameter.parse(method.name, value)
     return values
 

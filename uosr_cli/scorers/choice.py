@@ -1,7 +1,11 @@
 """From whatever a caller gives for a method to its spec."""
 
+import os
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, TypeAlias
 
+from uosr_cli.lists import as_list
 from uosr_cli.scorers.catalogue import name_and_settings, parse_settings, parse_spec
 from uosr_cli.scorers.definition import Spec
 from uosr_cli.scorers.parameters import show
@@ -32,3 +36,11 @@ class Choice:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.spec.text()!r})"
+
+
+def files_named_by(methods: Sequence[MethodLike] | MethodLike) -> list[Path]:
+    """The files that the methods' parameters name, such as a table of priors. Runs no code."""
+    labels = (method.label if isinstance(method, Choice) else method for method in as_list(methods))
+    settings = ",".join(name_and_settings(label)[1] for label in labels if isinstance(label, str))
+    paths = (os.path.expanduser(pair.rpartition("=")[2].strip()) for pair in settings.split(","))
+    return [Path(path) for path in paths if os.path.isfile(path)]

@@ -5,15 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from uosr_cli.data.run import Run, as_run
+from uosr_cli.data.open_run import OpenRun, open_run
+from uosr_cli.data.run import Run
 from uosr_cli.engine.graph import Planner, collect, column, states_under
 from uosr_cli.engine.program import Program
 from uosr_cli.engine.state import flattened, named_state
 from uosr_cli.errors import InputError, Unavailable
 from uosr_cli.io.opening import TableLike
+from uosr_cli.io.targets import Inputs
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.scorers.blocks.terms import PREDICTION
-from uosr_cli.scorers.choice import Choice
+from uosr_cli.scorers.choice import Choice, files_named_by
 from uosr_cli.scorers.fitted import probes
 from uosr_cli.scorers.fitted.recipe import Recipe
 from uosr_cli.scorers.fitted.scorer import FittedScorer, serving_nodes
@@ -28,7 +30,7 @@ _ARGMAX = collect(EVALUATED, column("argmax"))
 class FittedScorerBuilder:
     """Asks a plan for a request's state. Once the plan is computed, `fitted` gives the scorer."""
 
-    def __init__(self, plan: ScoringPlan, run: Run, request: Request) -> None:
+    def __init__(self, plan: ScoringPlan, run: OpenRun, request: Request) -> None:
         self._plan, self._run, self._request = plan, run, request
         self._rows = run.rows(EVALUATED)
         asked: dict[Need, bool] = {}
@@ -61,11 +63,11 @@ class FittedScorerBuilder:
             needs_predictions=self._compares
             and not np.array_equal(value(_ARGMAX), value(collect(EVALUATED, PREDICTION))),
             trusts_logits=part.outputs.trusted,
-            kept_outputs=self._run.kept_outputs,
+            kept_outputs=self._run.options.keep_outputs,
             whole=part.outputs.form.probabilities.whole if part.outputs.role else 1,
         )
 
-    def fitted(self) -> FittedScorer:
+    def fitted(self, other_inputs: Inputs | None = None) -> FittedScorer:
         """It is rebuilt from the named state alone, just as it will be from a file."""
         named = named_state(self._nodes, self._names)
         state = flattened({name: self._plan.value(node) for name, node in named.items()})
@@ -73,7 +75,7 @@ class FittedScorerBuilder:
         rows = probes.made_up_rows(self._rows, scorer.columns)
         results = self._as_fitted(rows)
         if failures := [found for found in results if isinstance(found, Unavailable)]:
-            raise InputError(f"{self._request.label} cannot run: {failures[0].message}")
+            raise InputError(f"{self._request.label} cannot run: {failures[0].marked}")
         scorer.probes = probes.stored(rows, results)
         again = scorer.raw_results(rows)
         if any(isinstance(found, Unavailable) for found in again) or not probes.agree(
@@ -83,7 +85,9 @@ class FittedScorerBuilder:
                 f"{self._request.label} gives other scores when it is run again, so it cannot be "
                 "saved. Seed its random draws: an argument named seed is filled in."
             )
-        scorer.inputs, scorer.notes = self._run.paths, self._plan.notes()
+        files = files_named_by(self._request.label)
+        scorer.inputs = [*self._run.source.paths, *files, *(other_inputs or ())]
+        scorer.notes = self._plan.notes()
         return scorer
 
     def _as_fitted(self, rows: Mapping[Any, Array]) -> list[Any]:
@@ -91,12 +95,12 @@ class FittedScorerBuilder:
         return program([rows[node.head] for node in program.inputs])
 
 
-def with_example_rows(run: Run) -> Run:
+def with_example_rows(run: OpenRun) -> OpenRun:
     """Fitting needs a few rows like those to come, for their columns and widths alone."""
     for splits in (("test", "ood"), ("val",), ("train",)):
         if any(map(run.has, splits)):
             rows = run.all_rows(*splits)
-            return run.replacing(**{EVALUATED: rows.where(np.arange(len(rows)) < _EXAMPLE_ROWS)})
+            return run.judging(rows.where(np.arange(len(rows)) < _EXAMPLE_ROWS))
     raise InputError(f"{run.name} has no train, val or test rows to fit on. Add some.")
 
 
@@ -108,14 +112,12 @@ class Scorer(Choice):
 
     def fit(self, run: Run | TableLike, *, seed: int = 0) -> FittedScorer:
         """Learn from whichever of the run's `train`, `val`, `reference` and `outliers` it uses."""
-        run, request = (
-            with_example_rows(as_run(run)),
-            method_request(self)._replace(probability=None),
-        )
-        plan = ScoringPlan(run, seed=seed)
+        opened = with_example_rows(open_run(run))
+        request = method_request(self)._replace(probability=None)
+        plan = ScoringPlan(opened, seed=seed)
         plan.plan(request, needs_prediction=False)
-        keeping = FittedScorerBuilder(plan, run, request)
+        builder = FittedScorerBuilder(plan, opened, request)
         plan.compute()
-        return keeping.fitted()
+        return builder.fitted()
 
     load = FittedScorer.load

@@ -7,7 +7,7 @@ from uosr_cli.cli.options import (
     ClassSplitOptions,
     LabelledInput,
     Methods,
-    ReadOptions,
+    ReadingOptions,
     Trials,
     count_option,
     option,
@@ -28,11 +28,11 @@ def adapt(
     dividing: ClassSplitOptions,
     output: OutputOptions,
     pictures: PictureOptions,
-    reading: ReadOptions,
+    reading: ReadingOptions,
 ) -> None:
     """Detect novel spoof subtypes, add them to training, and compare the EER before and after."""
     run = uosr.Run(source, **reading.keywords())
-    shown = Presenter(output, run.paths, pictures)
+    shown = Presenter(output, run.paths, methods, pictures)
     report = uosr.adapt(
         run,
         methods or (),

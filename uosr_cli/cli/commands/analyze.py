@@ -4,7 +4,7 @@ import uosr_cli as uosr
 from uosr_cli.cli.options import (
     AllowOverlap,
     Methods,
-    ReadOptions,
+    ReadingOptions,
     RunArgument,
     ScoreColumnOptions,
     Seed,
@@ -21,10 +21,10 @@ def analyze(
     seed: Seed = 0,
     output: OutputOptions,
     splits: SplitOptions,
-    reading: ReadOptions,
+    reading: ReadingOptions,
     ready_made: ScoreColumnOptions,
 ) -> None:
     """Show whether misclassified rows resemble correct or unknown ones, in score and features."""
     opened = splits.open(run, reading, **ready_made.keywords())
-    shown = Presenter(output, opened.paths)
+    shown = Presenter(output, opened.paths, methods)
     shown.show(uosr.analyze(opened, methods or (), allow_overlap=allow_overlap, seed=seed))

@@ -40,6 +40,7 @@ def apply(
     column: ColumnOption = None,
 ) -> None:
     """Accept or reject new rows with a saved rejector. Needs no labels or training files."""
+    from uosr_cli.data.options import ReadOptions
     from uosr_cli.deploy.applying.apply import stream_decisions
 
     if output is None or output == "-":
@@ -47,7 +48,12 @@ def apply(
             raise InputError("--scheduler writes a folder of parts. Name it with -o FOLDER.")
         preview = ("id", "prediction", "uncertainty", "accept")
         show_rows(
-            stream_decisions(rejector, source, roles(column), method, show or ()),
+            stream_decisions(
+                uosr.Rejector.load(rejector, method),
+                source,
+                ReadOptions(columns=roles(column)),
+                show or (),
+            ),
             format,
             (*preview, *(show or ())),
         )

@@ -4,7 +4,14 @@ from pathlib import Path
 from typing import Annotated
 
 import uosr_cli as uosr
-from uosr_cli.cli.options import OwnCode, ReadOptions, RejectorArgument, RowsArgument, Show, option
+from uosr_cli.cli.options import (
+    OwnCode,
+    ReadingOptions,
+    RejectorArgument,
+    RowsArgument,
+    Show,
+    option,
+)
 from uosr_cli.cli.presenting import OutputOptions, PictureOptions, Presenter
 
 
@@ -35,12 +42,12 @@ def audit(
     show: Show = None,
     output: OutputOptions,
     pictures: PictureOptions,
-    reading: ReadOptions,
+    reading: ReadingOptions,
 ) -> None:
     """Check a rejector on labelled rows: its coverage, its risk, and whether its promise stands."""
     run = uosr.Run(source, **reading.keywords())
     inputs = [*run.paths, *(Path(each) for each in (rejector, baseline) if each)]
-    shown = Presenter(output, inputs, pictures)
+    shown = Presenter(output, inputs, pictures=pictures)
     shown.show(
         uosr.audit(
             rejector,

@@ -5,7 +5,7 @@ from typing import Annotated
 import uosr_cli as uosr
 from uosr_cli.cli.options import (
     CheckOptions,
-    ReadOptions,
+    ReadingOptions,
     RunArgument,
     SplitOptions,
     option,
@@ -30,11 +30,11 @@ def calibrate(
     output: OutputOptions,
     pictures: PictureOptions,
     splits: SplitOptions,
-    reading: ReadOptions,
+    reading: ReadingOptions,
 ) -> None:
     """Fit a temperature on val, and compare calibration and rejection across temperatures."""
     opened = splits.open(run, reading)
-    shown = Presenter(output, opened.paths, pictures, metrics)
+    shown = Presenter(output, opened.paths, pictures=pictures, metrics=metrics)
     shown.show(
         uosr.calibrate(
             opened,

@@ -9,7 +9,7 @@ from uosr_cli.cli.options import (
     AllowOverlap,
     Methods,
     NoReferences,
-    ReadOptions,
+    ReadingOptions,
     ScoreColumnOptions,
     Seed,
     SplitOptions,
@@ -56,14 +56,16 @@ def compare(
     output: OutputOptions,
     pictures: PictureOptions,
     splits: SplitOptions,
-    reading: ReadOptions,
+    reading: ReadingOptions,
     ready_made: ScoreColumnOptions,
 ) -> None:
     """Test whether two inputs, or two methods on one input, really differ."""
     among_methods = candidate is None or (candidate == baseline and len(methods or ()) > 1)
     sources = [baseline] if among_methods else [baseline, str(candidate)]
     runs = splits.open_each(sources, reading, ready_made)
-    shown = Presenter(output, [path for run in runs for path in run.paths], pictures, metrics)
+    shown = Presenter(
+        output, [path for run in runs for path in run.paths], methods, pictures, metrics
+    )
     report = uosr.compare(
         runs[0],
         None if among_methods else runs[1],

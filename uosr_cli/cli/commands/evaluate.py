@@ -10,7 +10,7 @@ from uosr_cli.cli.options import (
     CheckOptions,
     Methods,
     NoReferences,
-    ReadOptions,
+    ReadingOptions,
     ScoreColumnOptions,
     SplitOptions,
     option,
@@ -49,7 +49,7 @@ def evaluate(
     output: OutputOptions,
     pictures: PictureOptions,
     splits: SplitOptions,
-    reading: ReadOptions,
+    reading: ReadingOptions,
     ready_made: ScoreColumnOptions,
     detail: Annotated[
         str | None,
@@ -59,7 +59,7 @@ def evaluate(
     """Measure how well each method rejects misclassified and unknown rows."""
     runs = splits.open_each(list(dict.fromkeys(inputs or ["."])), reading, ready_made)
     shown = Presenter(
-        output, [path for run in runs for path in run.paths], pictures, metrics, detail
+        output, [path for run in runs for path in run.paths], methods, pictures, metrics, detail
     )
     shown.show(
         uosr.evaluate(

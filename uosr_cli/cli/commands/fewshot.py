@@ -1,7 +1,7 @@
 """`uosr fewshot`."""
 
 from enum import StrEnum
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
@@ -9,7 +9,7 @@ import uosr_cli as uosr
 from uosr_cli.cli.options import (
     CheckOptions,
     Methods,
-    ReadOptions,
+    ReadingOptions,
     SplitOptions,
     TiesOption,
     option,
@@ -20,6 +20,9 @@ from uosr_cli.cli.presenting import (
     PictureOptions,
     Presenter,
 )
+
+if TYPE_CHECKING:
+    from uosr_cli.evaluation.settings import Ties
 
 
 class Scaling(StrEnum):
@@ -59,15 +62,17 @@ def fewshot(
     output: OutputOptions,
     pictures: PictureOptions,
     splits: SplitOptions,
-    reading: ReadOptions,
+    reading: ReadingOptions,
 ) -> None:
     """Measure methods that see a few examples of each unknown class, over many episodes."""
     opened = [splits.open(run, reading) for run in dict.fromkeys(runs or ["."])]
-    shown = Presenter(output, [path for run in opened for path in run.paths], pictures, metrics)
+    shown = Presenter(
+        output, [path for run in opened for path in run.paths], methods, pictures, metrics
+    )
     report = uosr.fewshot(
         opened[0] if len(opened) == 1 else list(opened),
         methods or (),
-        ties=ties,
+        ties=cast("Ties", ties),
         shots=shots or 5,
         episodes=episodes,
         new_classes=new_classes,

@@ -10,7 +10,7 @@ from uosr_cli.cli.command import GATE_FAILED
 from uosr_cli.cli.console import tell
 from uosr_cli.cli.options import (
     Methods,
-    ReadOptions,
+    ReadingOptions,
     RunArgument,
     ScoreColumnOptions,
     Seed,
@@ -88,20 +88,22 @@ def fit(
     format: FormatOption = None,
     pictures: PictureOptions,
     splits: SplitOptions,
-    reading: ReadOptions,
+    reading: ReadingOptions,
     ready_made: ScoreColumnOptions,
 ) -> None:
     """Save a rejector: a fitted scorer, and a threshold that meets an aim.
 
     With several methods, or all, it keeps the one that meets the aim best.
     """
-    from pathlib import Path
-
-    from uosr_cli.io.saving import check_target
+    from uosr_cli.data.layout import protected_paths
+    from uosr_cli.io.targets import check_target
+    from uosr_cli.scorers.choice import files_named_by
 
     opened = splits.open(run, reading, **ready_made.keywords())
-    inputs = [*opened.paths, *([Path(calibration)] if calibration else [])]
-    shown = Presenter(OutputOptions(format), [*inputs, check_target(output, inputs)], pictures)
+    inputs = [*opened.paths, *protected_paths(calibration), *files_named_by(methods)]
+    shown = Presenter(
+        OutputOptions(format), [*inputs, check_target(output, inputs)], pictures=pictures
+    )
     try:
         rejector, report = uosr.fit(
             opened,

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import uosr_cli as uosr
-from uosr_cli.cli.options import ReadOptions, SplitOptions
+from uosr_cli.cli.options import ReadingOptions, SplitOptions
 from uosr_cli.cli.presenting import OutputOptions, Presenter
 
 
@@ -21,7 +21,7 @@ def inspect(
     *,
     output: OutputOptions,
     splits: SplitOptions,
-    reading: ReadOptions,
+    reading: ReadingOptions,
 ) -> None:
     """Show how an input is understood, which methods can run, and what looks wrong with it."""
     from uosr_cli.io.archive import is_archive

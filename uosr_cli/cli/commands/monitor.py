@@ -40,16 +40,17 @@ def monitor(
 ) -> None:
     """Watch a rejector on unlabelled rows: estimate the unknown share and risk, and flag drift."""
     from uosr_cli.deploy.applying.incoming import guarded_inputs
-    from uosr_cli.io.saving import check_target, save_tables, table_writer
+    from uosr_cli.io.saving import save_tables, table_writer
+    from uosr_cli.io.targets import check_target
 
     inputs, target = guarded_inputs(rejector, source), output.output
     if sample is not None:
         if target in (None, "-"):
             raise InputError("--sample writes rows. Name their file with -o, as in -o sample.csv.")
-        inputs.append(check_target(str(target), inputs))
+        inputs.append(check_target(str(target), inputs, sheet_columns=show or ()))
         table_writer(str(target))
         output = output._replace(output=None)
-    shown = Presenter(output, inputs, pictures)
+    shown = Presenter(output, inputs, pictures=pictures)
     report = uosr.monitor(
         rejector,
         source,

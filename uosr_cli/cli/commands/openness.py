@@ -8,7 +8,7 @@ from uosr_cli.cli.options import (
     ClassSplitOptions,
     LabelledInput,
     Methods,
-    ReadOptions,
+    ReadingOptions,
     Trials,
     count_option,
     option,
@@ -35,14 +35,14 @@ def openness(
     dividing: ClassSplitOptions,
     output: OutputOptions,
     pictures: PictureOptions,
-    reading: ReadOptions,
+    reading: ReadingOptions,
 ) -> None:
     """Measure open-set classifiers as more and more unknown classes join the test set."""
     rule: Any = threshold.lower()
     with suppress(ValueError):
         rule = float(threshold)
     run = uosr.Run(source, **reading.keywords())
-    shown = Presenter(output, run.paths, pictures)
+    shown = Presenter(output, run.paths, methods, pictures)
     report = uosr.openness(
         run,
         methods or (),

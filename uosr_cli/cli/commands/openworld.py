@@ -7,7 +7,7 @@ from uosr_cli.cli.options import (
     ClassSplitOptions,
     LabelledInput,
     Methods,
-    ReadOptions,
+    ReadingOptions,
     Trials,
     count_option,
 )
@@ -27,11 +27,11 @@ def openworld(
     dividing: ClassSplitOptions,
     output: OutputOptions,
     pictures: PictureOptions,
-    reading: ReadOptions,
+    reading: ReadingOptions,
 ) -> None:
     """Add classes a few at a time without refitting, while others stay unknown."""
     run = uosr.Run(source, **reading.keywords())
-    shown = Presenter(output, run.paths, pictures)
+    shown = Presenter(output, run.paths, methods, pictures)
     report = uosr.openworld(
         run,
         methods or (),

@@ -6,7 +6,7 @@ import uosr_cli as uosr
 from uosr_cli.cli.options import (
     Cache,
     Methods,
-    ReadOptions,
+    ReadingOptions,
     RunArgument,
     Seed,
     SplitOptions,
@@ -30,18 +30,20 @@ def score(
     cache: Cache = None,
     seed: Seed = 0,
     splits: SplitOptions,
-    reading: ReadOptions,
+    reading: ReadingOptions,
 ) -> None:
     """Give each row an uncertainty by each method. Needs no labels.
 
     Higher means reject. Without -o, a pipe gets CSV and a terminal gets a preview.
     """
-    from uosr_cli.io.saving import check_target, table_writer
+    from uosr_cli.io.saving import table_writer
+    from uosr_cli.io.targets import check_target
+    from uosr_cli.scorers.choice import files_named_by
 
     opened = splits.open(run, reading)
     target = None if output == "-" else output
     if target is not None:
-        check_target(target, opened.paths)
+        check_target(target, [*opened.paths, *files_named_by(methods)])
         table_writer(target)
     scores = uosr.score(opened, methods or (), cache=cache, seed=seed)
     tell_remarks(scores.skipped, scores.notes)

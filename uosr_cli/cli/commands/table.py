@@ -10,7 +10,7 @@ from uosr_cli.cli.options import (
     BenchmarkOptions,
     Methods,
     NoReferences,
-    ReadOptions,
+    ReadingOptions,
     ScoreColumnOptions,
     Seed,
     SplitOptions,
@@ -55,7 +55,7 @@ def table(
     ] = None,
     output: OutputOptions,
     splits: SplitOptions,
-    reading: ReadOptions,
+    reading: ReadingOptions,
     ready_made: ScoreColumnOptions,
 ) -> None:
     """Make a paper's table: methods against unknown sets, averaged over seeds.
@@ -67,7 +67,7 @@ def table(
     paths = list(matching_inputs(patterns))
     runs = dict(zip(paths, splits.open_each(paths, reading, ready_made)))
     shown = Presenter(
-        output, [path for run in runs.values() for path in run.paths], metrics=metrics
+        output, [path for run in runs.values() for path in run.paths], methods, metrics=metrics
     )
     groups = pairs(ood_group, "--ood-group", "near=a,b")
     shown.show(
@@ -82,7 +82,7 @@ def table(
             open_run=runs.pop,
             allow_overlap=allow_overlap,
             seed=seed,
-            **{"references": False} if no_references else {},
+            references=not no_references,
             **benchmark._asdict(),
         )
     )

@@ -128,7 +128,7 @@ def named_after_classes(sample: Sample) -> None:
         if len(readings) > 1:
             raise InputError(
                 f"{sample.name}: both {listing(readings[0], 3)} and {listing(readings[1], 3)} "
-                f"could be the {wanted}. List one set with --column {wanted}=A,B,C."
+                f"could be the {wanted}. List one set with `--column {wanted}=A,B,C`."
             )
         if readings:
             names = widest[readings[0]][1]

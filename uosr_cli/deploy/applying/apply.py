@@ -2,9 +2,10 @@
 
 import hashlib
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,9 +14,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from uosr_cli.data.columns import FORMAT_COLUMN
+from uosr_cli.data.options import PADDING, ReadOptions
 from uosr_cli.data.split import Split
-from uosr_cli.data.table import SCORE_FORMAT, checked_roles
-from uosr_cli.data.table_slice import PADDING
+from uosr_cli.data.table import SCORE_FORMAT
 from uosr_cli.data.truth import class_column, truth_columns
 from uosr_cli.deploy.applying.dask_cluster import on_cluster
 from uosr_cli.deploy.applying.incoming import (
@@ -29,18 +30,17 @@ from uosr_cli.deploy.applying.incoming import (
 )
 from uosr_cli.deploy.applying.part_folder import part_folder, stored_stamp, write_part
 from uosr_cli.deploy.applying.shards import content_digest, part_name
-from uosr_cli.deploy.rejector import Rejector
+from uosr_cli.deploy.rejector import Decided, Rejector
 from uosr_cli.errors import InputError
 from uosr_cli.io import arrow
-from uosr_cli.io.opening import TableLike, existing, is_path
+from uosr_cli.io.opening import STANDARD_INPUT, TableLike, existing, is_path
 from uosr_cli.io.reader import file_digest
-from uosr_cli.io.saving import check_target, names_a_table, save_tables, table_writer
+from uosr_cli.io.saving import names_a_table, save_tables, table_writer
+from uosr_cli.io.targets import check_target
 from uosr_cli.lists import as_list
-from uosr_cli.numerics.arrays import Array
 from uosr_cli.numerics.blas import held_to
 from uosr_cli.numerics.parallel import parallel_map
 from uosr_cli.scorers.choice import MethodLike
-from uosr_cli.scorers.fitted.scorer import Answers
 
 _WRITTEN_ROWS = 1 << 16
 
@@ -54,76 +54,87 @@ class Applied:
     removed: tuple[str, ...] = ()  # parts of an earlier run, whose input is gone
 
 
-class Task(NamedTuple):
-    """All that a worker needs."""
+class _SavedRejector(NamedTuple):
+    """A rejector's file, as a worker on another machine is told of it."""
 
-    rejector: Path
-    rejector_digest: str
+    path: Path
+    digest: str
     method: MethodLike  # the code of a user's own scorer
+
+    def load(self) -> Rejector:
+        """A worker loads the file once for all its tasks."""
+        if (rejector := _loaded.get(self.digest)) is None:
+            if _digest(existing(self.path)) != self.digest:
+                raise InputError(
+                    f"{self.path} changed while it was being applied. Run the command again."
+                )
+            _loaded.clear()
+            rejector = _loaded[self.digest] = Rejector.load(self.path, self.method)
+        return rejector
+
+
+_loaded: dict[str, Rejector] = {}
+
+
+class Task(NamedTuple):
+    """All that a worker needs to write one part."""
+
+    rejector: _SavedRejector
     plan: ShardPlan
     show: Sequence[str]
     source: Path
     target: Path
 
 
-def decision_columns(
-    rows: Split, ids: pa.Array, answers: Answers, accept: Array
-) -> dict[str, pa.Array]:
-    return {
+def decision_table(
+    rows: Split, ids: pa.Array, decided: Decided, more: Mapping[str, pa.Array]
+) -> pa.Table:
+    """The columns that `apply` writes, and then those of `more` that have other names."""
+    columns = {
         "id": ids,
-        "prediction": class_column(rows, answers.positions),
-        "uncertainty": arrow.from_numpy(answers.uncertainty),
-        "accept": arrow.from_numpy(accept),
+        "prediction": class_column(rows, decided.positions),
+        "uncertainty": arrow.from_numpy(decided.uncertainty),
+        "accept": arrow.from_numpy(decided.accepted),
     }
+    columns |= {name: column for name, column in more.items() if name not in columns}
+    return pa.Table.from_arrays(list(columns.values()), list(columns))
 
 
 def _decisions(rejector: Rejector, incoming: Incoming, show: Sequence[str]) -> Iterator[pa.Table]:
     """With labels, the output is a score file that `evaluate` reads."""
     rows, ids = incoming.rows, incoming.ids()
-    part, extra = rows.slices[0], rows.shown(show)
-    if part.table.has("label") or part.unknown_set is not None:
-        extra |= truth_columns(rows, rows.unknown & ~part.padding([PADDING]))
-        extra[FORMAT_COLUMN] = arrow.from_numpy(np.full(len(rows), SCORE_FORMAT, np.int8))
-    held, start, end = [], 0, 0
-    for answers, accept in rejector.decide_rows(rows):
-        held.append((*answers[:2], accept))
-        end += len(accept)
+    more = rows.shown(show)
+    if rows.slices[0].table.has("label") or rows.slices[0].unknown_set is not None:
+        padding = np.concatenate([part.padding([PADDING]) for part in rows.slices])
+        more |= truth_columns(rows, rows.unknown & ~padding)
+        more[FORMAT_COLUMN] = arrow.from_numpy(np.full(len(rows), SCORE_FORMAT, np.int8))
+    waiting, start, end = [], 0, 0
+    for decided in rejector.decide_batches(rows):
+        waiting.append(decided)
+        end += len(decided.accepted)
         if end - start >= _WRITTEN_ROWS or end == len(rows):
-            uncertainty, positions, accept = map(np.concatenate, zip(*held))
-            columns = decision_columns(
-                rows, ids[start:end], Answers(uncertainty, positions), accept
-            )
-            columns |= {
-                name: values[start:end] for name, values in extra.items() if name not in columns
-            }
-            yield pa.Table.from_arrays(list(columns.values()), list(columns))
-            held, start = [], end
+            of_span = {name: column[start:end] for name, column in more.items()}
+            yield decision_table(rows, ids[start:end], Decided.joined(waiting), of_span)
+            waiting, start = [], end
 
 
 def _digest(rejector: Path) -> str:
     return file_digest(rejector, "a uosr rejector")
 
 
-@lru_cache(maxsize=1)
-def _loaded(path: Path, digest: str, method: MethodLike) -> Rejector:
-    if _digest(existing(path)) != digest:
-        raise InputError(f"{path} changed while it was being applied. Run the command again.")
-    return Rejector.load(path, method)
-
-
 def _stamp(task: Task) -> str:
     made_from = (
-        task.rejector_digest,
+        task.rejector.digest,
         content_digest(task.plan.shard),
         task.plan.unknown_set,
-        sorted(task.plan.options.chosen.items()),
+        sorted(task.plan.options.columns.items()),
         *task.show,
     )
     return hashlib.sha256(repr(made_from).encode()).hexdigest()
 
 
 @held_to(1)  # the last digits of a product depend on the threads, and must not on the worker
-def apply_shards(tasks: Sequence[Task]) -> list[Applied]:
+def _write_parts(tasks: Sequence[Task], rejector: Rejector | None = None) -> list[Applied]:
     """Write each part, unless the same rejector already made it from the same bytes."""
     stamps, first, start, done = list(map(_stamp, tasks)), tasks[0], 0, []
     reused = [stored_stamp(task.target) == stamp for task, stamp in zip(tasks, stamps)]
@@ -131,7 +142,7 @@ def apply_shards(tasks: Sequence[Task]) -> list[Applied]:
         parts = [pq.ParquetFile(task.target).read(["accept"]) for task in tasks]
         return [Applied(len(part), _accepted(part), 1, 1) for part in parts]
     # All are decided again, so that a resumed run gives the bytes that a whole one would.
-    rejector = _loaded(first.rejector, first.rejector_digest, first.method)
+    rejector = rejector or first.rejector.load()
     incoming = open_shards([task.plan for task in tasks], rejector.scorer.intake)
     table = pa.concat_tables(_decisions(rejector, incoming, first.show))
     for task, stamp, is_kept, (_, numbers) in zip(tasks, stamps, reused, incoming.pieces):
@@ -146,42 +157,13 @@ def _accepted(table: pa.Table) -> int:
     return sum(int(arrow.to_numpy(chunk).sum()) for chunk in table["accept"].chunks)
 
 
-def _tasks(
-    rejector: Path,
-    method: MethodLike,
-    source: Path,
-    columns: Mapping[str, str],
-    show: Sequence[str],
-    folder: Path,
-) -> list[Task]:
-    digest = _digest(rejector)
-    scorer = _loaded(rejector, digest, method).scorer
-    method = scorer.recipe.own_code  # a file by its whole path, for workers that start elsewhere
-    return [
-        Task(
-            rejector,
-            digest,
-            method,
-            plan,
-            show,
-            source,
-            folder / part_name(plan.relative, plan.shard, plan.unknown_set is not None),
-        )
-        for plan in plan_shards(source, scorer.intake.options(columns))
-    ]
-
-
 def stream_decisions(
-    rejector: str | os.PathLike[str],
-    source: TableLike,
-    columns: Mapping[str, str] | None = None,
-    method: MethodLike = None,
-    show: Sequence[str] = (),
+    rejector: Rejector, source: TableLike, options: ReadOptions, show: Sequence[str]
 ) -> Iterator[pa.Table]:
     """The decisions, in input order, a batch at a time."""
-    loaded, schema = Rejector.load(rejector, method), None
-    for incoming in incoming_rows(loaded.scorer.intake, source, columns):
-        for table in _decisions(loaded, incoming, show):
+    schema = None
+    for incoming in incoming_rows(rejector.scorer.intake, source, options):
+        for table in _decisions(rejector, incoming, show):
             schema = schema or table.schema
             try:
                 yield table if table.schema == schema else table.cast(schema)
@@ -190,6 +172,58 @@ def stream_decisions(
                     f"{incoming.rows.slices[0].table.name} differs from the earlier files in its "
                     "ids or labels, so they cannot go in one file. Name a folder for the output."
                 ) from None
+
+
+def _into_file(tables: Iterable[pa.Table], output: str | os.PathLike[str]) -> Applied:
+    rows = accepted = 0
+
+    def counted_tables() -> Iterator[pa.Table]:
+        nonlocal rows, accepted
+        for table in tables:
+            rows, accepted = rows + len(table), accepted + _accepted(table)
+            yield table
+
+    save_tables(counted_tables(), output)
+    return Applied(rows, accepted)
+
+
+def _into_folder(
+    saved: _SavedRejector,
+    source: Path,
+    folder: Path,
+    options: ReadOptions,
+    show: Sequence[str],
+    scheduler: str | None,
+) -> Applied:
+    rejector = Rejector.load(saved.path, saved.method)
+    intake = rejector.scorer.intake
+    # A file of code goes by its whole path, since workers start in other folders.
+    saved = saved._replace(method=rejector.scorer.recipe.own_code)
+    plans = plan_shards(source, intake.options(options))
+    open_shards(plans[:1], intake).rows.shown(show)  # refuses a wrong input before any writing
+    tasks = [
+        Task(
+            saved,
+            plan,
+            show,
+            source,
+            folder / part_name(plan.relative, plan.shard, plan.unknown_set is not None),
+        )
+        for plan in plans
+    ]
+    batches = [tasks[span] for span in batch_small_shards(plans)]
+    stamps = {task.target: partial(_stamp, task) for task in tasks}
+    with on_cluster(scheduler) as cluster_map, part_folder(folder, source, stamps) as stale:
+        work = _write_parts if cluster_map else partial(_write_parts, rejector=rejector)
+        written = (cluster_map or parallel_map)(work, batches, len(batches), "Writing parts")
+        parts = list(chain.from_iterable(written))
+    return Applied(
+        sum(part.rows for part in parts),
+        sum(part.accepted for part in parts),
+        len(parts),
+        sum(part.reused_parts for part in parts),
+        tuple(path.name for path in stale),
+    )
 
 
 def apply(
@@ -208,39 +242,21 @@ def apply(
     a rerun completes, and which `scheduler` spreads over a Dask cluster. `method` supplies the
     code of your own scorer.
     """
-    on_disk = is_path(source) and source != "-"
-    rejector = existing(rejector).resolve()
-    inputs = guarded_inputs(rejector, source)
+    path, options = existing(rejector).resolve(), ReadOptions(columns=columns or {})
+    inputs = guarded_inputs(path, source)
     is_folder = Path(output).is_dir() or not (names_a_table(output) or Path(output).suffix)
     if not is_folder and not scheduler:
         check_target(output, inputs)
         table_writer(output)
-        counts = []
-
-        def counted() -> Iterator[pa.Table]:
-            for table in stream_decisions(rejector, source, columns, method, as_list(show)):
-                counts.append((len(table), _accepted(table)))
-                yield table
-
-        save_tables(counted(), output)
-        return Applied(sum(rows for rows, _ in counts), sum(accepted for _, accepted in counts))
-    if not on_disk or not is_folder:
+        tables = stream_decisions(Rejector.load(path, method), source, options, as_list(show))
+        return _into_file(tables, output)
+    if not is_folder or not is_path(source) or source == STANDARD_INPUT:
         raise InputError(
-            "a folder of parts needs its input on disk, and --scheduler needs a folder for its "
+            "a folder of parts needs its input on disk, and `--scheduler` needs a folder for its "
             "output. Name an input path, and an output with no extension."
         )
     folder = check_target(output, inputs, folder=True)
-    source = existing(source).resolve()
-    tasks = _tasks(rejector, method, source, checked_roles(columns), as_list(show), folder)
-    # A wrong input is refused before anything is written.
-    intake = _loaded(rejector, tasks[0].rejector_digest, method).scorer.intake
-    open_shards([tasks[0].plan], intake).rows.shown(as_list(show))
-    groups = [tasks[span] for span in batch_small_shards([task.plan for task in tasks])]
-    stamps = {task.target: partial(_stamp, task) for task in tasks}
-    with on_cluster(scheduler) as cluster_map, part_folder(folder, source, stamps) as stale:
-        found = (cluster_map or parallel_map)(apply_shards, groups, len(groups), "Writing parts")
-        done = [part for group in found for part in group]
-    rows, accepted, reused = (
-        sum(each) for each in zip(*((d.rows, d.accepted, d.reused_parts) for d in done))
+    saved = _SavedRejector(path, _digest(path), method)
+    return _into_folder(
+        saved, existing(source).resolve(), folder, options, as_list(show), scheduler
     )
-    return Applied(rows, accepted, len(done), reused, tuple(path.name for path in stale))

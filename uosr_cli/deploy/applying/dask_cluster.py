@@ -59,7 +59,7 @@ def on_cluster(address: str | None) -> Iterator[Mapper | None]:
     try:
         from distributed import Client, KilledWorker
     except ImportError:
-        raise missing_extra("--scheduler", "dask") from None
+        raise missing_extra("`--scheduler`", "dask") from None
 
     def cluster_map(
         work: Callable[[Any], Any], items: Sequence[Any], _: int, task: str
@@ -81,7 +81,7 @@ def on_cluster(address: str | None) -> Iterator[Mapper | None]:
         except (OSError, ValueError) as error:
             raise InputError(
                 f"cannot reach a Dask scheduler at {address} ({error}). Start one with "
-                "`dask scheduler`, or leave --scheduler out."
+                "`dask scheduler`, or leave `--scheduler` out."
             ) from None
         with client:
             try:

@@ -1,7 +1,7 @@
 """New rows for a rejector, a shard at a time, so that memory does not follow the input's size."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,15 +9,16 @@ import numpy as np
 import pyarrow as pa
 
 from uosr_cli.data.conventions.sample import Interpretation
-from uosr_cli.data.layout import find_layout
+from uosr_cli.data.layout import find_layout, protected_paths
+from uosr_cli.data.options import ReadOptions
 from uosr_cli.data.run import Run
 from uosr_cli.data.split import Split
-from uosr_cli.data.table import Table, TableOptions, checked_roles
+from uosr_cli.data.table import Table
 from uosr_cli.data.table_slice import TableSlice
 from uosr_cli.deploy.applying.shards import find_shards
 from uosr_cli.io import arrow
-from uosr_cli.io.opening import STANDARD_INPUT, Shard, TableLike, existing, input_path, is_path
-from uosr_cli.io.saving import Inputs
+from uosr_cli.io.opening import STANDARD_INPUT, Shard, TableLike, existing, is_path
+from uosr_cli.io.targets import Inputs
 from uosr_cli.lists import unique
 from uosr_cli.numerics.parallel import in_turn
 from uosr_cli.scorers.fitted.intake import Intake
@@ -52,7 +53,7 @@ class ShardPlan(NamedTuple):
     shard: Shard
     unknown_set: str | None
     relative: str
-    options: TableOptions
+    options: ReadOptions
     settled: Interpretation  # of the whole input, since one part may be too small to tell
 
 
@@ -85,7 +86,7 @@ def batch_small_shards(plans: Sequence[ShardPlan]) -> Iterator[slice]:
     yield slice(start, len(plans))
 
 
-def _settled(shards: Sequence[Shard], name: str, options: TableOptions) -> list[Interpretation]:
+def _settled(shards: Sequence[Shard], name: str, options: ReadOptions) -> list[Interpretation]:
     """One reading for all the shards that have the same columns."""
     readers = [Table(shard, name, options).stored[0] for shard in shards]
     found: dict[frozenset[str], Interpretation] = {}
@@ -99,7 +100,7 @@ def _settled(shards: Sequence[Shard], name: str, options: TableOptions) -> list[
     return [found[frozenset(reader.columns)] for reader in readers]
 
 
-def plan_shards(source: Path, options: TableOptions) -> list[ShardPlan]:
+def plan_shards(source: Path, options: ReadOptions) -> list[ShardPlan]:
     shards = find_shards(source)
     readings = _settled([shard for shard, _ in shards], str(source), options)
     return [
@@ -114,11 +115,9 @@ def plan_shards(source: Path, options: TableOptions) -> list[ShardPlan]:
     ]
 
 
-def incoming_rows(
-    intake: Intake, source: TableLike, columns: Mapping[str, str] | None
-) -> Iterator[Incoming]:
+def incoming_rows(intake: Intake, source: TableLike, given: ReadOptions) -> Iterator[Incoming]:
     """In input order. A run folder means its test rows and unknown sets."""
-    options = intake.options(checked_roles(columns))
+    options = intake.options(given)
     if is_path(source) and source != STANDARD_INPUT and existing(source).is_dir():
         plans = plan_shards(existing(source), options)
         for span in in_turn(list(batch_small_shards(plans)), "Files"):
@@ -136,4 +135,5 @@ def incoming_rows(
 
 def guarded_inputs(rejector: str | os.PathLike[str], source: TableLike) -> Inputs:
     """What an output must not replace or join."""
-    return [existing(rejector).resolve(), *([input_path(source)] if is_path(source) else [])]
+    rows = source.paths if isinstance(source, Run) else protected_paths(source)
+    return [existing(rejector).resolve(), *rows]

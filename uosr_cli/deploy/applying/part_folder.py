@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import pyarrow as pa
@@ -60,20 +60,25 @@ def _stale_parts(
 
 
 @contextmanager
-def _locked(folder: Path) -> Iterator[bool]:
-    """The mark of an unfinished folder is its lock too. Gives whether the mark is new."""
-    mark = folder / INCOMPLETE_MARK
+def _locked(folder: Path) -> Iterator[None]:
+    """The lock is on the folder itself, so that no file in it is open when it is removed."""
+    with ExitStack() as stack:
+        with suppress(OSError):  # Windows cannot open a folder, and has no such locks
+            descriptor = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            if not try_lock(descriptor):
+                raise InputError(
+                    f"another apply is writing {folder}. Wait for it, or name another folder."
+                )
+        yield
+
+
+@contextmanager
+def _writing(folder: Path) -> Iterator[None]:
     try:
-        folder.mkdir(exist_ok=True)
-        is_new, file = not mark.exists(), mark.open("ab")
+        yield
     except OSError as error:
         raise InputError(f"cannot write {folder}: {error.strerror}. Choose another path.") from None
-    with file:
-        if not try_lock(file) or not os.fstat(file.fileno()).st_nlink:
-            raise InputError(
-                f"another apply is writing {folder}. Wait for it, or name another folder."
-            )
-        yield is_new
 
 
 @contextmanager
@@ -84,13 +89,12 @@ def part_folder(
 
     `stamps` works out the stamp of each part that is to be there.
     """
-    with _locked(folder) as is_new:
-        try:
-            stale = _stale_parts(folder, source, stamps)
-        except InputError:
-            if is_new:
-                (folder / INCOMPLETE_MARK).unlink()
-            raise
+    with _writing(folder):
+        folder.mkdir(exist_ok=True)
+    with _locked(folder):
+        stale = _stale_parts(folder, source, stamps)
+        with _writing(folder):
+            (folder / INCOMPLETE_MARK).touch()
         try:
             yield stale
             for path in (*stale, folder / INCOMPLETE_MARK):

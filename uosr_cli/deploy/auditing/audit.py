@@ -2,36 +2,53 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from uosr_cli.data.open_run import OpenRun
 from uosr_cli.data.overlap import same_vectors
 from uosr_cli.data.run import Run, as_run
 from uosr_cli.data.split import Split
-from uosr_cli.data.truth import about_unknown_rows, group_values, require_few_groups
-from uosr_cli.deploy.auditing.decided import (
-    SAMPLE_COLUMN,
-    Decided,
-    baseline_decisions,
-    decided_rows,
-)
+from uosr_cli.data.strata import strata
+from uosr_cli.data.truth import about_unknown_rows
+from uosr_cli.deploy.aims import Aim
+from uosr_cli.deploy.auditing.decided import baseline_decisions, decided_rows, is_sample
 from uosr_cli.deploy.failures import worst_failures
-from uosr_cli.deploy.rejector import Rejector, RejectorLike, as_rejector
+from uosr_cli.deploy.rejector import Decided, Rejector, RejectorLike, as_rejector
 from uosr_cli.errors import InputError, require_unknown_share
 from uosr_cli.io.opening import TableLike
 from uosr_cli.io.values import Value
-from uosr_cli.lists import as_list, unique
-from uosr_cli.metrics.decisions import Estimates, decision_metrics, paired_change
+from uosr_cli.lists import unique
+from uosr_cli.metrics.bounds import interval_estimates, point_estimates
+from uosr_cli.metrics.decisions import decision_metrics, paired_change
 from uosr_cli.metrics.names import DECISION_METRICS
 from uosr_cli.metrics.outcomes import count_kinds
 from uosr_cli.metrics.ranking import INC, OOD, row_kinds
-from uosr_cli.numerics.arrays import Array, members
-from uosr_cli.reports.gates import Gate, parse_gates
-from uosr_cli.reports.report import Report, Verdict, optional, signature
+from uosr_cli.metrics.shares import ShareWeights, share_weights
+from uosr_cli.numerics.arrays import Array
+from uosr_cli.reports.gates import ALL_ROWS, Gate, Subject, check_gates, parse_gates
+from uosr_cli.reports.report import Report, optional
+from uosr_cli.reports.settings import Settings, signature, unsigned
 from uosr_cli.scorers.choice import MethodLike
 
-EVERY_GROUP = ("each", "*")
+
+@dataclass(frozen=True, kw_only=True)
+class _AuditSettings(Settings):
+    method: MethodLike = unsigned(None)
+    unknown_share: float | None = None
+    by: str | None = None
+    baseline: RejectorLike | TableLike = None
+    require: tuple[str, ...] = unsigned(())
+    show: tuple[str, ...] = unsigned(())
+
+    def __post_init__(self) -> None:
+        require_unknown_share(self.unknown_share)
+
+    def gates(self) -> list[Gate]:
+        """The groups only break the result down, so a gate that names none is for all the rows."""
+        gates = parse_gates(self.require, DECISION_METRICS)
+        return [gate._replace(scope=gate.scope or ALL_ROWS) for gate in gates]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,88 +74,136 @@ class AuditReport(Report[Audited]):
     failures: list[dict[str, Any]] = field(default_factory=list)
 
 
-def _promise(found: Estimates, aim: str | None, target: float | None) -> str | None:
-    key = {"max-risk": "risk", "keep-correct": "correct_kept"}.get(aim or "")
-    if key is None or target is None:
-        return None
-    if (each := found[key]) is None:
-        return "unclear"
-    low, high = each[1]
-    kept, broken = (
-        (high <= target, low > target) if key == "risk" else (low >= target, high < target)
-    )
-    return "kept" if kept else "broken" if broken else "unclear"
+class _Judged(NamedTuple):
+    """One rejector's decisions, beside what each row really is."""
+
+    kinds: Array
+    accepted: Array
+
+    @classmethod
+    def of(cls, rows: Split, decided: Decided) -> Self:
+        return cls(row_kinds(rows.unknown, decided.positions == rows.labels), decided.accepted)
+
+    def take(self, rows: Array) -> "_Judged":
+        return _Judged(self.kinds[rows], self.accepted[rows])
+
+    def errors(self) -> Array:
+        return np.asarray(self.accepted & (self.kinds != INC))
 
 
-def _beside(
-    kinds: Sequence[Array],
-    accepted: Sequence[Array],
-    groups: Array | None,
-    known_weight: float | None,
+def _compare_with_baseline(
+    old: _Judged, new: _Judged, units: Array | None, weights: ShareWeights | None
 ) -> dict[str, Any]:
-    """The baseline comes first in each pair."""
-    found = decision_metrics(kinds[0], accepted[0], groups, known_weight)
-    weights = np.where(kinds[0] == OOD, 1.0, known_weight or 1.0)
-    units = np.arange(len(weights)) if groups is None else groups
-    errors = [each & (kind != INC) for each, kind in zip(accepted, kinds)]
+    before = decision_metrics(*old, units, weights)
+    every = np.ones(len(old.kinds))
+    per_row = (
+        every if weights is None else np.where(old.kinds == OOD, weights.unknown, weights.known)
+    )
+    units = np.arange(len(every)) if units is None else units
+    accepted = (old.accepted, new.accepted)
     changes = {
-        "coverage": paired_change(accepted, [np.ones(len(weights))] * 2, weights, units),
-        "risk": paired_change(errors, accepted, weights, units),
+        "coverage": paired_change(accepted, (every, every), per_row, units),
+        "risk": paired_change((old.errors(), new.errors()), accepted, per_row, units),
     }
     return {
-        **{key: (each[0] if (each := found[key]) else None) for key in changes},
-        **{f"{key}_change": each[0] if each else None for key, each in changes.items()},
-        **{f"{key}_change_interval": each[1] if each else None for key, each in changes.items()},
-        "newly_accepted": int((accepted[1] & ~accepted[0]).sum()),
-        "newly_rejected": int((accepted[0] & ~accepted[1]).sum()),
+        **{key: point_estimates(before)[key] for key in changes},
+        **{f"{key}_change": change for key, change in point_estimates(changes).items()},
+        **{f"{key}_change_interval": ends for key, ends in interval_estimates(changes).items()},
+        "newly_accepted": int((new.accepted & ~old.accepted).sum()),
+        "newly_rejected": int((old.accepted & ~new.accepted).sum()),
     }
 
 
-def _verdicts(gates: Sequence[Gate], results: Sequence[Audited]) -> Iterator[Verdict]:
-    whole, *groups = results
-    for gate in gates:
-        chosen = (
-            [whole]
-            if gate.method is None
-            else [r for r in groups if gate.method in (*EVERY_GROUP, str(r.group))]
-        )
-        if gate.method in EVERY_GROUP:  # a group with no accepted row has no risk to bound
-            chosen = [r for r in chosen if r.metrics[gate.metric] is not None] or chosen[:1]
-        if not chosen:
-            raise InputError(
-                f"the gate '{gate.text}' matches no group. Add --by, and write each.{gate.metric} "
-                "for every group, or a group's name for one."
-            )
-        metric, why = DECISION_METRICS[gate.metric], "no row counts toward it"
-        found = [
-            gate.verdict(
-                "all rows" if r is whole else str(r.group), r.metrics[gate.metric], metric, why
-            )
-            for r in chosen
-        ]
-        failed = [verdict for verdict in found if not verdict.passed]
-        yield from failed or [
-            found[0]
-            if len(found) == 1
-            else Verdict(gate.text, f"all {len(found)} groups", None, True, "it holds")
-        ]
-
-
-def _known_weight(unknown: Array, share: float | None, name: str) -> float | None:
-    if not share:
+def _share_weights(run: OpenRun, rows: Split, share: float | None) -> ShareWeights | None:
+    if share is None:
         return None
-    if unknown.all() or not unknown.any():
+    unknown = int(rows.unknown.sum())
+    if is_sample(rows):
+        raise InputError("a sample of accepted rows cannot be reweighted. Drop `--unknown-share`.")
+    if share == 0 and unknown == len(rows):
+        raise InputError(f"{run.name} has no known rows. Drop `--unknown-share 0`.")
+    if share and unknown in (0, len(rows)):
         raise InputError(
-            f"--unknown-share needs both known and unknown rows, and {name} has one kind. "
-            f"Add some, or drop it."
+            f"`--unknown-share` needs both known and unknown rows, and {run.name} has one kind. "
+            "Add some, or drop it."
         )
-    return (1 - share) / share * float(unknown.sum() / (~unknown).sum())
+    return share_weights(len(rows) - unknown, unknown, share)
+
+
+class _Auditor:
+    """Measures a rejector's decisions on any subset of the labelled rows."""
+
+    def __init__(self, rejector: Rejector, run: OpenRun, settings: _AuditSettings) -> None:
+        self.rows, self.decided = decided_rows(rejector, run)
+        if reason := self.rows.why_unavailable("label"):
+            raise InputError(f"{reason}. Without labels, use `uosr monitor`.")
+        if not rejector.scorer.predicts:
+            raise InputError(
+                "the rejector was fitted with no predictions, so it has none to audit. Fit it "
+                "with them."
+            )
+        self.rows.require_labels()
+        self._rejector, self._source = rejector, run.name
+        self._weights = _share_weights(run, self.rows, settings.unknown_share)
+        self._counts = ~self.rows.unknown | (settings.unknown_share != 0)
+        self.judged, self._baseline = _Judged.of(self.rows, self.decided), None
+        if settings.baseline is not None:
+            earlier = baseline_decisions(settings.baseline, self.rows, settings.method)
+            self._baseline = _Judged.of(self.rows, earlier)
+
+    def _result(self, numbers: Array, group: Value, aim: Aim | None) -> Audited:
+        judged, units = self.judged.take(numbers), None
+        if self.rows.dependent_units is not None:
+            units = np.unique(self.rows.units[numbers], return_inverse=True)[1]
+        estimates, change = decision_metrics(*judged, units, self._weights), None
+        if is_sample(self.rows):  # it holds no rejected rows
+            estimates |= dict.fromkeys(("coverage", "correct_kept", "accuracy", "unknown_share"))
+        if self._baseline:
+            change = _compare_with_baseline(
+                self._baseline.take(numbers), judged, units, self._weights
+            )
+        return Audited(
+            source=self._source,
+            method=self._rejector.method,
+            group=group,
+            counts=count_kinds(judged.kinds),
+            accepted=count_kinds(judged.kinds[judged.accepted]),
+            metrics=point_estimates(estimates),
+            intervals=interval_estimates(estimates),
+            promise=aim.verdict(estimates) if aim else None,
+            baseline=change,
+        )
+
+    def whole(self) -> Audited:
+        promise = self._rejector.promise
+        return self._result(
+            np.flatnonzero(self._counts), None, promise.aim_for() if promise else None
+        )
+
+    def groups(self, by: str) -> list[Audited]:
+        """The worst comes first."""
+        promise = self._rejector.promise if by == self._rejector.rule.by else None
+        results = [
+            self._result(counted, name, promise.aim_for(name) if promise else None)
+            for name, numbers in strata(by, self.rows, self.decided.positions).all_named().items()
+            if len(counted := numbers[self._counts[numbers]])
+        ]
+        return sorted(
+            results,
+            key=lambda r: (-(r.metrics["risk"] or 0), r.metrics["coverage"] or 0, str(r.group)),
+        )
+
+
+def _subject(result: Audited) -> Subject:
+    name = "all rows" if result.group is None else str(result.group)
+    why_undefined = dict.fromkeys(result.metrics, "no row counts toward it")
+    return Subject(name, result.method, result.method, result.group, result.metrics, why_undefined)
 
 
 def _remarks(
     rejector: Rejector, rows: Split, decided: Decided, share: float | None
 ) -> Iterator[str]:
-    promised = rejector.calibration.get("unknown_share")
+    promised = rejector.promise.unknown_share if rejector.promise else None
     if (
         promised is not None
         and abs((rows.unknown.mean() if share is None else share) - promised) > 0.05
@@ -171,90 +236,23 @@ def audit(
 
     `source` is labelled rows, or a labelled output of `apply` or of `monitor`'s sample.
     """
-    require_unknown_share(unknown_share)
-    gates, loaded, run = (
-        parse_gates(require, DECISION_METRICS),
-        as_rejector(rejector, method),
-        as_run(source),
-    )
-    rows, decided = decided_rows(loaded, run)
-    if reason := rows.why_unavailable("label"):
-        raise InputError(f"{reason}. Without labels, use `uosr monitor`.")
-    if not loaded.scorer.predicts:
-        raise InputError(
-            "the rejector was fitted with no predictions, so it has none to audit. Fit it "
-            "with them."
-        )
-    rows.require_labels()
-    is_sample = bool(rows.slices[0].table.columns.find(SAMPLE_COLUMN))
-    if is_sample and unknown_share is not None:
-        raise InputError("a sample of accepted rows cannot be reweighted. Drop --unknown-share.")
-    kinds = row_kinds(rows.unknown, decided.positions == rows.labels)
-    weight, saved = _known_weight(rows.unknown, unknown_share, run.name), loaded.calibration
-    earlier = None if baseline is None else baseline_decisions(baseline, rows, method)
-    earlier_kinds = earlier and row_kinds(rows.unknown, earlier.positions == rows.labels)
-    counted = np.flatnonzero(~rows.unknown if unknown_share == 0 else np.ones(len(rows), bool))
-
-    def result(numbers: Array, group: Value, target: float | None) -> Audited:
-        own, accepted = kinds[numbers], decided.accepted[numbers]
-        groups = (
-            None if rows.groups is None else np.unique(rows.groups[numbers], return_inverse=True)[1]
-        )
-        found = decision_metrics(own, accepted, groups, weight)
-        if is_sample:  # it holds no rejected rows
-            found |= dict.fromkeys(("coverage", "correct_kept", "accuracy", "unknown_share"))
-        pairs = earlier and ([earlier_kinds[numbers], own], [earlier.accepted[numbers], accepted])  # type: ignore[index]
-        return Audited(
-            source=run.name,
-            method=loaded.method,
-            group=group,
-            counts=count_kinds(own),
-            accepted=count_kinds(own[accepted]),
-            metrics={key: each[0] if each else None for key, each in found.items()},
-            intervals={key: each[1] if each else None for key, each in found.items()},
-            promise=_promise(found, saved.get("aim"), target),
-            baseline=_beside(*pairs, groups, weight) if pairs else None,
-        )
-
-    if not len(counted):
-        raise InputError(f"{run.name} has no known rows. Drop --unknown-share 0.")
-    results = [result(counted, None, saved.get("target"))]
-    if by:
-        values = group_values(by, rows, decided.positions).take(counted)
-        targets = dict(saved.get("group_targets", ())) if by == loaded.rule.by else {}
-        require_few_groups(len(parted := members(values.codes)))
-        named = ((values.at(each[0]), counted[each]) for each in parted)
-        groups = [
-            result(numbers, "(blank)" if name is None else name, targets.get(name))
-            for name, numbers in named
-        ]
-        results += sorted(
-            groups,
-            key=lambda r: (-(r.metrics["risk"] or 0), r.metrics["coverage"] or 0, str(r.group)),
-        )
-    failed = decided.accepted & (kinds != INC)
-    notes = [
-        *run.notes,
-        about_unknown_rows(rows),
-        *(() if is_sample else _remarks(loaded, rows, decided, unknown_share)),
-    ]
+    settings = _AuditSettings.of(locals(), "rejector", "source")
+    gates, loaded = settings.gates(), as_rejector(rejector, method)
+    run = loaded.scorer.intake.open_run(source)
+    auditor = _Auditor(loaded, run, settings)
+    results = [auditor.whole(), *(auditor.groups(by) if by else ())]
+    rows, decided = auditor.rows, auditor.decided
+    remarks = () if is_sample(rows) else _remarks(loaded, rows, decided, unknown_share)
     return AuditReport(
         "audit",
-        signature(
-            "audit",
-            [run.name],
-            method=loaded.method,
-            unknown_share=unknown_share,
-            by=by,
-            **run.settings,
-        ),
+        signature("audit", [as_run(source)], settings, {"method": loaded.method}),
         results,
-        notes=unique(filter(None, notes)),
-        gates=list(_verdicts(gates, results)),
-        aim=saved.get("aim"),
-        target=saved.get("target"),
+        notes=unique(filter(None, [*run.notes, about_unknown_rows(rows), *remarks])),
+        gates=check_gates(gates, list(map(_subject, results)), DECISION_METRICS),
+        aim=loaded.promise.aim if loaded.promise else None,
+        target=loaded.promise.target if loaded.promise else None,
         by=by,
         failures=worst_failures(
-            rows, failed, decided.positions, decided.uncertainty, as_list(show)
+            rows, auditor.judged.errors(), decided.positions, decided.uncertainty, settings.show
         ),
     )

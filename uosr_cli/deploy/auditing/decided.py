@@ -1,31 +1,23 @@
 """A rejector's decisions on labelled rows: worked out, or read from an output of `apply`."""
 
 import os
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from uosr_cli.data.classes import with_those_seen
-from uosr_cli.data.run import Run
+from uosr_cli.data.open_run import OpenRun, open_run
 from uosr_cli.data.split import Split
 from uosr_cli.data.table_slice import ColumnName, Stored, TableSlice
-from uosr_cli.deploy.rejector import Rejector, RejectorLike, as_rejector
+from uosr_cli.deploy.rejector import Decided, Rejector, RejectorLike, as_rejector
 from uosr_cli.errors import InputError
 from uosr_cli.io import arrow
 from uosr_cli.io.archive import is_archive
 from uosr_cli.io.opening import TableLike, existing
-from uosr_cli.numerics.arrays import Array
+from uosr_cli.io.targets import SAMPLE_COLUMN
 from uosr_cli.scorers.choice import MethodLike
 from uosr_cli.scorers.fitted.saved import read_saved_description
-
-SAMPLE_COLUMN = "uosr_sampled_from"  # in a sample of accepted rows: how many there were
-
-
-class Decided(NamedTuple):
-    uncertainty: Array
-    positions: Array
-    accepted: Array
+from uosr_cli.vocabulary import EVALUATED
 
 
 def _is_decided(part: TableSlice) -> bool:
@@ -48,34 +40,36 @@ def _stored(rows: Split) -> Decided:
     return Decided(batch[wanted[0]].astype(np.float64), batch["prediction"], np.concatenate(flags))
 
 
-def _decided(rejector: Rejector, rows: Split) -> Decided:
-    batches = [(*answers[:2], accept) for answers, accept in rejector.decide_rows(rows)]
-    return Decided(*map(np.concatenate, zip(*batches)))
+def is_sample(rows: Split) -> bool:
+    """Whether the rows are a sample of the accepted ones, which `monitor` drew."""
+    return rows.slices[0].table.columns.find(SAMPLE_COLUMN) is not None
 
 
-def decided_rows(rejector: Rejector, run: Run) -> tuple[Split, Decided]:
-    intake = rejector.scorer.intake
-    parts = run.rows_for(intake.classes, intake.kept_outputs)
-    if not _is_decided(parts[0]):
-        return (rows := intake.split_of(parts)), _decided(rejector, rows)
-    if parts[0].table.columns.find(SAMPLE_COLUMN):  # here a blank is a row that nobody has labelled
-        blank = [part.values("label").among([None]) & ~part.flagged() for part in parts]
-        if parts[0].table.has("label") and (count := sum(int(each.sum()) for each in blank)):
-            run.notes.append(
-                f"left out {count:,} sampled rows that have no label; write 'unknown' for a "
-                f"new class."
-            )
-        if parts[0].table.has("label") and all(each.all() for each in blank):
-            raise InputError(
-                f"{run.name}: no sampled row has a label yet. Fill in the label column."
-            )
-        parts = (
-            [part.where(~each) for part, each in zip(parts, blank)]
-            if parts[0].table.has("label")
-            else parts
+def _labelled_so_far(run: OpenRun, rows: Split) -> Split:
+    """In a sample, a blank label is a row that nobody has labelled yet."""
+    if not rows.slices[0].table.has("label"):
+        return rows
+    flagged = np.concatenate([part.flagged() for part in rows.slices])
+    blank = rows.values("label").among([None]) & ~flagged
+    if blank.all():
+        raise InputError(f"{run.name}: no sampled row has a label yet. Fill in the label column.")
+    if blank.any():
+        run.note(
+            f"left out {blank.sum():,} sampled rows that have no label; write 'unknown' for a new "
+            "class."
         )
-    certain = intake.classes.origin is not None
-    rows = Split(parts, intake.classes if certain else with_those_seen(intake.classes, parts))
+    return rows.where(~blank)
+
+
+def decided_rows(rejector: Rejector, run: OpenRun) -> tuple[Split, Decided]:
+    intake, rows = rejector.scorer.intake, run.rows(EVALUATED)
+    if not _is_decided(rows.slices[0]):
+        rows = intake.split_of(rows.slices)
+        return rows, rejector.decide_all(rows)
+    if is_sample(rows):
+        rows = _labelled_so_far(run, rows)
+    if intake.classes.origin is None:
+        rows = Split(rows.slices, with_those_seen(intake.classes, rows.slices))
     decided = _stored(rows)
     if (
         rejector.rule.by is None
@@ -104,14 +98,15 @@ def baseline_decisions(
             != list(rows.classes.names)[: len(rejector.scorer.intake.classes.names)]
         ):
             raise InputError(
-                "the baseline has other classes. Give the output of its `apply` as --baseline."
+                "the baseline has other classes. Give the output of its `apply` as `--baseline`."
             )
-        return _decided(rejector, rejector.scorer.intake.split_of(rows.slices))
-    other = Run(baseline)
-    theirs = Split(other.rows_for(rows.classes, None), rows.classes)
+        return rejector.decide_all(rejector.scorer.intake.split_of(rows.slices))
+    other = open_run(baseline, rows.classes)
+    theirs = other.rows(EVALUATED)
     if not _is_decided(theirs.slices[0]):
         raise InputError(
-            f"{other.name} is neither a rejector nor an output of `apply`. Give one as --baseline."
+            f"{other.name} is neither a rejector nor an output of `apply`. Give one as "
+            "`--baseline`."
         )
     ours, ids = (each.ids().cast(pa.large_string()) for each in (rows, theirs))
     if ours.equals(ids) or (not rows.has_ids() and len(rows) == len(theirs)):
@@ -127,4 +122,4 @@ def baseline_decisions(
             f"{other.name} {problem}, so the rows cannot be paired. Apply the baseline to "
             f"the same rows."
         )
-    return Decided(*(column[arrow.to_numpy(places)] for column in _stored(theirs)))
+    return _stored(theirs).take(arrow.to_numpy(places))

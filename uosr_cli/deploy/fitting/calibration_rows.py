@@ -1,103 +1,107 @@
-"""Which rows set a rejector's threshold. No row is scored by a scorer that learned from it."""
+"""Which rows set a rejector's threshold. They are held out from the fitting of its scorer."""
 
 from collections.abc import Collection, Iterable
-from typing import Literal, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from uosr_cli.data.classes import names_a_class
-from uosr_cli.data.overlap import FEW_REPEATS, shared_rows
-from uosr_cli.data.run import Run
+from uosr_cli.data.open_run import OpenRun
+from uosr_cli.data.overlap import FEW_REPEATS, shared_rows, shared_with
+from uosr_cli.data.sampling import holdout
 from uosr_cli.data.split import Split
+from uosr_cli.deploy.fitting.settings import FitSettings
+from uosr_cli.deploy.promise import Unknowns
 from uosr_cli.errors import InputError
-from uosr_cli.io.opening import TableLike, input_path, is_path
+from uosr_cli.lists import counted
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.vocabulary import EVALUATED, LEARNING_SPLITS
 
-Unknowns: TypeAlias = Literal["new", "listed"]
-LEAST_UNKNOWN_ROWS = 20  # fewer are strays, such as a blank label, and no sample
+LEAST_UNKNOWN_ROWS = 20  # fewer are strays, such as a mistyped label, and no sample
 LEAST_CLASSES = 10
-_TEACHING_SHARE = 1 / 3  # of rows that could do either job: a bound gains more from them than a fit
+# Of the rows that could do either job, this share fits the scorer. A bound gains more from the
+# rest.
+_FITTING_SHARE = 1 / 3
 
 
-class ThresholdRows(NamedTuple):
-    """`run` has them as its evaluated rows, and has lost them from the splits that teach."""
+class CalibrationRows(NamedTuple):
+    """`run` has them as the rows to score, and has lost them from the splits that fit scorers."""
 
-    run: Run
+    run: OpenRun
     rows: Split
     unknowns: Unknowns | None  # None without a share of unknown rows to weigh them by
     reference_rows: Array  # each row's number in the run's `reference`, or -1
 
 
-def threshold_source(run: Run, calibration: TableLike | None) -> Split:
-    if calibration is None:
-        if not run.has("val"):
-            raise InputError(
-                f"{run.name} has no val split to set the threshold on. Add val.parquet, or pass "
-                "--calibration PATH with rows that the model was not trained on."
-            )
-        return run.all_rows("val")
-    if is_path(calibration):
-        run.paths.append(input_path(calibration))
-    return run.rows_of(calibration)
+class Source(NamedTuple):
+    """The rows that were offered for calibration."""
+
+    run: OpenRun
+    rows: Split
+    is_val: bool = False
 
 
-def _unseen_by_model(run: Run, rows: Split) -> Split:
+def calibration_source(run: OpenRun, settings: FitSettings) -> Source:
+    if settings.calibration is not None or run.has("val"):
+        run.note_unused("test", "ood")
+    if settings.calibration is not None:
+        return Source(*run.with_rows_of(settings.calibration))
+    if run.has("val"):
+        return Source(run, run.all_rows("val"), is_val=True)
+    if settings.threshold is not None:  # no rows need set it, so any will do to say what it does
+        return Source(run, run.rows(EVALUATED))
+    raise InputError(
+        f"{run.name} has no val split to set the threshold on. Add val.parquet, or pass "
+        "`--calibration PATH` with rows that the model was not trained on."
+    )
+
+
+def _without_training_rows(run: OpenRun, rows: Split) -> Split:
     if not run.has("train") or not (shared := shared_rows(rows, run.all_rows("train"))).any():
         return rows
+    in_train = shared_with(rows, "train")
     if shared.all():
         raise InputError(
-            f"all {len(rows):,} calibration rows are also in train, where the model errs less "
-            "than it will in use. Give --val or --calibration rows that it was not trained on."
+            f"all {len(rows):,} calibration rows are {in_train}, where the model errs less than "
+            "it will in use. Give `--val` or `--calibration` rows that it was not trained on."
         )
-    run.notes.append(
-        f"{shared.sum():,} of the {len(rows):,} calibration rows are also in train: dropped."
+    run.note(
+        f"{shared.sum():,} of the {len(rows):,} calibration rows are {in_train}, and are left out."
     )
     return rows.where(~shared)
 
 
-def _teaching(rows: Split, seed: int) -> Array:
-    """A seeded share of the rows, in whole groups."""
-    units = (
-        np.arange(len(rows))
-        if rows.groups is None
-        else np.unique(rows.groups, return_inverse=True)[1]
-    )
-    count = int(units.max()) + 1
-    return np.asarray(
-        np.random.default_rng(seed).permutation(count)[units] < round(count * _TEACHING_SHARE)
-    )
-
-
-def _kept_apart(
-    run: Run, rows: Split, is_val: bool, splits: Iterable[str], seed: int
-) -> tuple[Run, Split]:
-    """Share out the rows that would both teach the scorer and set the threshold."""
+def _held_out_from_fitting(
+    source: Source, splits: Iterable[str], seed: int
+) -> tuple[OpenRun, Split]:
+    """Share out the rows that are both in a split that fits the scorer and among these."""
+    run, rows, is_val = source
     shared = {
         split: np.ones(len(rows), bool)
         if is_val and split == "val"
         else shared_rows(rows, run.rows(split))
         for split in splits
     }
-    if not (names := [split for split, mask in shared.items() if mask.any()]):
+    if not (overlapping := [split for split, mask in shared.items() if mask.any()]):
         return run, rows
-    both, where = np.logical_or.reduce(list(shared.values())), " and ".join(names)
-    if both.mean() <= FEW_REPEATS:
-        run.notes.append(
-            f"{both.sum():,} calibration rows are also in {where}, which the scorer learns from, "
-            "and were dropped."
+    in_both, names = np.logical_or.reduce(list(shared.values())), " and ".join(overlapping)
+    if in_both.mean() <= FEW_REPEATS:
+        run.note(
+            f"{in_both.sum():,} calibration rows are {shared_with(rows, names)}, which the scorer "
+            "learns from, and are left out."
         )
-        return run, rows.where(~both)
+        return run, rows.where(~in_both)
     # One draw over all the rows, so that their mix of kinds stays as it was.
-    teaches = _teaching(rows, seed)
-    kept = rows.where(~teaches)
-    for split in names:
-        own = rows.where(teaches & ~rows.unknown) if is_val and split == "val" else run.rows(split)
-        run = run.replacing(
-            **{split: own if is_val and split == "val" else own.where(~shared_rows(own, kept))}
-        )
-    run.notes.append(
-        f"the scorer learns from {where}, so a seeded {len(kept):,} of the {len(rows):,} "
+    for_fitting = holdout(rows.units, _FITTING_SHARE, np.random.default_rng(seed))
+    kept = rows.where(~for_fitting)
+    for split in overlapping:
+        if is_val and split == "val":
+            remaining = rows.where(for_fitting & ~rows.unknown)
+        else:
+            remaining = run.rows(split).where(~shared_rows(run.rows(split), kept))
+        run = run.replacing(**{split: remaining})
+    run.note(
+        f"the scorer learns from {names}, so a seeded {len(kept):,} of the {len(rows):,} "
         "calibration rows are kept from it to set the threshold."
     )
     return run, kept
@@ -105,97 +109,101 @@ def _kept_apart(
 
 def named_classes(rows: Split) -> Array:
     """A number for each unknown row's class, going by its label; -1 for all other rows."""
+    if not len(rows):
+        return np.zeros(0, int)
     labels = rows.values("label")
     return np.where(rows.unknown & labels.map(names_a_class), labels.codes, -1)
 
 
 def count_classes(rows: Split) -> int:
-    return len(np.setdiff1d(named_classes(rows), [-1])) if len(rows) else 0
+    return len(np.setdiff1d(named_classes(rows), [-1]))
 
 
-def _too_few_classes(pool: Split) -> str:
-    unnamed = int((named_classes(pool) < 0).sum())
-    return (
+def _too_few_classes(unknown: Split) -> str:
+    problem = (
         f"a promise about new unknown classes needs labelled examples of {LEAST_CLASSES} unknown "
-        f"classes or more, and the references and calibration rows have {count_classes(pool)}"
-        + f" ({unnamed:,} unknown rows have no class label)"
-        * bool(unnamed)
+        f"classes or more, and the references and calibration rows have {count_classes(unknown)}"
     )
+    unnamed = int((named_classes(unknown) < 0).sum())
+    return f"{problem} ({unnamed:,} unknown rows have no class label)" if unnamed else problem
+
+
+def _for_new_classes(run: OpenRun, rows: Split, references: Split) -> tuple[Split, Array]:
+    """The rows that stay and the references that join them: unknown rows must name their class."""
+    row_classes, reference_classes = np.split(named_classes(rows + references), [len(rows)])
+    stays = ~rows.unknown | ((row_classes >= 0) & ~shared_rows(rows, references))
+    joins = reference_classes >= 0
+    if unnamed := int((rows.unknown & (row_classes < 0)).sum() + (~joins).sum()):
+        run.note(f"{unnamed:,} unknown rows have no class label, and set no threshold.")
+    if joins.all() and len(np.unique(reference_classes)) == 1:
+        run.note(
+            "all the references are of one class, which therefore cannot be withheld from the "
+            "scorer. Its rows set no threshold."
+        )
+        return rows.where(stays & (row_classes != reference_classes[0])), ~joins
+    return rows.where(stays), joins
 
 
 def _with_unknown_rows(
-    run: Run, rows: Split, unknowns: Unknowns, strict: bool
+    run: OpenRun, rows: Split, settings: FitSettings
 ) -> tuple[Split, Array, Unknowns]:
     """The calibration rows that stay, the references that join them, and what they stand for."""
     references = run.rows("reference") if run.has("reference") else Split([], run.classes)
-    own = rows.where(rows.unknown)
-    if len(own) < LEAST_UNKNOWN_ROWS and not len(references):
+    unknown = rows.where(rows.unknown)
+    if len(unknown) < LEAST_UNKNOWN_ROWS and not len(references):
         raise InputError(
-            f"the calibration rows hold {len(own) or 'no'} unknown row{'s' * (len(own) != 1)}, and "
-            f"there is no reference split to take them from. Add {LEAST_UNKNOWN_ROWS} or more as "
-            "reference.parquet, or pass --unknown-share 0 for known rows only."
+            f"the calibration rows hold {counted(len(unknown), 'unknown row')}, and there is no "
+            f"reference split to take them from. Add {LEAST_UNKNOWN_ROWS} or more as "
+            "reference.parquet, or pass `--unknown-share 0` for known rows only."
         )
-    if unknowns == "new":
-        if count_classes(own + references) >= LEAST_CLASSES:
-            joins = named_classes(references) >= 0 if len(references) else np.zeros(0, bool)
-            stays = ~rows.unknown | ((named_classes(rows) >= 0) & ~shared_rows(rows, references))
-            if unnamed := int((named_classes(own + references) < 0).sum()):
-                run.notes.append(
-                    f"{unnamed:,} unknown rows have no class label, and set no threshold."
-                )
-            return rows.where(stays), joins, "new"
-        if strict:
+    if settings.unknowns == "new":
+        if count_classes(unknown + references) >= LEAST_CLASSES:
+            return *_for_new_classes(run, rows, references), "new"
+        problem = _too_few_classes(unknown + references)
+        if settings.aim.promises_risk:
             raise InputError(
-                f"{_too_few_classes(own + references)}. Add classes, with their names in the label "
-                "column; or pass --unknowns listed if no other unknown classes will come."
+                f"{problem}. Add classes, with their names in the label column; or pass "
+                "`--unknowns listed` if no other unknown classes will come."
             )
-        run.notes.append(
-            f"{_too_few_classes(own + references)}, so the figures are for those rows."
-        )
-    if len(own) >= LEAST_UNKNOWN_ROWS:
+        run.note(f"{problem}, so the figures are for those rows.")
+    if len(unknown) >= LEAST_UNKNOWN_ROWS:
         return rows, np.zeros(len(references), bool), "listed"
-    if len(own):
-        run.notes.append(
-            f"the {len(own)} unknown calibration rows are no sample; the references stand in."
+    if len(unknown):
+        run.note(
+            f"the {len(unknown)} unknown calibration rows are no sample; the references stand in."
         )
     return rows.where(~rows.unknown), np.ones(len(references), bool), "listed"
 
 
-def threshold_rows(
-    run: Run,
-    rows: Split,
-    *,
-    is_val: bool,
-    learns_from: Collection[str],
-    unknown_share: float | None,
-    unknowns: Unknowns,
-    promises_risk: bool,
-    seed: int,
-) -> ThresholdRows:
-    rows = _unseen_by_model(run, rows)
-    if (
-        promises_risk
-        and unknown_share is None
-        and (found := int(rows.unknown.sum())) < LEAST_UNKNOWN_ROWS
-    ):
-        few = f"only {found}, which is no sample" if found else "none"
+def _require_sample_of_unknown_rows(rows: Split) -> None:
+    if (count := int(rows.unknown.sum())) < LEAST_UNKNOWN_ROWS:
+        few = f"only {count}, which is no sample" if count else "none"
         raise InputError(
             f"of unknown rows, the calibration rows hold {few}, so their risk says nothing of the "
-            "risk once some appear. Pass --unknown-share with the share to expect; 0 asks about "
+            "risk once some appear. Pass `--unknown-share` with the share to expect; 0 asks about "
             "known rows only."
         )
-    joins, kind = np.zeros(0, bool), None
-    if unknown_share:
-        rows, joins, kind = _with_unknown_rows(run, rows, unknowns, promises_risk)
-    elif unknown_share == 0:
+
+
+def calibration_rows(
+    source: Source, fitted_on: Collection[str], settings: FitSettings
+) -> CalibrationRows:
+    """`fitted_on` names the splits that the candidate methods learn from."""
+    run, rows = source.run, _without_training_rows(source.run, source.rows)
+    joins, unknowns = np.zeros(0, bool), None
+    if settings.unknown_share:
+        rows, joins, unknowns = _with_unknown_rows(run, rows, settings)
+    elif settings.unknown_share == 0:
         rows = rows.where(~rows.unknown)
+    elif settings.aim.promises_risk:
+        _require_sample_of_unknown_rows(rows)
     if rows.unknown.all():
         raise InputError("the calibration rows hold no known rows. Check their labels.")
-    # References that join are held out fold by fold, when they are scored.
-    splits = [
-        s for s in LEARNING_SPLITS if s in learns_from and not (s == "reference" and joins.any())
-    ]
-    run, rows = _kept_apart(run, rows, is_val, splits, seed)
-    numbers = np.r_[np.full(len(rows), -1), np.flatnonzero(joins)]
-    rows = rows + run.rows("reference").where(joins) if joins.any() else rows
-    return ThresholdRows(run.replacing(**{EVALUATED: rows}), rows, kind, numbers)
+    splits = [split for split in LEARNING_SPLITS if split in fitted_on]
+    if joins.any() and "reference" in splits:
+        splits.remove("reference")  # those that join are held out fold by fold, when scored
+    run, rows = _held_out_from_fitting(source._replace(rows=rows), splits, settings.seed)
+    reference_rows = np.r_[np.full(len(rows), -1), np.flatnonzero(joins)]
+    if joins.any():
+        rows += run.rows("reference").where(joins)
+    return CalibrationRows(run.judging(rows), rows, unknowns, reference_rows)

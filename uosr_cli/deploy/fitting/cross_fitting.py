@@ -1,62 +1,76 @@
-"""Scores for unknown rows from scorers that were not taught those rows, or not even their class."""
+"""Scores for unknown rows from scorers that never saw those rows, or not even their class."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
+from uosr_cli.data.sampling import folds
+from uosr_cli.data.split import Split
 from uosr_cli.deploy.fitting.calibration_rows import (
     LEAST_CLASSES,
-    ThresholdRows,
-    Unknowns,
+    CalibrationRows,
     count_classes,
     named_classes,
 )
+from uosr_cli.deploy.promise import Unknowns
 from uosr_cli.engine.graph import Node
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.scorers.blocks.references import fold_slots
 from uosr_cli.scorers.running.requests import Request
-from uosr_cli.scorers.running.scoring import GivenValues, ScoringPlan
+from uosr_cli.scorers.running.scoring import GivenValues, Job, ScoringPlan
 
 FOLDS = 4
 
 
 class Fold(NamedTuple):
-    rows: Array  # a mask of the threshold rows that it scores
-    references: Node  # the numbers of those that its scorer may learn from
+    rows: Array  # a mask of the calibration rows that it scores
+    references: Node  # the numbers of the references that its scorer may learn from
 
 
-def _dealt(units: Array, seed: int) -> Array:
-    """The fold of each unit, and -1 where the unit is."""
-    distinct, codes = np.unique(units[units >= 0], return_inverse=True)
-    folds = np.full(len(units), -1)
-    folds[units >= 0] = np.random.default_rng([seed, 1]).permutation(len(distinct))[codes] % FOLDS
-    return folds
+def _deal(units: Array, seed: int) -> Array:
+    return folds(units, FOLDS, np.random.default_rng([seed, 1]))
 
 
-def folds_of(held: ThresholdRows, values: GivenValues, seed: int) -> dict[Unknowns, list[Fold]]:
-    """For each kind of unknown rows whose risk can be estimated, the folds that do so."""
-    rows, found = held.rows, dict[Unknowns, list[Fold]]()
-    references = held.run.rows("reference") if held.run.has("reference") else None
-    count = len(references) if references else 0
+def _by_class(rows: Split, references: Split, seed: int) -> list[Array]:
+    """The fold of each calibration row and of each reference, with each class in one fold."""
+    classes = named_classes(rows + references)
+    dealt = _deal(classes, seed)
+    dealt[~np.isin(classes, classes[: len(rows)])] = -1  # no row needs these withheld
+    of_references = slice(len(rows), None)
+    if len(np.unique(dealt[of_references])) == 1 < len(np.unique(classes[of_references])):
+        # By chance one fold has every reference, and its scorer would be left with none.
+        moved = classes == classes[-1]
+        dealt[moved] = (dealt[moved] + 1) % FOLDS
+    return np.split(dealt, [len(rows)])
 
-    def folds(of_rows: Array, of_references: Array) -> list[Fold]:
-        return [
-            Fold(of_rows == fold, values.node(np.flatnonzero(of_references != fold)))
-            for fold in np.unique(of_rows[of_rows >= 0])
-            if (of_references == fold).any()
-        ]
 
+def _by_unit(calibration: CalibrationRows, references: Split, seed: int) -> list[Array]:
+    """The same, for the references that joined the calibration rows, with each unit in one fold."""
+    joined = calibration.reference_rows >= 0
+    of_rows = _deal(np.where(joined, calibration.rows.units, -1), seed)
+    of_references = np.full(len(references), -1)
+    of_references[calibration.reference_rows[joined]] = of_rows[joined]
+    return [of_rows, of_references]
+
+
+def reference_folds(
+    calibration: CalibrationRows, given: GivenValues, seed: int
+) -> dict[Unknowns, list[Fold]]:
+    """For each kind of unknown classes whose risk can be estimated, the folds that do so."""
+    run, rows = calibration.run, calibration.rows
+    references = run.rows("reference") if run.has("reference") else Split([], run.classes)
+    dealt: dict[Unknowns, list[Array]] = {}
     if count_classes(rows) >= LEAST_CLASSES:
-        dealt = _dealt(named_classes(rows + references if references else rows), seed)
-        found["new"] = folds(*np.split(dealt, [len(rows)]))
-    joined = held.reference_rows >= 0
-    dealt = _dealt(
-        np.where(joined, np.arange(len(rows)) if rows.groups is None else rows.groups, -1), seed
-    )
-    of_references = np.full(count, -1)
-    of_references[held.reference_rows[joined]] = dealt[joined]
-    return found | {"listed": folds(dealt, of_references)}
+        dealt["new"] = _by_class(rows, references, seed)
+    dealt["listed"] = _by_unit(calibration, references, seed)
+    return {
+        kind: [
+            Fold(of_rows == fold, given.node(np.flatnonzero(of_references != fold)))
+            for fold in np.intersect1d(of_rows[of_rows >= 0], of_references)
+        ]
+        for kind, (of_rows, of_references) in dealt.items()
+    }
 
 
 def on_scale_of(scores: Array, known: Array, final_known: Array) -> Array:
@@ -64,9 +78,9 @@ def on_scale_of(scores: Array, known: Array, final_known: Array) -> Array:
 
     The threshold is for the final scorer, whose scale need not be a fold's.
     """
-    theirs, first = np.unique(np.sort(known), return_index=True)
-    within = scores.clip(theirs[0], theirs[-1])
-    return np.asarray(np.interp(within, theirs, np.sort(final_known)[first]) + (scores - within))
+    steps, first = np.unique(np.sort(known), return_index=True)
+    within = scores.clip(steps[0], steps[-1])
+    return np.asarray(np.interp(within, steps, np.sort(final_known)[first]) + (scores - within))
 
 
 class CrossFitting:
@@ -81,28 +95,25 @@ class CrossFitting:
     ) -> None:
         self._plan = plan
         self.job = plan.plan(request, needs_prediction=needs_prediction)
-        taught = self.job is not None and "reference" in self.job.splits
-        self._jobs = {
-            kind: [
-                (
-                    f.rows,
-                    plan.plan(
-                        request, fold_slots(f.references), needs_prediction=False, quiet=True
-                    ),
-                )
-                for f in each
-                if taught
-            ]
-            for kind, each in folds.items()
+        self._fold_jobs: dict[Unknowns, list[tuple[Array, Job | None]]] = {
+            kind: [] for kind in folds
         }
+        if self.job is None or "reference" not in self.job.splits:
+            return
+        for kind, jobs in self._fold_jobs.items():
+            for fold in folds[kind]:
+                slots = fold_slots(fold.references)
+                jobs.append(
+                    (fold.rows, plan.plan(request, slots, needs_prediction=False, quiet=True))
+                )
 
     def uncertainties(self, final: Array, known: Array) -> dict[Unknowns, Array] | None:
         """None if the method could not be fitted on some fold."""
-        found = {kind: final.copy() for kind in self._jobs}
-        for kind, jobs in self._jobs.items():
+        by_kind = {kind: final.copy() for kind in self._fold_jobs}
+        for kind, jobs in self._fold_jobs.items():
             for rows, job in jobs:
                 if (scored := self._plan.scored(job)) is None:
                     return None
                 scores = scored.uncertainty
-                found[kind][rows] = on_scale_of(scores[rows], scores[known], final[known])
-        return found
+                by_kind[kind][rows] = on_scale_of(scores[rows], scores[known], final[known])
+        return by_kind

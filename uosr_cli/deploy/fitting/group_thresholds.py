@@ -1,13 +1,11 @@
 """One threshold for all rows, or one for each group that is large enough."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from uosr_cli.data.truth import require_few_groups
-from uosr_cli.deploy.fitting.aims import Aim
+from uosr_cli.data.strata import row_numbers_by_value
+from uosr_cli.deploy.aims import Aim
 from uosr_cli.errors import InputError
 from uosr_cli.io.values import Value, Values, parse_value, value_order
 from uosr_cli.lists import listing
@@ -32,47 +30,47 @@ class GroupThreshold:
     remark: str | None = optional()
 
 
-class ThresholdScores(NamedTuple):
+class CalibrationScores(NamedTuple):
     """One method's scores of the rows that set the threshold."""
 
     uncertainty: Array
     kinds: Array
     unknown_share: float | None
-    groups: Array | None
+    units: Array | None
     classes: Array | None
 
     def sweep(self, among: Array | None = None) -> Sweep:
         if among is None or self.unknown_share:
             return Sweep(*self, among)
-        groups = None if self.groups is None else self.groups[among]
-        return Sweep(self.uncertainty[among], self.kinds[among], self.unknown_share, groups)
+        units = None if self.units is None else self.units[among]
+        return Sweep(self.uncertainty[among], self.kinds[among], self.unknown_share, units)
 
-    def outcome(self, accepted: Array, threshold: float) -> Operating:
-        """Of any decisions, weighted as the sweep weighs the rows."""
-        as_scores = self._replace(uncertainty=1.0 - accepted, groups=None, classes=None)
-        return as_scores.sweep().below(0)._replace(threshold=threshold)
+    def outcome(self, accepted: Array) -> Operating:
+        """What any decisions achieve, with the rows weighted as the sweep weighs them."""
+        return Sweep(1.0 - accepted, self.kinds, self.unknown_share).below(0)
 
 
-def _stricter(values: Values, group_risks: Mapping[Any, float], aim: Aim) -> dict[Value, Aim]:
-    names, found = {str(name).casefold(): name for name in values.present()}, {}
+def _stricter_aims(
+    names: Collection[Value], group_risks: Mapping[Any, float], aim: Aim
+) -> dict[Value, Aim]:
+    by_text, aims = {str(name).casefold(): name for name in names}, {}
     for text, risk in group_risks.items():
-        if (key := str(parse_value(str(text))).casefold()) not in names:
+        if (key := str(parse_value(str(text))).casefold()) not in by_text:
             raise InputError(
-                f"--group-risk: no calibration row is of '{text}' (they are of "
-                f"{listing(list(names.values()))})."
+                f"`--group-risk`: no calibration row is of '{text}' (they are of "
+                f"{listing(list(names))})."
             )
         if not 0 < risk <= aim.target:
             raise InputError(
-                f"--group-risk for '{text}' must be above 0 and at most --max-risk, not {risk:g}."
+                f"`--group-risk` for '{text}' must be above 0 and at most `--max-risk`, not "
+                f"{risk:g}."
             )
-        found[names[key]] = aim._replace(target=risk)
-    return found
+        aims[by_text[key]] = replace(aim, target=risk)
+    return aims
 
 
 def _own_threshold(name: Value, sweep: Sweep, aim: Aim) -> GroupThreshold:
-    point, remark = aim.meet(sweep), None
-    if point is None:
-        remark = "Every row is rejected. " + aim.rows_needed(sweep) * (aim.name != "error-cost")
+    point = aim.meet(sweep)
     return GroupThreshold(
         group=name,
         rows=sweep.rows,
@@ -80,33 +78,31 @@ def _own_threshold(name: Value, sweep: Sweep, aim: Aim) -> GroupThreshold:
         threshold=point.threshold if point else None,
         coverage=point.coverage if point else 0.0,
         risk=point.risk if point else None,
-        remark=remark and remark.strip(),
+        remark=None if point else f"Every row is rejected. {aim.rows_needed(sweep)}".strip(),
     )
 
 
 def group_thresholds(
-    scores: ThresholdScores, values: Values, aim: Aim, group_risks: Mapping[Any, float]
+    scores: CalibrationScores, values: Values, aim: Aim, group_risks: Mapping[Any, float]
 ) -> list[GroupThreshold]:
     """Groups are pooled by their sizes alone, and delta is shared among those that remain."""
-    sizes = np.bincount(values.codes, minlength=len(values.distinct))
-    require_few_groups(int(np.count_nonzero(sizes)))
-    aims = _stricter(values, group_risks, aim)
+    sizes = {name: len(rows) for name, rows in row_numbers_by_value(values).items()}
+    aims = _stricter_aims(sizes, group_risks, aim)
     sweeps = {name: scores.sweep(values.among([name])) for name in aims}
-    for code in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]:
-        if (name := values.distinct[code]) not in aims and name is not None:
-            sweep = scores.sweep(values.codes == code)
-            if not aim.shared_among(len(aims) + 2).has_room(sweep):
+    for name in sorted(sizes, key=lambda name: -sizes[name]):
+        if name not in aims and name is not None:
+            sweep = scores.sweep(values.among([name]))
+            if not aim.shared_among(len(aims) + 2).has_enough_rows(sweep):
                 break
             aims[name], sweeps[name] = aim, sweep
-    pooled = sorted((name for name in values.present() if name not in aims), key=value_order)
-    count = len(aims) + bool(pooled)
-    found = [
-        _own_threshold(name, sweeps[name], aims[name].shared_among(count))
+    pooled = [name for name in sizes if name not in aims]
+    promises = len(aims) + bool(pooled)
+    thresholds = [
+        _own_threshold(name, sweeps[name], aims[name].shared_among(promises))
         for name in sorted(aims, key=value_order)
     ]
     if pooled:
-        pool = _own_threshold(
-            POOL, scores.sweep(values.among(set(pooled))), aim.shared_among(count)
-        )
-        found.append(replace(pool, pooled=pooled))
-    return found
+        sweep = scores.sweep(values.among(set(pooled)))
+        pool = _own_threshold(POOL, sweep, aim.shared_among(promises))
+        thresholds.append(replace(pool, pooled=pooled))
+    return thresholds

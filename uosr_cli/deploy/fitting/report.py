@@ -1,39 +1,36 @@
 """What `fit` reports."""
 
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from uosr_cli.deploy.aims import Aim
+from uosr_cli.deploy.failures import worst_failures
+from uosr_cli.deploy.fitting.calibration_rows import CalibrationRows, count_classes
 from uosr_cli.deploy.fitting.group_thresholds import GroupThreshold
+from uosr_cli.deploy.fitting.settings import FitSettings
+from uosr_cli.deploy.fitting.trials import Trial
+from uosr_cli.deploy.promise import Promise
+from uosr_cli.lists import listing
+from uosr_cli.metrics.outcomes import count_kinds
+from uosr_cli.metrics.ranking import INC
+from uosr_cli.metrics.thresholds import Operating
 from uosr_cli.numerics.arrays import Array
-from uosr_cli.reports.report import Report, for_figures, optional
+from uosr_cli.reports.report import Report, for_figures, optional, placed
+from uosr_cli.reports.settings import signature
+from uosr_cli.scorers.running.scoring import ScoringPlan
+
+_WORST_CASE_SHARES = (0.01, 0.05, 0.1, 0.2, 0.5)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Threshold:
-    """`coverage`, `risk` and `correct_kept` are what the calibration rows lead one to expect."""
+class Threshold(Promise):
+    """The result of `fit`: the promise, and the input that it was made from."""
 
-    source: str
-    method: str
-    spec: str
-    uses: list[str]
-    aim: str
-    target: float
-    delta: float | None
-    unknown_share: float | None
-    unknowns: str | None  # "new" or "listed": which unknown classes the figures are for
-    unknown_classes: int | None
-    groups: int | None  # of rows that are not independent
-    counts: dict[str, int] | None
-    by: str | None
-    threshold: float | None  # with `by`, that of the pooled groups
-    coverage: float | None
-    risk: float | None
-    risk_new: float | None = None
-    risk_listed: float | None = None
-    correct_kept: float | None
-    cost: float | None = optional()
-    bound: str | None  # "exact" or "approximate"
-    guarantee: str
+    source: str = placed(-1)
     curve: tuple[Array, Array] | None = for_figures()
 
 
@@ -54,3 +51,130 @@ class FitReport(Report[Threshold]):
     thresholds: list[GroupThreshold] | None = optional()
     worst_case: list[dict[str, float]] | None = optional()  # if every unknown row were accepted
     failures: list[dict[str, Any]] | None = optional()
+
+
+def _guarantee(calibration: CalibrationRows, settings: FitSettings, methods: int) -> str:
+    rows, aim, share = calibration.rows, settings.aim, settings.unknown_share
+    if calibration.unknowns == "new":
+        mix = (
+            f"a share of {share:.4g} is of new unknown classes, drawn like the "
+            f"{count_classes(rows)} that set the threshold"
+        )
+    elif share:
+        mix = f"a share of {share:.4g} is of the listed unknown classes, and none is of another"
+    elif not rows.unknown.any():
+        mix = "none of them is of an unknown class"
+    else:
+        mix = f"a share of {rows.unknown.mean():.4g} is unknown, as it is there"
+    if not aim.promises_risk:
+        limit = "Nothing is promised about the risk."
+    elif methods > 1:
+        limit = f"It allows for choosing among these {methods} methods, and no others."
+    else:
+        limit = "The method and aim must not have been chosen on those rows."
+    return (
+        f"{aim.claim(settings.by)}, if new rows are drawn like the calibration rows and {mix}. "
+        f"{limit}"
+    )
+
+
+def _threshold(
+    best: Trial, calibration: CalibrationRows, settings: FitSettings, methods: int
+) -> Threshold:
+    assert best.rule is not None
+    rows, aim, point = calibration.rows, settings.aim, best.outcome()
+    is_judged = not rows.why_unavailable("label") and best.scored.prediction is not None
+    is_exact = not settings.unknown_share and rows.dependent_units is None
+    return Threshold(
+        source=calibration.run.name,
+        method=best.request.label,
+        spec=best.scored.spec,
+        uses=best.scored.uses,
+        aim=aim.name,
+        target=aim.target,
+        delta=aim.delta if aim.promises_risk else None,
+        unknown_share=settings.unknown_share,
+        unknowns=calibration.unknowns,
+        unknown_classes=count_classes(rows) if calibration.unknowns else None,
+        groups=None if rows.dependent_units is None else len(np.unique(rows.units)),
+        counts=count_kinds(best.scores.kinds) if is_judged else None,
+        by=settings.by,
+        threshold=best.rule.description()["threshold"],
+        coverage=point.coverage,
+        risk=point.risk if is_judged else None,
+        risk_new=best.outcome("new").risk if "new" in best.by_kind else None,
+        risk_listed=best.outcome("listed").risk if "listed" in best.by_kind else None,
+        correct_kept=point.correct_kept,
+        cost=aim.cost(point),
+        bound=("exact" if is_exact else "approximate") if aim.promises_risk else None,
+        guarantee=_guarantee(calibration, settings, methods),
+        group_targets=[(g.group, g.target) for g in best.thresholds or () if not g.pooled],
+        curve=best.scores.sweep().curve() if is_judged else None,
+    )
+
+
+def _candidates(trials: Sequence[Trial], best: Trial, aim: Aim) -> list[Candidate]:
+    """The best comes first, and those that cannot meet the aim come last."""
+    points = [trial.outcome() if trial.rule else None for trial in trials]
+    ranked = sorted(
+        zip(trials, points), key=lambda pair: -aim.merit(pair[1]) if pair[1] else math.inf
+    )
+    return [
+        Candidate(
+            method=trial.request.label,
+            uses=trial.scored.uses,
+            coverage=point.coverage if point else None,
+            risk=point.risk if point else None,
+            chosen=trial is best,
+        )
+        for trial, point in ranked
+    ]
+
+
+def _worst_case(point: Operating) -> list[dict[str, float]]:
+    """The risk at each share of unknown rows, if every one of them is accepted."""
+    cases = []
+    for share in _WORST_CASE_SHARES:
+        known = (1 - share) * point.coverage
+        risk = (known * (point.risk or 0) + share) / (known + share)
+        cases.append({"unknown_share": share, "risk": risk})
+    return cases
+
+
+def _group_notes(thresholds: Iterable[GroupThreshold]) -> Iterator[str]:
+    for group in thresholds:
+        if group.pooled:
+            yield (
+                f"{len(group.pooled):,} groups have too few rows for a threshold of their own, "
+                f"and are pooled: {listing(group.pooled, 5)}. The promise is for the pool, not "
+                "for each."
+            )
+        if group.remark:
+            yield f"{group.group}: {group.remark}"
+
+
+def fit_report(
+    trials: Sequence[Trial],
+    best: Trial,
+    calibration: CalibrationRows,
+    plan: ScoringPlan,
+    settings: FitSettings,
+) -> FitReport:
+    rows, result = calibration.rows, _threshold(best, calibration, settings, len(trials))
+    is_judged, failures = result.counts is not None, None
+    if settings.show:
+        failed = best.accepted() & (best.scores.kinds != INC) & is_judged
+        failures = worst_failures(
+            rows, failed, best.predictions(), best.scores.uncertainty, settings.show
+        )
+    return FitReport(
+        "fit",
+        signature("fit", [calibration.run.source], settings),
+        [result],
+        plan.skipped,
+        [*plan.notes(), *_group_notes(best.thresholds or ())],
+        candidates=_candidates(trials, best, settings.aim) if len(trials) > 1 else None,
+        thresholds=best.thresholds,
+        worst_case=_worst_case(best.outcome()) if is_judged and not rows.unknown.any() else None,
+        failures=failures,
+    )

@@ -1,29 +1,26 @@
-"""Each candidate method on the threshold rows, its rule for the aim, and the best of them."""
+"""Each candidate method on the calibration rows, its rule for the aim, and the best of them."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from uosr_cli.data.classes import OUTSIDE
-from uosr_cli.data.truth import BY_PREDICTION, group_values
-from uosr_cli.deploy.fitting.aims import Aim
-from uosr_cli.deploy.fitting.calibration_rows import (
-    ThresholdRows,
-    Unknowns,
-    count_classes,
-    named_classes,
-)
-from uosr_cli.deploy.fitting.cross_fitting import CrossFitting, folds_of
+from uosr_cli.data.strata import BY_PREDICTION, stratum_values
+from uosr_cli.deploy.aims import Aim
+from uosr_cli.deploy.fitting.calibration_rows import CalibrationRows, count_classes, named_classes
+from uosr_cli.deploy.fitting.cross_fitting import CrossFitting, reference_folds
 from uosr_cli.deploy.fitting.group_thresholds import (
     POOL,
+    CalibrationScores,
     GroupThreshold,
-    ThresholdScores,
     group_thresholds,
 )
+from uosr_cli.deploy.fitting.settings import FitSettings
+from uosr_cli.deploy.promise import Unknowns
 from uosr_cli.deploy.rule import AcceptRule
-from uosr_cli.errors import AimNotMet
+from uosr_cli.errors import AimNotMet, InputError
 from uosr_cli.io.values import Values
 from uosr_cli.metrics.ranking import row_kinds
 from uosr_cli.metrics.thresholds import Operating
@@ -37,88 +34,94 @@ class Trial(NamedTuple):
     """One method, and the best that it can do for the aim."""
 
     request: Request
-    keeping: FittedScorerBuilder
+    builder: FittedScorerBuilder
     scored: MethodScores
-    scores: ThresholdScores
+    scores: CalibrationScores
     by_kind: dict[Unknowns, Array]  # its scores, for each kind of unknown classes
-    groups: Values | None
+    groups: Values | None  # of `--by`
     rule: AcceptRule | None = None  # None if it cannot meet the aim
     thresholds: list[GroupThreshold] | None = None
 
-    def accepted(self, uncertainty: Array) -> Array:
+    def accepted(self, kind: Unknowns | None = None) -> Array:
         assert self.rule is not None
-        return self.rule.accepts(uncertainty, self.groups)
+        return self.rule.accepts(
+            self.by_kind[kind] if kind else self.scores.uncertainty, self.groups
+        )
 
     def outcome(self, kind: Unknowns | None = None) -> Operating:
-        uncertainty = self.by_kind[kind] if kind else self.scores.uncertainty
-        return self.scores.outcome(self.accepted(uncertainty), 0)
+        return self.scores.outcome(self.accepted(kind))
 
-
-def with_rule(trial: Trial, aim: Aim, by: str | None, group_risks: Mapping[Any, float]) -> Trial:
-    if trial.groups is None:
-        point = aim.meet(trial.scores.sweep())
-        return trial._replace(rule=point and AcceptRule(point.threshold))
-    found = group_thresholds(trial.scores, trial.groups, aim, group_risks)
-    limits = {each.group: -math.inf if each.threshold is None else each.threshold for each in found}
-    rest = limits.pop(POOL) if found[-1].pooled else -math.inf
-    is_met = any(each.threshold is not None for each in found)
-    return trial._replace(rule=AcceptRule(rest, by, limits) if is_met else None, thresholds=found)
+    def predictions(self) -> Array:
+        if self.scored.prediction is None:
+            return np.full(len(self.scored.uncertainty), OUTSIDE)
+        return self.scored.prediction
 
 
 def scored_trials(
-    held: ThresholdRows,
-    requests: Sequence[Request],
-    aim: Aim,
-    share: float | None,
-    by: str | None,
-    seed: int,
+    calibration: CalibrationRows, requests: Sequence[Request], settings: FitSettings
 ) -> tuple[list[Trial], ScoringPlan]:
-    run, rows, values = held.run, held.rows, GivenValues()
-    folds = folds_of(held, values, seed) if held.unknowns else {}
-    plan = ScoringPlan(run, values, seed)
-    needs_prediction = aim.needs_labels or by == BY_PREDICTION
-    fittings = [CrossFitting(plan, request, folds, needs_prediction) for request in requests]
+    """Fit every candidate, and score the calibration rows with it."""
+    run, rows, unknowns, _ = calibration
+    given, by = GivenValues(), settings.by
+    folds = reference_folds(calibration, given, settings.seed) if unknowns else {}
+    plan = ScoringPlan(run, given, settings.seed)
+    needs_prediction = settings.aim.needs_labels or by == BY_PREDICTION
     planned = [
-        (r, each, FittedScorerBuilder(plan, run, r))
-        for r, each in zip(requests, fittings)
-        if each.job
+        (request, fitting, FittedScorerBuilder(plan, run, request))
+        for request in requests
+        if (fitting := CrossFitting(plan, request, folds, needs_prediction)).job
     ]
     plan.compute()
-    trials, classes = [], named_classes(rows) if held.unknowns == "new" else None
-    for request, fitting, keeping in planned:
-        scored = plan.scored(fitting.job)
-        if (
-            scored
-            and (by_kind := fitting.uncertainties(scored.uncertainty, ~rows.unknown)) is not None
-        ):
-            kinds = row_kinds(rows.unknown, scored.is_right(rows.labels))
-            uncertainty = by_kind[held.unknowns] if held.unknowns else scored.uncertainty
-            scores = ThresholdScores(uncertainty, kinds, share, rows.groups, classes)
-            groups = group_values(by, rows, predicted_positions(scored)) if by else None
-            trials.append(Trial(request, keeping, scored, scores, by_kind, groups))
+    trials, classes = [], named_classes(rows) if unknowns == "new" else None
+    for request, fitting, builder in planned:
+        if (scored := plan.scored(fitting.job)) is None:
+            continue
+        if (by_kind := fitting.uncertainties(scored.uncertainty, ~rows.unknown)) is None:
+            continue
+        scores = CalibrationScores(
+            by_kind[unknowns] if unknowns else scored.uncertainty,
+            row_kinds(rows.unknown, scored.is_right(rows.labels)),
+            settings.unknown_share,
+            rows.dependent_units,
+            classes,
+        )
+        groups = stratum_values(by, rows, scored.prediction, strict=True) if by else None
+        trials.append(Trial(request, builder, scored, scores, by_kind, groups))
+    if not trials:
+        raise InputError(f"no method can run: {plan.skipped[0].reason}.")
     return trials, plan
 
 
-def predicted_positions(scored: MethodScores) -> Array:
-    return (
-        np.full(len(scored.uncertainty), OUTSIDE)
-        if scored.prediction is None
-        else scored.prediction
-    )
+def with_rules(trials: Sequence[Trial], settings: FitSettings) -> list[Trial]:
+    """Delta is shared among the trials, so that the promise holds whichever is chosen."""
+    aim = settings.aim.shared_among(len(trials))
+
+    def with_rule(trial: Trial) -> Trial:
+        if trial.groups is None:
+            point = aim.meet(trial.scores.sweep())
+            return trial._replace(rule=point and AcceptRule(point.threshold))
+        thresholds = group_thresholds(trial.scores, trial.groups, aim, settings.group_risks or {})
+        if all(group.threshold is None for group in thresholds):
+            return trial._replace(thresholds=thresholds)
+        limits = {g.group: -math.inf if g.threshold is None else g.threshold for g in thresholds}
+        for_the_rest = limits.pop(POOL) if thresholds[-1].pooled else -math.inf
+        return trial._replace(
+            rule=AcceptRule(for_the_rest, settings.by, limits), thresholds=thresholds
+        )
+
+    return list(map(with_rule, trials))
 
 
-def best_trial(trials: Sequence[Trial], aim: Aim, held: ThresholdRows) -> Trial:
+def best_trial(trials: Sequence[Trial], aim: Aim, calibration: CalibrationRows) -> Trial:
     if met := [trial for trial in trials if trial.rule]:
         return max(met, key=lambda trial: aim.merit(trial.outcome()))
     nearest = min(trials, key=lambda trial: trial.scores.sweep().curve()[1].mean())
-    classes = count_classes(held.rows) if held.unknowns == "new" else 0
-    sweep, which = (
-        nearest.scores.sweep(),
-        f"with {nearest.request.label}, the best of {len(trials)}, " * (len(trials) > 1),
-    )
     if nearest.thresholds and len(nearest.thresholds) > 1:
-        largest = max(nearest.thresholds, key=lambda each: each.rows)
-        raise AimNotMet(
-            f"{which}no group meets the aim. For the largest, {largest.group}: {largest.remark}"
-        )
-    raise AimNotMet(which + aim.not_met(sweep, classes))
+        largest = max(nearest.thresholds, key=lambda group: group.rows)
+        why = f"no group meets the aim. For the largest, {largest.group}: {largest.remark}"
+    else:
+        classes = count_classes(calibration.rows) if calibration.unknowns == "new" else 0
+        why = aim.shared_among(len(trials)).why_not_met(nearest.scores.sweep(), classes)
+    if len(trials) > 1:
+        why = f"with {nearest.request.label}, the best of {len(trials)}, {why}"
+    raise AimNotMet(why)

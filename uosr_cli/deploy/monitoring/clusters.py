@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
+from uosr_cli.deploy.monitoring.reservoir import Reservoir
 from uosr_cli.io.arrow import from_numpy
 from uosr_cli.io.values import Value
-from uosr_cli.numerics.arrays import Array, fingerprints, members, row_norms, unit_rows
+from uosr_cli.numerics.arrays import fingerprints, members, row_norms, unit_rows
 
 _TYPICAL = 3
 
@@ -22,10 +22,11 @@ class Cluster:
     typical: list[dict[str, Any]]  # the rows nearest its centre
 
 
-def clusters_of(
-    rows: pa.Table, features: Array, count: int, total: int, seed: int
-) -> list[Cluster]:
-    """`rows` are a sample of the `total` rejected ones. The largest cluster comes first."""
+def clusters_of(rejected: Reservoir, count: int, seed: int) -> list[Cluster] | None:
+    """From a sample of the rejected rows; None if there are none. The largest comes first."""
+    rows, features, total = rejected.table, rejected.features, rejected.total
+    if rows is None or features is None:
+        return None
     from sklearn.cluster import KMeans
 
     directions = unit_rows(features)

@@ -2,27 +2,28 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from uosr_cli.data.options import ReadOptions
 from uosr_cli.data.run import Run
 from uosr_cli.deploy.applying.incoming import incoming_rows
-from uosr_cli.deploy.auditing.decided import SAMPLE_COLUMN
 from uosr_cli.deploy.monitoring.clusters import Cluster, clusters_of
 from uosr_cli.deploy.monitoring.reservoir import Reservoir
-from uosr_cli.deploy.rejector import RejectorLike, as_rejector
+from uosr_cli.deploy.rejector import Rejector, RejectorLike, as_rejector
 from uosr_cli.errors import InputError, require_within
 from uosr_cli.io import arrow
 from uosr_cli.io.opening import TableLike, is_path
+from uosr_cli.io.targets import SAMPLE_COLUMN
 from uosr_cli.io.values import Value
-from uosr_cli.lists import as_list, listing
+from uosr_cli.lists import listing
 from uosr_cli.metrics.drift import Baseline, Drift, Tally
 from uosr_cli.numerics.arrays import Array
-from uosr_cli.reports.report import Report, Verdict, for_figures, optional, signature
+from uosr_cli.reports.report import Report, Verdict, for_figures, optional
+from uosr_cli.reports.settings import Settings, always_signed, signature, unsigned
 from uosr_cli.scorers.choice import MethodLike
-from uosr_cli.scorers.fitted.scorer import Answers
 
 _CLUSTERED_ROWS = 10_000
 _MOST_CLUSTERS, _MOST_SAMPLED = 1000, 1_000_000
@@ -53,6 +54,58 @@ class MonitorReport(Report[Monitored]):
     classes: list[dict[str, Any]] = field(default_factory=list)  # with too many doubtful rows
     clusters: list[Cluster] | None = optional()
     sample: pa.Table | None = for_figures()  # accepted rows, to label and then `audit`
+
+
+@dataclass(frozen=True, kw_only=True)
+class _MonitorSettings(Settings):
+    seed: int = always_signed(0)
+    method: MethodLike = unsigned(None)
+    clusters: int | None = None
+    sample: int | None = None
+    columns: Mapping[str, str] | None = None
+    fail_on_drift: bool = unsigned(False)
+    show: tuple[str, ...] = unsigned(())
+
+    def __post_init__(self) -> None:
+        require_within("clusters", self.clusters, 1, _MOST_CLUSTERS)
+        require_within("sample", self.sample, 1, _MOST_SAMPLED)
+
+
+class _Traffic(NamedTuple):
+    """What is kept of the rows as they stream past."""
+
+    tally: Tally
+    accepted: Reservoir
+    rejected: Reservoir
+
+
+def _scan(
+    rejector: Rejector, baseline: Baseline, source: Run | TableLike, settings: _MonitorSettings
+) -> _Traffic:
+    intake, seed = rejector.scorer.intake, settings.seed
+    traffic = _Traffic(
+        Tally(baseline, len(intake.classes.names)),
+        Reservoir(settings.sample or 0, [seed, 0], settings.show),
+        Reservoir(_CLUSTERED_ROWS, [seed, 1], settings.show, with_features=True),
+    )
+    for incoming in incoming_rows(intake, source, ReadOptions(columns=settings.columns or {})):
+        if settings.clusters and (reason := incoming.rows.why_unavailable("features")):
+            raise InputError(f"`--clusters` needs features: {reason}.")
+        decided = rejector.decide_all(incoming.rows)
+        traffic.tally.add(*decided)
+        if settings.sample:
+            traffic.accepted.add(incoming, decided, decided.accepted)
+        if settings.clusters:
+            traffic.rejected.add(incoming, decided, ~decided.accepted)
+    return traffic
+
+
+def _sample_sheet(accepted: Reservoir, source: str) -> pa.Table:
+    if (table := accepted.table) is None:
+        raise InputError(
+            f"no row of {source} is accepted, so there is none to sample. Drop `--sample`."
+        )
+    return table.append_column(SAMPLE_COLUMN, arrow.from_numpy(np.full(len(table), accepted.total)))
 
 
 def _reasons(drift: Drift, base: Baseline, names: Sequence[Value]) -> Iterator[str]:
@@ -87,79 +140,48 @@ def monitor(
     seed: int = 0,
 ) -> MonitorReport:
     """Needs no labels. `clusters` groups the rejected rows, and `sample` draws accepted ones."""
-    require_within("clusters", clusters, 1, _MOST_CLUSTERS)
-    require_within("sample", sample, 1, _MOST_SAMPLED)
-    loaded, show = as_rejector(rejector, method), as_list(show)
-    if (base := loaded.baseline) is None:
+    settings = _MonitorSettings.of(locals(), "rejector", "source")
+    loaded = as_rejector(rejector, method)
+    if (baseline := loaded.baseline) is None or (promise := loaded.promise) is None:
         raise InputError(
             f"{rejector if is_path(rejector) else 'the rejector'} has no summary of its "
-            f"calibration "
-            "rows to compare with. Refit it with `uosr fit`."
+            "calibration rows to compare with. Refit it with `uosr fit`."
         )
-    names = loaded.scorer.intake.classes.names
-    tally = Tally(base, len(names))
-    drawn, rejected = Reservoir(sample or 0, [seed, 0]), Reservoir(_CLUSTERED_ROWS, [seed, 1])
-    for incoming in incoming_rows(loaded.scorer.intake, source, columns):
-        if clusters and (reason := incoming.rows.why_unavailable("features")):
-            raise InputError(f"--clusters needs features: {reason}.")
-        held = []
-        for answers, accept in loaded.decide_rows(incoming.rows):
-            tally.add(answers.uncertainty, answers.positions, accept)
-            held += [(*answers[:2], accept)] * bool(sample or clusters)
-        if held:
-            uncertainty, positions, accept = map(np.concatenate, zip(*held))
-            for reservoir, among, wanted in (
-                (drawn, accept, sample),
-                (rejected, ~accept, clusters),
-            ):
-                if wanted:
-                    reservoir.add(
-                        incoming,
-                        among,
-                        Answers(uncertainty, positions),
-                        accept,
-                        show,
-                        reservoir is rejected,
-                    )
-    saved = loaded.calibration
-    drift = tally.drift(labelled=saved.get("risk") is not None)
-    reasons, name = list(_reasons(drift, base, names)), str(source) if is_path(source) else "arrays"
+    name = source.name if isinstance(source, Run) else str(source) if is_path(source) else "arrays"
+    classes = loaded.scorer.intake.classes.names
+    traffic = _scan(loaded, baseline, source, settings)
+    drift = traffic.tally.drift(labelled=promise.risk is not None)
+    reasons = list(_reasons(drift, baseline, classes))
     result = Monitored(
         source=name,
         method=loaded.method,
-        rows=tally.rows,
+        rows=traffic.tally.rows,
         drift=bool(reasons),
         reasons=reasons,
         metrics=drift.values,
         intervals=drift.intervals,
         expected={
-            "coverage": saved.get("coverage"),
-            "unknown_share": base.unknown_share,
-            "risk": saved.get("risk"),
+            "coverage": promise.coverage,
+            "unknown_share": baseline.unknown_share,
+            "risk": promise.risk,
         },
         assumptions=_ASSUMPTIONS,
-        bands=tally.band_shares(),
+        bands=traffic.tally.band_shares(),
     )
-    if sample and drawn.table is None:
-        raise InputError(
-            f"no row of {name} is accepted, so there is none to sample. Drop --sample."
-        )
-    found, table = None, drawn.table
-    if clusters and rejected.table is not None and rejected.features is not None:
-        found = clusters_of(rejected.table, rejected.features, clusters, rejected.total, seed)
-    if table is not None:
-        table = table.append_column(
-            SAMPLE_COLUMN, arrow.from_numpy(np.full(len(table), drawn.total))
-        )
     verdict = Verdict("no drift", name, None, not reasons, " ".join(reasons) or "none was found")
     return MonitorReport(
         "monitor",
-        signature("monitor", [name], method=loaded.method, seed=seed),
+        signature(
+            "monitor",
+            [source if isinstance(source, Run) else name],
+            settings,
+            {"method": loaded.method},
+        ),
         [result],
-        gates=[verdict] * fail_on_drift,
+        gates=[verdict] if fail_on_drift else [],
         classes=[
-            {"class": names[c], "doubtful": count, "due": due} for c, count, due in drift.classes
+            {"class": classes[c], "doubtful": count, "due": due} for c, count, due in drift.classes
         ],
-        clusters=found,
-        sample=table,
+        clusters=clusters_of(traffic.rejected, clusters, seed) if clusters else None,
+        sample=_sample_sheet(traffic.accepted, name) if sample else None,
     )

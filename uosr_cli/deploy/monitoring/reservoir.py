@@ -5,18 +5,21 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from uosr_cli.deploy.applying.apply import decision_columns
+from uosr_cli.deploy.applying.apply import decision_table
 from uosr_cli.deploy.applying.incoming import Incoming
+from uosr_cli.deploy.rejector import Decided
 from uosr_cli.errors import InputError
 from uosr_cli.io import arrow
 from uosr_cli.numerics.arrays import Array
-from uosr_cli.scorers.fitted.scorer import Answers
 
 
 class Reservoir:
     """A uniform sample of rows that come shard by shard: those with the lowest random keys."""
 
-    def __init__(self, size: int, seed: Sequence[int]) -> None:
+    def __init__(
+        self, size: int, seed: Sequence[int], show: Sequence[str], with_features: bool = False
+    ) -> None:
+        self._show, self._with_features = show, with_features
         self._size, self._random = size, np.random.default_rng(seed)
         self._keys = np.zeros(0)
         self.table: pa.Table | None = None
@@ -33,25 +36,13 @@ class Reservoir:
         entering[numbers[kept[kept >= held] - held]] = True
         return entering, np.r_[kept[kept < held], held + np.arange(entering.sum())]
 
-    def add(
-        self,
-        incoming: Incoming,
-        among: Array,
-        answers: Answers,
-        accept: Array,
-        show: Sequence[str],
-        with_features: bool,
-    ) -> None:
+    def add(self, incoming: Incoming, decided: Decided, among: Array) -> None:
+        """Offer the rows that `among` marks."""
         entering, kept = self._draw(among)
         if not entering.any():
             return
         rows, ids = incoming.rows.where(entering), incoming.ids().filter(arrow.from_numpy(entering))
-        found = Answers(answers.uncertainty[entering], answers.positions[entering])
-        columns = decision_columns(rows, ids, found, accept[entering])
-        columns |= {
-            name: values for name, values in rows.shown(show).items() if name not in columns
-        }
-        table = pa.Table.from_arrays(list(columns.values()), list(columns))
+        table = decision_table(rows, ids, decided.take(entering), rows.shown(self._show))
         if self.table is not None:
             try:
                 table = pa.concat_tables([self.table, table.cast(self.table.schema)])
@@ -61,7 +52,7 @@ class Reservoir:
                     f"Monitor it apart."
                 ) from None
         self.table = table.take(arrow.from_numpy(kept))
-        if with_features:
+        if self._with_features:
             batches = [batch["features"] for batch in rows.batches(["features"], 1024)]
             self.features = np.concatenate(
                 [*([] if self.features is None else [self.features]), *batches]

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import matplotlib.style
 
 from uosr_cli.render.figures.style import HIGHLIGHTED, SETTINGS, Picture
-from uosr_cli.render.formats import view_of
 from uosr_cli.render.look import Look
+from uosr_cli.render.views.lookup import view_of
 from uosr_cli.reports.report import Report
 
 _NO_DATES: dict[str, dict[str, Any]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
@@ -51,11 +51,7 @@ def pictures(report: Report[Any], look: Look = _PLAIN) -> list[Picture]:
     context = copy_context()
     context.run(HIGHLIGHTED.set, look.highlight)
     with _styled():
-        for picture in (
-            context.run(_first_sections, view.figures(report), look.sections)
-            if hasattr(view, "figures")
-            else ()
-        ):
+        for picture in context.run(_first_sections, view.figures(report), look.sections):
             if look.size:
                 picture.figure.set_size_inches(look.size)
             stem = re.sub(r"[^\w-]+", "_", picture.name)[:80].lower()

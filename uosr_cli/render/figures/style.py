@@ -51,7 +51,7 @@ SETTINGS: dict[Any, Any] = {
 
 
 _USUAL = (DEFAULT_METHODS[-1], *DEFAULT_METHODS[:-1])  # these never share a colour
-_HIGHLIGHT = "#CC3311"
+ALARM = "#CC3311"
 HIGHLIGHTED: ContextVar[Sequence[str]] = ContextVar("highlighted", default=())
 
 
@@ -124,9 +124,7 @@ class Palette:
                 _USUAL.index(own) if own in _USUAL else zlib.crc32(own.encode(errors="replace"))
             )
             colour = (
-                _HIGHLIGHT
-                if name in self._pinned
-                else _METHOD_COLOURS[number % len(_METHOD_COLOURS)]
+                ALARM if name in self._pinned else _METHOD_COLOURS[number % len(_METHOD_COLOURS)]
             )
             # Where two share a colour, their lines and markers still differ.
             taken = {pattern % len(LINES) for c, pattern in self._looks.values() if c == colour}

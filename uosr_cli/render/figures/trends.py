@@ -21,7 +21,7 @@ from uosr_cli.render.tables.comparisons import comparison_title, finding
 from uosr_cli.render.tables.protocols import SPOOF_GROUPS, by_method
 from uosr_cli.reports.comparison import Comparison
 from uosr_cli.reports.report import Report
-from uosr_cli.reports.result import Result
+from uosr_cli.reports.result import FewShotResult, Result, TemperatureResult
 from uosr_cli.scorers.catalogue import name_and_settings
 
 
@@ -69,8 +69,7 @@ def _against(
         for name, results in series.items():
             results = sorted((r for r in results if r.metrics[key] is not None), key=x_of)
             values = [metric.scale * result.metrics[key] for result in results]
-            spreads = (getattr(r, "stderr", None) or getattr(r, "std", None) or {} for r in results)
-            errors = [metric.scale * (spread.get(key) or 0) for spread in spreads]
+            errors = [metric.scale * (result.spread(key) or 0) for result in results]
             look = palette.line(name) | (palette.dot(name) if name in palette.named else {})
             axes.errorbar(list(map(x_of, results)), values, errors, elinewidth=0.8, **look)
         panels.append(axes)
@@ -79,8 +78,10 @@ def _against(
     return panels
 
 
-def against_shots(series: Mapping[str, Sequence[Result]], palette: Palette) -> Iterator[Picture]:
-    shots = sorted({result.shots or 0 for results in series.values() for result in results})
+def against_shots(
+    series: Mapping[str, Sequence[FewShotResult]], palette: Palette
+) -> Iterator[Picture]:
+    shots = sorted({result.shots for results in series.values() for result in results})
     if len(shots) > 1:
         metrics = {key: METRICS[key] for key in ("aurc", "auroc_uosr")}
         axes = _against(series, "Shots", lambda r: r.shots, metrics, palette)[-1]
@@ -127,10 +128,10 @@ def sweeps(group: Mapping[str, Result]) -> Iterator[Picture]:
         yield picture
 
 
-def against_temperature(results: Sequence[Result]) -> Iterator[Picture]:
+def against_temperature(results: Sequence[TemperatureResult]) -> Iterator[Picture]:
     metrics = {key: METRICS[key] for key in ("ece", "aurc", "auroc_uosr")}
     panels = _against({"": results}, "Temperature", lambda r: r.temperature, metrics, Palette([""]))
-    ticks = unique(r.temperature or 1 for r in results if not r.fitted)
+    ticks = unique(r.temperature for r in results if not r.fitted)
     panels[-1].set_xscale("log")
     panels[-1].set_xticks(ticks, [f"{tick:g}" for tick in ticks])
     panels[-1].xaxis.set_minor_locator(NullLocator())

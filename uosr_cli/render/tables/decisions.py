@@ -1,9 +1,9 @@
 """What the tables of `fit`, `audit` and `monitor` share."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from uosr_cli.render.tables.grid import DASH, Cell, Column, Grid, number_column, text_column
+from uosr_cli.render.tables.grid import DASH, Grid, number_column, text_column
 
 
 def percent(value: float | None, sign: str = "") -> str:
@@ -12,11 +12,6 @@ def percent(value: float | None, sign: str = "") -> str:
 
 def span(interval: Sequence[float] | None, sign: str = "") -> str:
     return DASH if interval is None else " to ".join(percent(end, sign) for end in interval)
-
-
-def texts_column(title: str, texts: Iterable[str]) -> Column:
-    """Finished numbers, which are never folded."""
-    return Column(title, [Cell(text) for text in texts], numeric=True)
 
 
 def answered(coverage: float | None, risk: float | None, hedge: str = "") -> str:

@@ -53,7 +53,7 @@ def method_detail_grids(report: Report[Result], method: str) -> list[Grid]:
     if not chosen:
         labels = listing(unique(result.method for result in report.results))
         raise InputError(
-            f"--detail {method} matches no result (they are {labels}). Add -m {method}."
+            f"`--detail {method}` matches no result (they are {labels}). Add `-m {method}`."
         )
     return [
         grid(f"{result.method} on {group_title([result])}", result.detail)

@@ -49,6 +49,11 @@ def number_column(title: str, values: Iterable[float | None], style: str = ",") 
     return Column(title, [Cell(DASH if v is None else format(v, style)) for v in values], True)
 
 
+def texts_column(title: str, texts: Iterable[str]) -> Column:
+    """Finished numbers, which are never folded."""
+    return Column(title, [Cell(text) for text in texts], numeric=True)
+
+
 def scaled(metric: Metric, value: float, sign: str = "") -> str:
     return f"{value * metric.scale:{sign}.{metric.digits}f}"
 

@@ -2,50 +2,52 @@
 
 from collections.abc import Sequence
 
-from uosr_cli.evaluation.analyze import AUROCS, AnalysisReport
+from uosr_cli.evaluation.analyze import ANALYSED_METRICS, AnalysisReport
 from uosr_cli.lists import unique
 from uosr_cli.metrics.names import COUNT_TITLES, METRICS
 from uosr_cli.render.tables.grid import Grid, metric_column, number_column, text_column
 from uosr_cli.render.tables.results import marked, uses_caption
+from uosr_cli.render.view import View
 
 _PAIRS = {"inw_inc": "InW to InC", "inw_ood": "InW to OoD", "ood_inc": "OoD to InC"}
 
 
-def tables(report: AnalysisReport, metrics: Sequence[str]) -> list[Grid]:
-    grids = []
-    for ood in unique(result.ood for result in report.results):
-        results, against = (
-            [r for r in report.results if r.ood == ood],
-            f"unknown set {ood}" * bool(ood),
-        )
-        columns = [
-            text_column("Method", (marked(r.method, r.uses) for r in results)),
-            *(
-                number_column(f"Mean {t}", (r.mean_score[k] for r in results), ".3g")
-                for k, t in COUNT_TITLES.items()
-            ),
-            *(
-                metric_column(METRICS[key], [r.metrics[key] for r in results], mark_best=False)
-                for key in AUROCS
-            ),
-        ]
-        grids.append(
-            Grid(
-                "Scores",
-                columns,
-                ["AUROC in percent.", *uses_caption(r.uses for r in results)],
-                1,
-                against,
+class AnalyzeView(View[AnalysisReport]):
+    def tables(self, report: AnalysisReport, metrics: Sequence[str]) -> list[Grid]:
+        grids = []
+        for ood in unique(result.ood for result in report.results):
+            results, against = (
+                [r for r in report.results if r.ood == ood],
+                f"unknown set {ood}" * bool(ood),
             )
-        )
-        if spaces := [each for each in report.similarities if each.ood == ood]:
             columns = [
-                text_column("Space", (each.space for each in spaces)),
+                text_column("Method", (marked(r.method, r.uses) for r in results)),
                 *(
-                    number_column(t, (getattr(s, k) for s in spaces), ".3f")
-                    for k, t in _PAIRS.items()
+                    number_column(f"Mean {t}", (r.mean_score[k] for r in results), ".3g")
+                    for k, t in COUNT_TITLES.items()
+                ),
+                *(
+                    metric_column(METRICS[key], [r.metrics[key] for r in results], mark_best=False)
+                    for key in ANALYSED_METRICS
                 ),
             ]
-            caption = "Mean cosine to the nearest row, among as many InC as OoD rows."
-            grids.append(Grid("Similarity", columns, [caption], 1, against))
-    return grids
+            grids.append(
+                Grid(
+                    "Scores",
+                    columns,
+                    ["AUROC in percent.", *uses_caption(r.uses for r in results)],
+                    1,
+                    against,
+                )
+            )
+            if spaces := [each for each in report.similarities if each.ood == ood]:
+                columns = [
+                    text_column("Space", (each.space for each in spaces)),
+                    *(
+                        number_column(t, (getattr(s, k) for s in spaces), ".3f")
+                        for k, t in _PAIRS.items()
+                    ),
+                ]
+                caption = "Mean cosine to the nearest row, among as many InC as OoD rows."
+                grids.append(Grid("Similarity", columns, [caption], 1, against))
+        return grids

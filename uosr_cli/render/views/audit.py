@@ -1,11 +1,17 @@
 """A rejector on labelled rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
+from uosr_cli.deploy.aims import AIMS
 from uosr_cli.deploy.auditing.audit import Audited, AuditReport
 from uosr_cli.metrics.names import COUNT_TITLES, DECISION_METRICS
-from uosr_cli.render.tables.decisions import answered, percent, rows_listing, span, texts_column
-from uosr_cli.render.tables.grid import Grid, number_column, text_column
+from uosr_cli.render.tables.decisions import answered, percent, rows_listing, span
+from uosr_cli.render.tables.grid import Grid, number_column, text_column, texts_column
+from uosr_cli.render.view import View
+
+if TYPE_CHECKING:
+    from uosr_cli.render.figures.style import Picture
 
 _PROMISES = {
     "kept": "The promise of {} stands.",
@@ -65,23 +71,33 @@ def _groups(by: str, results: Sequence[Audited]) -> Grid:
     return Grid(f"By {by}, worst first", columns)
 
 
-def tables(report: AuditReport, metrics: Sequence[str]) -> list[Grid]:
-    groups = [_groups(report.by, report.results[1:])] if report.by else []
-    return [
-        _whole(report),
-        *groups,
-        *rows_listing("The wrong answers that it trusts most", report.failures),
-    ]
+class AuditView(View[AuditReport]):
+    def tables(self, report: AuditReport, metrics: Sequence[str]) -> list[Grid]:
+        groups = [_groups(report.by, report.results[1:])] if report.by else []
+        return [
+            _whole(report),
+            *groups,
+            *rows_listing("The wrong answers that it trusts most", report.failures),
+        ]
 
+    def summary(self, report: AuditReport) -> list[str]:
+        whole, *groups = report.results
+        sentences = [answered(whole.metrics["coverage"], whole.metrics["risk"]), *_promise(report)]
+        if risk := whole.metrics["risk"]:
+            share = (whole.metrics["risk_ood"] or 0) / risk
+            sentences.append(
+                f"{share:.0%} of the wrong answers are to requests of unknown classes."
+            )
+        if groups and groups[0].metrics["risk"]:
+            sentences.append(
+                f"The worst {report.by} is {groups[0].group}, at "
+                f"{percent(groups[0].metrics['risk'])}."
+            )
+        return sentences
 
-def summary(report: AuditReport) -> list[str]:
-    whole, *groups = report.results
-    sentences = [answered(whole.metrics["coverage"], whole.metrics["risk"]), *_promise(report)]
-    if risk := whole.metrics["risk"]:
-        share = (whole.metrics["risk_ood"] or 0) / risk
-        sentences.append(f"{share:.0%} of the wrong answers are to requests of unknown classes.")
-    if groups and groups[0].metrics["risk"]:
-        sentences.append(
-            f"The worst {report.by} is {groups[0].group}, at {percent(groups[0].metrics['risk'])}."
-        )
-    return sentences
+    def figures(self, report: AuditReport) -> "Iterator[Picture]":
+        from uosr_cli.render.figures.decisions import audit_outcomes, audit_risks
+
+        yield from audit_outcomes(report.results[0])
+        promises_risk = report.aim is not None and AIMS[report.aim].promises_risk
+        yield from audit_risks(report.results, report.target if promises_risk else None)

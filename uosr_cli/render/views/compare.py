@@ -8,6 +8,7 @@ from uosr_cli.metrics.names import METRICS
 from uosr_cli.render.tables.comparisons import comparison_title, finding
 from uosr_cli.render.tables.grid import DASH, Cell, Column, Grid, scaled, text_column
 from uosr_cli.render.tables.results import scale_note, uses_caption
+from uosr_cli.render.view import View
 from uosr_cli.reports.comparison import Comparison
 from uosr_cli.reports.report import Report
 
@@ -35,48 +36,55 @@ def _comparison_cells(result: Comparison) -> list[str]:
     return [*values, scaled(metric, result.difference, "+"), interval, p_value]
 
 
-def tables(report: Report[Comparison], metrics: Sequence[str]) -> list[Grid]:
-    grids = []
-    for title, results in comparison_groups(report).items():
-        results.sort(key=lambda r: (r.difference or 0) if r.group is not None else 0)
-        arrows = ("↑" if METRICS[r.metric].higher_is_better else "↓" for r in results)
-        columns = [
-            text_column("Metric", (METRICS[r.metric].title + a for r, a in zip(results, arrows)))
-        ]
-        if results[0].group is not None:
-            columns = [text_column("Accuracy on", (r.group for r in results))]
-        titles = ("Baseline", "Candidate", "Change", "Interval", "p")
-        for heading, texts in zip(titles, zip(*map(_comparison_cells, results))):
-            columns.append(Column(heading, [Cell(text) for text in texts], numeric=True))
-        columns.append(text_column("Finding", map(finding, results)))
-        grids.append(Grid(title, columns, subtitle="paired" if results[0].paired else "not paired"))
-    note = scale_note(unique(result.metric for result in report.results))
-    captions = [
-        f"{note}. " * bool(note) + "95% intervals and p-values are corrected for all these rows.",
-        *uses_caption(uses for r in report.results for uses in (r.uses, r.baseline_uses)),
-    ]
-    return [*grids[:-1], grids[-1]._replace(captions=captions)]
-
-
-def summary(report: Report[Comparison]) -> list[str]:
-    sentences = []
-    for word in ("worse", "better"):
-        if found := [result for result in report.results if finding(result) == word]:
-            surest = min(found, key=lambda result: result.p_value or 0)
-            metric = METRICS[surest.metric]
-            sentences.append(
-                f"The candidate is significantly {word} in {len(found)} of {len(report.results)} "
-                f"comparisons, most clearly in {metric.title} ({comparison_title(surest)}), which "
-                f"moves by {scaled(metric, surest.difference or 0, '+')}."
+class CompareView(View[Report[Comparison]]):
+    def tables(self, report: Report[Comparison], metrics: Sequence[str]) -> list[Grid]:
+        grids = []
+        for title, results in comparison_groups(report).items():
+            results.sort(key=lambda r: (r.difference or 0) if r.group is not None else 0)
+            arrows = ("↑" if METRICS[r.metric].higher_is_better else "↓" for r in results)
+            columns = [
+                text_column(
+                    "Metric", (METRICS[r.metric].title + a for r, a in zip(results, arrows))
+                )
+            ]
+            if results[0].group is not None:
+                columns = [text_column("Accuracy on", (r.group for r in results))]
+            titles = ("Baseline", "Candidate", "Change", "Interval", "p")
+            for heading, texts in zip(titles, zip(*map(_comparison_cells, results))):
+                columns.append(Column(heading, [Cell(text) for text in texts], numeric=True))
+            columns.append(text_column("Finding", map(finding, results)))
+            grids.append(
+                Grid(title, columns, subtitle="paired" if results[0].paired else "not paired")
             )
-    paired = all(result.paired for result in report.results)
-    return [
-        *(sentences or ["No difference is larger than sampling noise would explain."]),
-        "The tests are paired by row." if paired else "The rows differ, so the tests are unpaired.",
-    ]
+        note = scale_note(unique(result.metric for result in report.results))
+        captions = [
+            f"{note}. " * bool(note)
+            + "95% intervals and p-values are corrected for all these rows.",
+            *uses_caption(uses for r in report.results for uses in (r.uses, r.baseline_uses)),
+        ]
+        return [*grids[:-1], grids[-1]._replace(captions=captions)]
 
+    def summary(self, report: Report[Comparison]) -> list[str]:
+        sentences = []
+        for word in ("worse", "better"):
+            if found := [result for result in report.results if finding(result) == word]:
+                surest = min(found, key=lambda result: result.p_value or 0)
+                metric = METRICS[surest.metric]
+                sentences.append(
+                    f"The candidate is significantly {word} in {len(found)} of "
+                    f"{len(report.results)} comparisons, most clearly in {metric.title} "
+                    f"({comparison_title(surest)}), which moves by "
+                    f"{scaled(metric, surest.difference or 0, '+')}."
+                )
+        paired = all(result.paired for result in report.results)
+        return [
+            *(sentences or ["No difference is larger than sampling noise would explain."]),
+            "The tests are paired by row."
+            if paired
+            else "The rows differ, so the tests are unpaired.",
+        ]
 
-def figures(report: Report[Comparison]) -> "Iterator[Picture]":
-    from uosr_cli.render.figures.trends import comparisons
+    def figures(self, report: Report[Comparison]) -> "Iterator[Picture]":
+        from uosr_cli.render.figures.trends import comparisons
 
-    return comparisons(report)
+        return comparisons(report)

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 from uosr_cli.deploy.fitting.group_thresholds import GroupThreshold
 from uosr_cli.deploy.fitting.report import Candidate, FitReport, Threshold
 from uosr_cli.metrics.names import COUNT_TITLES
-from uosr_cli.render.tables.decisions import answered, percent, rows_listing, texts_column
-from uosr_cli.render.tables.grid import Grid, number_column, text_column
+from uosr_cli.render.tables.decisions import answered, percent, rows_listing
+from uosr_cli.render.tables.grid import Grid, number_column, text_column, texts_column
 from uosr_cli.render.tables.results import marked, uses_caption
+from uosr_cli.render.view import View
 
 if TYPE_CHECKING:
     from uosr_cli.render.figures.style import Picture
@@ -82,31 +83,30 @@ def _worst_case(found: Sequence[dict[str, float]]) -> Grid:
     return Grid("If unknown rows come", columns, [caption])
 
 
-def tables(report: FitReport, metrics: Sequence[str]) -> list[Grid]:
-    (result,) = report.results
-    return [
-        _rejector(result),
-        *([_candidates(report.candidates)] if report.candidates else []),
-        *([_groups(str(result.by), report.thresholds)] if report.thresholds else []),
-        *([_worst_case(report.worst_case)] if report.worst_case else []),
-        *rows_listing("The calibration errors that it trusts most", report.failures),
-    ]
+class FitView(View[FitReport]):
+    def tables(self, report: FitReport, metrics: Sequence[str]) -> list[Grid]:
+        (result,) = report.results
+        return [
+            _rejector(result),
+            *([_candidates(report.candidates)] if report.candidates else []),
+            *([_groups(str(result.by), report.thresholds)] if report.thresholds else []),
+            *([_worst_case(report.worst_case)] if report.worst_case else []),
+            *rows_listing("The calibration errors that it trusts most", report.failures),
+        ]
 
+    def summary(self, report: FitReport) -> list[str]:
+        (result,) = report.results
+        among = (
+            f"{result.method} is the best of {len(report.candidates)} methods. "
+            if report.candidates
+            else ""
+        )
+        return [
+            f"Going by the calibration rows, {answered(result.coverage, result.risk)}",
+            among + result.guarantee,
+        ]
 
-def summary(report: FitReport) -> list[str]:
-    (result,) = report.results
-    among = (
-        f"{result.method} is the best of {len(report.candidates)} methods. "
-        if report.candidates
-        else ""
-    )
-    return [
-        f"Going by the calibration rows, {answered(result.coverage, result.risk)}",
-        among + result.guarantee,
-    ]
+    def figures(self, report: FitReport) -> "Iterator[Picture]":
+        from uosr_cli.render.figures.decisions import operating_point
 
-
-def figures(report: FitReport) -> "Iterator[Picture]":
-    from uosr_cli.render.figures.decisions import operating_point
-
-    return operating_point(report.results[0])
+        return operating_point(report.results[0])

@@ -7,6 +7,7 @@ from uosr_cli.evaluation.inspect import Inspection, SplitInfo
 from uosr_cli.lists import listing, unique
 from uosr_cli.metrics.names import COUNT_TITLES
 from uosr_cli.render.tables.grid import Grid, number_column, text_column
+from uosr_cli.render.view import View
 
 
 def _shape(info: SplitInfo, *roles: str) -> str | None:
@@ -61,20 +62,21 @@ def _rejector(saved: dict[str, Any], classes: Sequence[object]) -> Grid:
     return Grid(title, [text_column("Method", facts), text_column(saved["method"], facts.values())])
 
 
-def tables(report: Inspection, metrics: Sequence[str]) -> list[Grid]:
-    if report.rejector:
-        return [_rejector(report.rejector, report.classes)]
-    groups = {"have what they need": report.methods}
-    for skip in report.skipped:
-        groups.setdefault(skip.reason, []).append(skip.method)
-    methods = [
-        text_column("Methods", (", ".join(names) or "none" for names in groups.values())),
-        text_column("Status", groups),
-    ]
-    checked = "No shared rows, disagreeing predictions or shifted labels."
-    return [
-        _splits(report),
-        _columns(report),
-        Grid("Methods", methods),
-        Grid("Warnings", [text_column("Found", report.warnings or [checked])]),
-    ]
+class InspectView(View[Inspection]):
+    def tables(self, report: Inspection, metrics: Sequence[str]) -> list[Grid]:
+        if report.rejector:
+            return [_rejector(report.rejector, report.classes)]
+        groups = {"have what they need": report.methods}
+        for skip in report.skipped:
+            groups.setdefault(skip.reason, []).append(skip.method)
+        methods = [
+            text_column("Methods", (", ".join(names) or "none" for names in groups.values())),
+            text_column("Status", groups),
+        ]
+        checked = "No shared rows, disagreeing predictions or shifted labels."
+        return [
+            _splits(report),
+            _columns(report),
+            Grid("Methods", methods),
+            Grid("Warnings", [text_column("Found", report.warnings or [checked])]),
+        ]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from uosr_cli.evaluation.methods import MethodInfo
 from uosr_cli.lists import unique
 from uosr_cli.render.tables.grid import Grid, text_column
+from uosr_cli.render.view import View
 from uosr_cli.reports.report import Report
 
 NOTATION = (
@@ -34,19 +35,23 @@ def facts(info: MethodInfo) -> dict[str, str]:
     return {title: text for title, text in found.items() if text}
 
 
-def tables(report: Report[MethodInfo], metrics: Sequence[str]) -> list[Grid]:
-    if len(report.results) == 1:
-        info = report.results[0]
-        columns = [text_column("Method", facts(info)), text_column(info.name, facts(info).values())]
-        return [Grid(info.group, columns, [NOTATION])]
-    grids = []
-    for group in unique(info.group for info in report.results):
-        infos = [info for info in report.results if info.group == group]
-        columns = [
-            text_column("Method", (info.name for info in infos)),
-            text_column("Uncertainty", (info.formula for info in infos)),
-            text_column("Needs", (", ".join(info.needs) for info in infos)),
-        ]
-        grids.append(Grid(group, columns))
-    more = "`uosr methods NAME` gives the parameters and citation."
-    return [*grids[:-1], grids[-1]._replace(captions=[NOTATION, more])]
+class MethodsView(View[Report[MethodInfo]]):
+    def tables(self, report: Report[MethodInfo], metrics: Sequence[str]) -> list[Grid]:
+        if len(report.results) == 1:
+            info = report.results[0]
+            columns = [
+                text_column("Method", facts(info)),
+                text_column(info.name, facts(info).values()),
+            ]
+            return [Grid(info.group, columns, [NOTATION])]
+        grids = []
+        for group in unique(info.group for info in report.results):
+            infos = [info for info in report.results if info.group == group]
+            columns = [
+                text_column("Method", (info.name for info in infos)),
+                text_column("Uncertainty", (info.formula for info in infos)),
+                text_column("Needs", (", ".join(info.needs) for info in infos)),
+            ]
+            grids.append(Grid(group, columns))
+        more = "`uosr methods NAME` gives the parameters and citation."
+        return [*grids[:-1], grids[-1]._replace(captions=[NOTATION, more])]

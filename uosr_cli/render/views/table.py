@@ -9,6 +9,7 @@ from uosr_cli.metrics.names import METRICS
 from uosr_cli.metrics.significance import LEVEL
 from uosr_cli.render.tables.grid import DASH, Cell, Column, Grid, metric_column, text_column
 from uosr_cli.render.tables.results import marked, scale_note, uses_caption
+from uosr_cli.render.view import View
 
 _ONCE = "accuracy"  # it is the same beside every unknown set
 
@@ -93,16 +94,17 @@ def _grid(
     return Grid(title, columns, list(_captions(report, results, keys)))
 
 
-def tables(report: TableReport, metrics: Sequence[str]) -> list[Grid]:
-    """Blocks with one unknown set each stand side by side."""
-    keys = unique([*report.headings, *metrics])
-    blocks: dict[str, list[TableResult]] = {}
-    for result in report.results:
-        title = ", ".join(report.names.get(value, value) for value in result.block.values())
-        blocks.setdefault(title or "test", []).append(result)
-    if len(blocks) > 1 and all(len({r.ood for r in each}) == 1 for each in blocks.values()):
-        return [_grid(report, "Results", blocks, keys)]
-    return [
-        _grid(report, title if own[0].block or len(blocks) > 1 else "Results", {"": own}, keys)
-        for title, own in blocks.items()
-    ]
+class TableView(View[TableReport]):
+    def tables(self, report: TableReport, metrics: Sequence[str]) -> list[Grid]:
+        """Blocks with one unknown set each stand side by side."""
+        keys = unique([*report.headings, *metrics])
+        blocks: dict[str, list[TableResult]] = {}
+        for result in report.results:
+            title = ", ".join(report.names.get(value, value) for value in result.block.values())
+            blocks.setdefault(title or "test", []).append(result)
+        if len(blocks) > 1 and all(len({r.ood for r in each}) == 1 for each in blocks.values()):
+            return [_grid(report, "Results", blocks, keys)]
+        return [
+            _grid(report, title if own[0].block or len(blocks) > 1 else "Results", {"": own}, keys)
+            for title, own in blocks.items()
+        ]

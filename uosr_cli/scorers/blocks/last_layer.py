@@ -12,7 +12,7 @@ from uosr_cli.numerics.linear import LINEAR_TOLERANCE, misfit
 from uosr_cli.scorers.blocks.moments import compact_moments, train_mean
 from uosr_cli.scorers.blocks.terms import FEATURES, UNMASKED_LOGITS
 
-_REMEDY = "Save it as head.npz (weight, bias), or pass --head."
+_REMEDY = "Save it as head.npz (weight, bias), or pass `--head`."
 
 
 @step

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from uosr_cli.engine.graph import Node, collect, column, joint, named, slot, step
+from uosr_cli.errors import Unavailable
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.numerics.neighbours import Largest, LargestPerBankRow, Neighbours, scan_in_bank_parts
 from uosr_cli.scorers.blocks.bank import (
@@ -96,12 +97,23 @@ def episode_slots(episode: Node | Terms, scale_among: Node | None = None) -> Slo
     return {"terms": term, "references": rows}
 
 
+@step
+def _not_empty(rows: Array) -> Array:
+    if not len(rows):
+        raise Unavailable(
+            "the references are all of one class or unit, so none can be held out to set the "
+            "threshold. Add references of others."
+        )
+    return rows
+
+
 def fold_slots(kept: Node) -> Slots:
     """Fill the slots for most of the references. Such folds share one search of `train`."""
 
     def neighbours(_: Node, k: Node) -> Node:
         return _of_rows(search_stored(_POOL, BANK, Largest, k), kept)
 
+    kept = _not_empty(kept)
     return episode_slots(kept) | {"reference neighbours": neighbours}
 
 

@@ -148,7 +148,7 @@ def _enough_rows(moments: dict[str, Any], what: str) -> dict[str, Any]:
     if rows < (needed := width + np.count_nonzero(moments["counts"])):
         raise Unavailable(
             f"train has {rows} {what} rows, and a covariance of {width} features needs {needed}. "
-            "Use mahalanobis, or give held-out rows as --train."
+            "Use mahalanobis, or give held-out rows as `--train`."
         )
     return moments
 

@@ -10,6 +10,8 @@ import pyarrow as pa
 from uosr_cli.data.classes import Classes, with_those_seen
 from uosr_cli.data.columns import is_known_column
 from uosr_cli.data.layout import find_layout
+from uosr_cli.data.open_run import OpenRun, open_run
+from uosr_cli.data.options import ReadOptions
 from uosr_cli.data.outputs import require_unmasked_class
 from uosr_cli.data.probabilities import (
     ProbabilityForm,
@@ -20,14 +22,16 @@ from uosr_cli.data.probabilities import (
 )
 from uosr_cli.data.run import Run, as_run
 from uosr_cli.data.split import Split
-from uosr_cli.data.table import Table, TableOptions
+from uosr_cli.data.table import Table
 from uosr_cli.data.table_slice import ColumnName, Content, Stored, TableSlice, holds
 from uosr_cli.errors import InputError
 from uosr_cli.io import vectors
 from uosr_cli.io.arrow import CellError, as_array
-from uosr_cli.io.opening import is_path
+from uosr_cli.io.opening import TableLike, is_path
 from uosr_cli.io.values import parse_value
+from uosr_cli.lists import listing
 from uosr_cli.numerics.arrays import Array
+from uosr_cli.vocabulary import EVALUATED
 
 Batch: TypeAlias = dict[Any, Array]
 _FEW_VALUES = 10  # so few lone logits may lie between 0 and 1 by chance
@@ -56,9 +60,30 @@ class Intake:
     whole: float  # what the probabilities that it was fitted on sum to
     trusts_logits: bool  # the user said that they are logits, whatever they look like
 
-    def options(self, chosen: Mapping[str, str]) -> TableOptions:
-        named = [column.name for column in self.columns if isinstance(column, Stored)]
-        return TableOptions(chosen, named, self.classes.names, self.kept_outputs)
+    def options(self, given: ReadOptions) -> ReadOptions:
+        """How to read new rows: as the caller says, and otherwise as the scorer expects."""
+        expected = ReadOptions(
+            classes=tuple(self.classes.names),
+            keep_outputs=None if self.kept_outputs is None else tuple(self.kept_outputs),
+            scores=tuple(column.name for column in self.columns if isinstance(column, Stored)),
+        )
+        return given.over(expected)
+
+    def open_run(self, source: Run | TableLike) -> OpenRun:
+        """A run, read with the scorer's classes."""
+        run, names = as_run(source), tuple(self.classes.names)
+        if "classes" in run.layout.given and run.options.classes != names:
+            raise InputError(
+                f"`--classes` differs from the classes that the rejector has ({listing(names)}). "
+                "Leave it out, and label the rows with those."
+            )
+        numbers = self.classes.synonyms or names
+        if run.options.first_label not in (None, next(iter(numbers))):
+            raise InputError(
+                "`--first-label` differs from how the rejector numbers its classes. Leave it out, "
+                "and number the labels as they were when it was fitted."
+            )
+        return open_run(run.with_options(self.options(run.options)), self.classes)
 
     def _require_shape(self, role: str, shape: tuple[int, ...], where: str) -> None:
         if shape != (expected := self.shapes.get(role, shape)):
@@ -98,12 +123,11 @@ class Intake:
 
     def open(self, source: Any) -> Split:
         """A run means its test rows and unknown sets. Any one table means all its rows."""
-        if not isinstance(source, Run) and (layout := find_layout(source)).keys() - {
-            "classes",
-            "head",
-        } == {"test"}:
-            return self.split_of([TableSlice(Table(layout["test"], "arrays", self.options({})))])
-        return self.split_of(as_run(source).rows_for(self.classes, self.kept_outputs))
+        layout = {} if isinstance(source, Run) else find_layout(source)
+        if layout.keys() - {"classes", "head"} == {"test"}:
+            table = Table(layout["test"], "arrays", self.options(ReadOptions()))
+            return self.split_of([TableSlice(table)])
+        return self.split_of(self.open_run(source).rows(EVALUATED).slices)
 
     def _rows(self, name: str, role: str, values: Any) -> Array:
         try:

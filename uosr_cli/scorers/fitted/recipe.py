@@ -31,7 +31,7 @@ def _own_spec(saved: Mapping[str, Any], method: MethodLike, name: str) -> Spec:
     if method is None:
         raise InputError(
             f"{name} was fitted with your own scorer, {str(saved['name'])[:200]}, and uosr never "
-            "runs code that a file names. Supply the scorer with --method."
+            "runs code that a file names. Supply the scorer with `--method`."
         )
     supplied = Choice(method).spec
     if supplied.method.own_code is None or saved["parameters"].keys() - supplied.values.keys():
@@ -46,7 +46,9 @@ def _origin(description: Mapping[str, Any], method: MethodLike, name: str) -> Sp
     if saved := description.get("own_code"):
         return _own_spec(saved, method, name)
     if method is not None:
-        raise InputError(f"{name} holds its whole method, {description['method']}. Drop --method.")
+        raise InputError(
+            f"{name} holds its whole method, {description['method']}. Drop `--method`."
+        )
     if saved := description.get("column"):
         return ScoreColumn(**saved)
     # Only the catalogue is searched: any other name would have a file choose code to run.

@@ -16,7 +16,7 @@ from uosr_cli.engine.program import Program
 from uosr_cli.engine.state import restored
 from uosr_cli.errors import InputError, Unavailable
 from uosr_cli.io.reader import reading
-from uosr_cli.io.saving import Inputs, check_target
+from uosr_cli.io.targets import Inputs, check_target
 from uosr_cli.io.values import Value
 from uosr_cli.numerics import blas
 from uosr_cli.numerics.arrays import Array, blocks
@@ -167,7 +167,7 @@ class FittedScorer:
         results = self.raw_results(batch)
         for result in results:
             if isinstance(result, Unavailable):
-                raise InputError(f"{self.method} cannot score these rows: {result.message}")
+                raise InputError(f"{self.method} cannot score these rows: {result.marked}")
         uncertainty = results[0].astype(np.float64, copy=False)
         return Answers(
             uncertainty, results[1] if self.predicts else np.full(len(uncertainty), OUTSIDE)

@@ -21,7 +21,9 @@ from uosr_cli.scorers.own.arguments import Arguments, arguments_of
 from uosr_cli.scorers.own.calling import one_per_row, protected, require_rows_apart, their_code
 from uosr_cli.scorers.parameters import Between, Parameter
 
-Settings: TypeAlias = tuple[tuple[str, Any], ...]  # parameters, in a form that a node can hold
+ParameterValues: TypeAlias = tuple[
+    tuple[str, Any], ...
+]  # parameters, in a form that a node can hold
 
 
 class _State(dict[str, Any]):
@@ -49,16 +51,21 @@ class Adapter:
         self.fitting = self.scoring = Arguments({}, {})
         self.classifying: Arguments | None = None
         self.parameters: dict[str, Parameter] = {}
-        self._checked: set[Settings] = set()
+        self._checked: set[ParameterValues] = set()
 
-    def call(self, fitted: Any, name: str, values: Settings, data: dict[str, Any]) -> Any:
+    def call(self, fitted: Any, name: str, values: ParameterValues, data: dict[str, Any]) -> Any:
         raise NotImplementedError
 
-    def fitted(self, values: Settings) -> Node | None:
+    def fitted(self, values: ParameterValues) -> Node | None:
         return None
 
     def _answer(
-        self, name: str, values: Settings, fitted: Any, of_batch: tuple[bool, ...], *arrays: Any
+        self,
+        name: str,
+        values: ParameterValues,
+        fitted: Any,
+        of_batch: tuple[bool, ...],
+        *arrays: Any,
     ) -> Array:
         arguments = self.scoring if name == "score" else self.classifying
         assert arguments is not None
@@ -84,7 +91,9 @@ class Adapter:
                 self._checked.add(values)
         return found
 
-    def _rows(self, name: str, arguments: Arguments, values: Settings, fitted: Node | None) -> Node:
+    def _rows(
+        self, name: str, arguments: Arguments, values: ParameterValues, fitted: Node | None
+    ) -> Node:
         nodes = [n if n.per_row else named(key, n) for key, n in arguments.data.items()]
         of_batch = tuple(node.per_row for node in nodes)
         return step(self._answer)(name, values, fitted, of_batch, *nodes)
@@ -115,7 +124,7 @@ def _positions(found: Array, classes: int, title: str) -> Array:
     return found.astype(np.int32)
 
 
-def _among(values: Settings, arguments: Arguments) -> dict[str, Any]:
+def _among(values: ParameterValues, arguments: Arguments) -> dict[str, Any]:
     return {name: value for name, value in values if name in arguments.parameters}
 
 
@@ -125,27 +134,27 @@ class _Function(Adapter):
         self.scoring = arguments_of(code, title)
         self.parameters = self.scoring.parameters
 
-    def call(self, fitted: Any, name: str, values: Settings, data: dict[str, Any]) -> Any:
+    def call(self, fitted: Any, name: str, values: ParameterValues, data: dict[str, Any]) -> Any:
         return self.code(**data, **dict(values))
 
 
 class _Stateful(Adapter):
     """Saved as its attributes if they are plain. Otherwise its inputs are, and loading refits."""
 
-    def fresh(self, values: Settings, seed: int) -> Any:
+    def fresh(self, values: ParameterValues, seed: int) -> Any:
         raise NotImplementedError
 
     def lock(self) -> AbstractContextManager[Any]:
         return nullcontext()
 
-    def _trained(self, values: Settings, seed: int, data: dict[str, Any]) -> _Fitted:
+    def _trained(self, values: ParameterValues, seed: int, data: dict[str, Any]) -> _Fitted:
         copies = {key: protected(array, is_batch=True) for key, array in data.items()}
         with their_code(self.title):
             fitted = _Fitted(self.fresh(values, seed), self.lock())
             self.call(fitted, "fit", values, copies)
         return fitted
 
-    def _fit(self, values: Settings, seed: int, *arrays: Any) -> _State:
+    def _fit(self, values: ParameterValues, seed: int, *arrays: Any) -> _State:
         data = dict(zip(self.fitting.data, arrays))
         fitted = self._trained(values, seed, data)
         attributes = getattr(fitted.instance, "__dict__", {})
@@ -155,7 +164,7 @@ class _Stateful(Adapter):
         state.live = fitted
         return state
 
-    def _revived(self, values: Settings, state: dict[str, Any]) -> _Fitted:
+    def _revived(self, values: ParameterValues, state: dict[str, Any]) -> _Fitted:
         if isinstance(state, _State) and state.live:
             return state.live
         kept = {key.partition(".")[2]: value for key, value in state.items()}
@@ -166,7 +175,7 @@ class _Stateful(Adapter):
             vars(instance).update(kept)
         return _Fitted(instance, self.lock())
 
-    def fitted(self, values: Settings) -> Node:
+    def fitted(self, values: ParameterValues) -> Node:
         state = step(self._fit)(values, SEED, *self.fitting.data.values())
         return step(self._revived)(values, named("fitted", state))
 
@@ -198,12 +207,12 @@ class _Class(_Stateful):
     def lock(self) -> AbstractContextManager[Any]:
         return threading.Lock()  # batches run on several threads, and it may change itself
 
-    def fresh(self, values: Settings, seed: int) -> Any:
+    def fresh(self, values: ParameterValues, seed: int) -> Any:
         if not inspect.isclass(self.code):
             return copy.deepcopy(self.code)
         return self.code(**_among(values, self._making), **dict.fromkeys(self._making.data, seed))
 
-    def call(self, fitted: Any, name: str, values: Settings, data: dict[str, Any]) -> Any:
+    def call(self, fitted: Any, name: str, values: ParameterValues, data: dict[str, Any]) -> Any:
         if name not in self._calls:
             return None
         with fitted.lock:
@@ -228,12 +237,12 @@ class _Detector(_Stateful):
             n for n, v in settings.items() if n.endswith("random_state") and v is None
         ]
 
-    def fresh(self, values: Settings, seed: int) -> Any:
+    def fresh(self, values: ParameterValues, seed: int) -> Any:
         detector = copy.deepcopy(self.code)
         settings = {k: seed if v is None and k in self._unseeded else v for k, v in values}
         return detector.set_params(**settings) if settings else detector
 
-    def call(self, fitted: Any, name: str, values: Settings, data: dict[str, Any]) -> Any:
+    def call(self, fitted: Any, name: str, values: ParameterValues, data: dict[str, Any]) -> Any:
         if name == "fit":
             return fitted.instance.fit(data["train_features"])
         return -fitted.instance.score_samples(data["features"])

@@ -9,7 +9,7 @@ import io
 import json
 import os
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -17,12 +17,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from uosr_cli.data.run import Run
+from uosr_cli.data.open_run import OpenRun
 from uosr_cli.data.split import Split
 from uosr_cli.engine.graph import Node, Planner, walk
 from uosr_cli.engine.session import Session
 from uosr_cli.errors import InputError, Unavailable
-from uosr_cli.io.reader import file_digest, reading
+from uosr_cli.io.opening import existing, is_path
+from uosr_cli.io.reader import file_digest, reading, sources_digest
 from uosr_cli.io.saving import atomic
 from uosr_cli.lists import unique
 from uosr_cli.numerics.parallel import parallel_map
@@ -43,14 +44,10 @@ def _digest(*parts: Any) -> str:
     return hashlib.sha256(repr(list(texts)).encode(errors="replace")).hexdigest()
 
 
-def _sources_digest(files: Iterable[Path]) -> str:
-    return _digest(*(file.read_bytes() for file in sorted(files)))
-
-
 @cache
 def _program_digest() -> str:
     """Two checkouts may differ under one version number."""
-    return _digest(VERSION, _sources_digest(Path(__file__).parents[2].rglob("*.py")))
+    return _digest(VERSION, sources_digest(Path(__file__).parents[2].rglob("*.py")))
 
 
 def cache_name(request: Request) -> str | None:
@@ -60,16 +57,12 @@ def cache_name(request: Request) -> str | None:
     method = request.spec.method
     values = request.spec.values
     files = (Path(v).expanduser() for v in values.values() if isinstance(v, str) and v)
-    read = _sources_digest(filter(os.path.isfile, files))  # a parameter may name a file
+    read = sources_digest(filter(os.path.isfile, files))  # a parameter may name a file
     name = repr((method.name, [(k, v, type(v).__name__) for k, v in values.items()], read))
     if not request.is_own_code:
         return name
-    if (fingerprint := getattr(method, "fingerprint", None)) is None:
-        return None
-    file = Path(method.own_code.rpartition(":")[0])  # it may import the files beside it
-    return _digest(
-        name, fingerprint, _sources_digest(file.parent.glob("*.py") if file.name else ())
-    )
+    fingerprint = getattr(method, "fingerprint", None)
+    return fingerprint and _digest(name, fingerprint)
 
 
 def _stamp(file: Path) -> tuple[int, int]:
@@ -92,11 +85,11 @@ class _Entries(NamedTuple):
 
 class ScoreCache:
     def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self._folder = Path(folder).expanduser()
+        self.folder = Path(folder).expanduser()
         self._files: dict[Path, str] = {}
         self._stamps: dict[Path, tuple[int, int]] = {}  # of each file, as it was hashed
         try:
-            self._folder.mkdir(parents=True, exist_ok=True)
+            self.folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(
                 f"cannot keep a cache in {folder}: {error.strerror}. Name a folder."
@@ -128,16 +121,16 @@ class ScoreCache:
             found.append(_digest(content, part.row_numbers(), labels, part.unknown_set))
         return found
 
-    def _keys(self, run: Run, name: str, roots: Sequence[Node], digests: Any) -> list[str] | None:
+    def _keys(
+        self, run: OpenRun, name: str, roots: Sequence[Node], digests: Any
+    ) -> list[str] | None:
         planner = Planner(lambda _: True)
         needs = unique(need for root in roots for need in planner.needs(root))
-        if (None, "head") in needs and run.head_file is None:
-            return None
-        head = (
-            self._file_digests([run.head_file])
-            if (None, "head") in needs and run.head_file
-            else None
-        )
+        head = None
+        if (None, "head") in needs:
+            if not is_path(head_file := run.source.layout.head):
+                return None
+            head = self._file_digests([existing(head_file)])
         learned = [digests(split) for split in unique(s for s, _ in needs if s and s != EVALUATED)]
         if None in learned or digests(EVALUATED) is None:
             return None
@@ -151,7 +144,7 @@ class ScoreCache:
 
     def _load(self, key: str) -> dict[str, Any] | None:
         """The zip's checksums and the key inside it keep a damaged or misplaced file out."""
-        with suppress(Exception), zipfile.ZipFile(self._folder / f"{key}.npz") as archive:
+        with suppress(Exception), zipfile.ZipFile(self.folder / f"{key}.npz") as archive:
             entry: dict[str, Any] = {
                 name.removesuffix(".npy"): np.load(io.BytesIO(archive.read(name)))
                 for name in archive.namelist()
@@ -180,17 +173,17 @@ class ScoreCache:
         for key, arrays in zip(keys, zip(*columns)):
             entry: dict[str, Any] = {str(place): each for place, each in enumerate(arrays)}
             about = {"key": key, "names": list(entry), "remarks": session.remarks(roots)}
-            with suppress(InputError), atomic(self._folder / f"{key}.npz", sweep=False) as file:
+            with suppress(InputError), atomic(self.folder / f"{key}.npz", sweep=False) as file:
                 np.savez(file, **entry, **{_ABOUT: json.dumps(about)})  # type: ignore[arg-type]
             entries.append(entry | about)
         return entries
 
     def _complete(
-        self, run: Run, partial: Sequence[_Entries], missing: Sequence[int], seed: int
+        self, run: OpenRun, partial: Sequence[_Entries], missing: Sequence[int], seed: int
     ) -> None:
         """Compute these tables of judged rows alone, for methods that have the others."""
         rows = Split([run.rows(EVALUATED).slices[place] for place in missing], run.classes)
-        session = Session(run.replacing(**{EVALUATED: rows}), {GIVEN_SEED: seed})
+        session = Session(run.judging(rows), {GIVEN_SEED: seed})
         session.compute([root for each in partial for root in each.roots])
         for roots, keys, found in partial:
             for place, entry in zip(
@@ -200,7 +193,7 @@ class ScoreCache:
 
     @contextmanager
     def serving(
-        self, run: Run, session: Session, named: Mapping[str, Sequence[Node]], seed: int
+        self, run: OpenRun, session: Session, named: Mapping[str, Sequence[Node]], seed: int
     ) -> Iterator[None]:
         """Put what is kept into the session, and afterwards keep what it has computed."""
         digests = cache(lambda split: self._slice_digests(run.rows(split)))

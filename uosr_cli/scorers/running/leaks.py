@@ -4,8 +4,8 @@ from itertools import chain
 
 import numpy as np
 
-from uosr_cli.data.overlap import VECTORS, comparable, shared_rows
-from uosr_cli.data.run import Run
+from uosr_cli.data.open_run import OpenRun
+from uosr_cli.data.overlap import VECTORS, comparable, shared_rows, shared_with
 from uosr_cli.engine.graph import Node, collect, column, step
 from uosr_cli.errors import InputError
 from uosr_cli.lists import listing
@@ -17,7 +17,7 @@ from uosr_cli.vocabulary import EVALUATED, LEARNING_SPLITS
 class LeakCheck:
     """Made between planning and computing, so that its fingerprints ride on the same passes."""
 
-    def __init__(self, plan: ScoringPlan, run: Run) -> None:
+    def __init__(self, plan: ScoringPlan, run: OpenRun) -> None:
         self._plan, self._run = plan, run
         self._prints: dict[str, list[tuple[Node, Node]]] = {}
         for split in ("train", *LEARNING_SPLITS):
@@ -41,16 +41,16 @@ class LeakCheck:
             if not (shared := shared_rows(rows, self._run.rows(split), prints)).any():
                 continue
             found = (
-                f"{shared.sum():,} of the {len(rows):,} judged rows are also in {split}, which "
-                f"{listing(methods, 3)} learned from; the first is "
-                f"{rows.locate(int(shared.argmax()))}."
+                f"{shared.sum():,} of the {len(rows):,} judged rows are "
+                f"{shared_with(rows, split)}, which {listing(methods, 3)} learned from; the first "
+                f"is {rows.locate(int(shared.argmax()))}."
             )
             # The known rows and each unknown set count apart: one of them can be a copy alone.
             kinds = rows.unknown_sets.codes
             if not allowed and (2 * np.bincount(kinds, shared) > np.bincount(kinds)).any():
                 raise InputError(
                     f"{found} That would flatter the results. Remove those rows from one side, "
-                    "or pass --allow-overlap."
+                    "or pass `--allow-overlap`."
                 )
             notes.append(found)
         return notes

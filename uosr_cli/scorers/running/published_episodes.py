@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from uosr_cli.data.run import Run
+from uosr_cli.data.open_run import OpenRun
 from uosr_cli.data.table_slice import Stored
 from uosr_cli.engine.graph import Node, column, step
 from uosr_cli.errors import InputError
@@ -20,7 +20,7 @@ from uosr_cli.vocabulary import EVALUATED
 
 
 class PublishedFile:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: OpenRun) -> None:
         self._run, table = run, run.rows(EVALUATED).slices[0].table
         self._stored = table.readers[0].episode_terms
         self._is_knn = NEIGHBOUR_SCORE in table.columns.names
@@ -50,7 +50,7 @@ class PublishedFile:
         named = re.search(r"(\d+)shot\.npz$", self._run.name)
         own = shots[0] if self._is_knn else int(named[1]) if named else 5
         if list(shots) != [own]:
-            raise InputError(f"{self._run.name} holds finished episodes. Use --shots {own}.")
+            raise InputError(f"{self._run.name} holds finished episodes. Use `--shots {own}`.")
 
         def exact(name: str) -> Node:
             return step(np.float64)(column(Stored(name)))

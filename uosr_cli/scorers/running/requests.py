@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from uosr_cli.data.columns import simplified
-from uosr_cli.data.run import Run
+from uosr_cli.data.open_run import OpenRun
 from uosr_cli.data.table import Table
 from uosr_cli.data.table_slice import Content, Stored
 from uosr_cli.engine.graph import Node, Planner, collect, column, either, step
@@ -115,20 +115,22 @@ def _is_all(method: MethodLike) -> bool:
     return isinstance(method, str) and method.strip().lower() == ALL
 
 
-def _requests(run: Run, methods: list[MethodLike], defaults: Sequence[str]) -> Iterator[Request]:
+def _requests(
+    run: OpenRun, methods: list[MethodLike], defaults: Sequence[str]
+) -> Iterator[Request]:
     table = run.rows(EVALUATED).slices[0].table
     stored = {name.lower(): name for name in table.columns.scores}
     has_outputs = any(map(table.has, ("logits", "probs", "features")))
-    yield from (column_request(name, ScoreColumn(name)) for name in run.scores)
+    yield from (column_request(name, ScoreColumn(name)) for name in run.options.scores)
     lone = table.confidence
     if (
         lone
-        and not run.scores
-        and not run.confidences
+        and not run.options.scores
+        and not run.options.confidences
         and (not methods or any(map(_is_all, methods)))
     ):
         yield _confidence_request(lone)
-    yield from (_confidence_request(name) for name in run.confidences)
+    yield from (_confidence_request(name) for name in run.options.confidences)
 
     def with_stored(names: Iterable[str]) -> list[str]:
         return [*(names if has_outputs or not (stored or lone) else ()), *table.columns.scores]
@@ -137,7 +139,9 @@ def _requests(run: Run, methods: list[MethodLike], defaults: Sequence[str]) -> I
         built_in = (name for name, method in catalogue().items() if not method.named_only)
         return with_stored([*built_in, *installed_names()])
 
-    wanted = [] if methods or run.scores or run.confidences else with_stored(defaults)
+    wanted = (
+        [] if methods or run.options.scores or run.options.confidences else with_stored(defaults)
+    )
     methods = [
         each
         for m in methods
@@ -158,7 +162,7 @@ def _requests(run: Run, methods: list[MethodLike], defaults: Sequence[str]) -> I
             try:
                 yield method_request(method, named=False)
             except InputError as error:  # another package's method, which must not stop the rest
-                run.notes.append(f"{method} is left out: {error.message}")
+                run.note(f"{method} is left out: {error.message}")
 
 
 def labelled_apart(requests: Iterable[Request]) -> list[Request]:
@@ -173,12 +177,14 @@ def labelled_apart(requests: Iterable[Request]) -> list[Request]:
     return list(found.values())
 
 
-def requests_for(run: Run, methods: Sequence[MethodLike], defaults: Sequence[str]) -> list[Request]:
+def requests_for(
+    run: OpenRun, methods: Sequence[MethodLike], defaults: Sequence[str]
+) -> list[Request]:
     """A stored `uncertainty_<name>` column answers to `<name>`, ahead of any such method."""
     return labelled_apart(_requests(run, as_list(methods), defaults))
 
 
-def splits_needed(run: Run, request: Request) -> set[str]:
+def splits_needed(run: OpenRun, request: Request) -> set[str]:
     planner = Planner(lambda need: run.why_unavailable(need) is None)
     nodes = map(planner.settle, (request.formula.uncertainty, request.formula.prediction))
     return {split for node in nodes if node for split, _ in planner.needs(node) if split}

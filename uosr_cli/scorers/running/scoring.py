@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from uosr_cli.data.array_run import ArrayRun
-from uosr_cli.data.run import Run
+from uosr_cli.data.open_run import OpenRun
 from uosr_cli.engine.graph import Node, Planner, collect, column, either, given
 from uosr_cli.engine.session import Session
-from uosr_cli.errors import InputError, Skipped, Unavailable
-from uosr_cli.lists import unique
+from uosr_cli.errors import InputError, Skipped, Unavailable, with_flags
+from uosr_cli.lists import listing, unique
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.scorers.blocks.references import Slots
 from uosr_cli.scorers.blocks.terms import GIVEN_SEED, PREDICTION
@@ -75,7 +75,7 @@ class ScoringPlan:
 
     def __init__(
         self,
-        run: Run | ArrayRun,
+        run: OpenRun | ArrayRun,
         given: Mapping[Node, Any] | None = None,
         seed: int = 0,
         cache: ScoreCache | None = None,
@@ -84,6 +84,7 @@ class ScoringPlan:
         self._cached: dict[str, list[Node]] = {}  # roots, by a name that says how they are made
         self.session = Session(run, {GIVEN_SEED: seed, **(given or {})})
         self.skipped: list[Skipped] = []
+        self._reasons: list[str] = []  # those of `skipped`, with their options still marked
         self.needs: dict[Need, None] = {}
         self._why_unavailable = remembered(run.why_unavailable)
         self._jobs: list[Job] = []
@@ -94,7 +95,8 @@ class ScoringPlan:
         reason = reason.rstrip(".")
         if request.named:
             raise InputError(f"{request.label} cannot run: {reason}.")
-        self.skipped = unique([*self.skipped, Skipped(request.label, reason)])
+        self._reasons.append(reason)
+        self.skipped = unique([*self.skipped, Skipped(request.label, with_flags(reason))])
 
     def plan(
         self,
@@ -175,13 +177,11 @@ class ScoringPlan:
             if failure := self._failure(job):
                 self._give_up(job.request, failure)
         if not allow_none and not any(self._failure(job) is None for job in self._jobs):
-            hint = " To judge a column of scores as it is, pass --score or --confidence."
+            hint = " To judge a column of scores as it is, pass `--score` or `--confidence`."
             has_outputs = not self._why_unavailable(
                 (EVALUATED, "log_probs")
             ) or not self._why_unavailable((EVALUATED, "features"))
-            raise InputError(
-                f"no method can run: {self.skipped[0].reason}." + hint * (not has_outputs)
-            )
+            raise InputError(f"no method can run: {self._reasons[0]}." + hint * (not has_outputs))
         if compares and (differing := int(np.count_nonzero(values[model] != values[argmax]))):
             self._notes.append(
                 f"the prediction column disagrees with the argmax of the logits on {differing:,} "
@@ -192,7 +192,7 @@ class ScoringPlan:
         values = self.session.values
         for node in job.roots():
             if isinstance(values.get(node), Unavailable):
-                return str(values[node].message)
+                return str(values[node].marked)
         scores = values.get(job.uncertainty)
         if scores is not None and not (finite := np.isfinite(scores)).all():
             where = self.run.rows(EVALUATED).locate(int(finite.argmin()))
@@ -242,4 +242,10 @@ class ScoringPlan:
     def notes(self) -> list[str]:
         jobs = [job for job in self._jobs if not job.quiet and not self._failure(job)]
         roots = [root for job in jobs for root in job.roots()]
-        return unique([*self.run.notes, *self._notes, *self.session.notes(roots)])
+        notes = [*self.run.notes, *self._notes, *self.session.notes(roots)]
+        recalled = unique(j.request.label for j in jobs if j.uncertainty in self.session.recalled)
+        if recalled and self._cache:
+            notes.append(
+                f"the scores of {listing(recalled, 5)} are from the cache in {self._cache.folder}."
+            )
+        return unique(notes)

@@ -1,0 +1,169 @@
+"""A run as one call works with it: the rows of each split, some of them perhaps replaced."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from uosr_cli.data.classes import Classes
+from uosr_cli.data.head import load_head
+from uosr_cli.data.layout import SHIFTED, split_family
+from uosr_cli.data.options import ReadOptions
+from uosr_cli.data.probabilities import OUTPUT_COLUMNS
+from uosr_cli.data.run import Run, as_run
+from uosr_cli.data.run_reader import KNOWN_SPLITS, RunReader
+from uosr_cli.data.split import Split
+from uosr_cli.data.table_slice import TableSlice
+from uosr_cli.errors import InputError
+from uosr_cli.io.opening import TableLike
+from uosr_cli.lists import listing
+from uosr_cli.vocabulary import EVALUATED, Need
+
+
+@dataclass(frozen=True, eq=False)
+class OpenRun:
+    """Gives methods their rows. Its variants share the reader, and so the call's notes."""
+
+    reader: RunReader
+    replaced: Mapping[str, Split] = field(default_factory=dict)
+    withheld: frozenset[str] = frozenset()
+    shifted: Mapping[str, slice] = field(default_factory=dict)  # where each lies among judged rows
+    _read: dict[str, Split] = field(default_factory=dict)
+
+    @property
+    def source(self) -> Run:
+        return self.reader.run
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    @property
+    def options(self) -> ReadOptions:
+        return self.source.options
+
+    @property
+    def classes(self) -> Classes:
+        return self.reader.classes
+
+    @property
+    def notes(self) -> list[str]:
+        return self.reader.notes
+
+    def note(self, text: str) -> None:
+        self.reader.note(text)
+
+    def note_unused(self, *parts: str) -> None:
+        """Say so if the caller gave any of these parts of a run, which the command does not use."""
+        given = [part for part in self.source.layout.given if split_family(part) in parts]
+        if given:
+            self.note(f"this command makes no use of {listing(given)}.")
+
+    def has(self, split: str) -> bool:
+        return split in self.replaced or self.reader.has(split)
+
+    def all_rows(self, *splits: str) -> Split:
+        """The splits as they are in the files, with their known and unknown rows."""
+        return self.reader.all_rows(*splits)
+
+    def rows(self, split: str) -> Split:
+        """A split as methods see it: `train` and `val` without their unknown rows."""
+        if split in self.replaced:
+            return self.replaced[split]
+        if split not in self._read:
+            if split == EVALUATED:
+                self._read[split] = self.reader.judged_rows()
+            elif split in KNOWN_SPLITS:
+                self._read[split] = self.reader.known_rows(split)
+            else:
+                self._read[split] = self.reader.all_rows(split)
+        return self._read[split]
+
+    def replacing(self, **splits: Split) -> Self:
+        """The same run with other rows in some splits."""
+        return replace(self, replaced={**self.replaced, **splits})
+
+    def judging(self, rows: Split) -> Self:
+        """The same run, with these as the rows to score."""
+        return self.replacing(**{EVALUATED: rows})
+
+    def without(self, split: str) -> Self:
+        return replace(self, withheld=self.withheld | {split})
+
+    def shifted_splits(self) -> list[str]:
+        return [split for split in self.reader.split_names() if split.startswith(SHIFTED)]
+
+    def with_shifted_sets(self) -> Self:
+        """The same run, whose judged rows are followed by those of each `test_<name>` split."""
+        rows, spans = self.rows(EVALUATED), {}
+        for split in self.shifted_splits():
+            if len(shifted := self.all_rows(split)):
+                spans[split.removeprefix(SHIFTED)] = slice(len(rows), len(rows) + len(shifted))
+                rows += shifted
+        return replace(self.judging(rows), shifted=spans)
+
+    def with_rows_of(self, table: TableLike) -> tuple["OpenRun", Split]:
+        """This run, and the judged rows of another file or run, with the same classes for both."""
+        other = Run(table).with_options(self.options)
+        if self.reader.has_rows_with_classes():
+            run, reader = self, RunReader(other, self.classes)
+        else:
+            reader = RunReader(other)
+            run = open_run(self.source, reader.classes)
+        rows = reader.judged_rows()
+        for text in reader.notes:
+            run.note(text)
+        return run, rows
+
+    def why_unavailable(self, need: Need) -> str | None:
+        """Why a column of a split, or a given value, cannot be had; None if it can."""
+        split, name = need
+        if split is None:
+            absent = name == "head" and self.source.layout.head is None
+            return "it needs the last layer; add head.npz or pass `--head`" if absent else None
+        if split in self.withheld:
+            return f"it needs the {split} split, which is withheld"
+        if split != EVALUATED and not self.has(split):
+            return f"it needs the {split} split; add {split}.parquet or pass `--{split}`"
+        rows = self.rows(split)
+        if not len(rows):
+            return f"{split} has no usable rows"
+        if name == "label" and split != EVALUATED and not self.classes.aligned:
+            return "some class names have no known position among the logits; pass `--classes`"
+        return rows.why_unavailable(name)
+
+    def states_predictions(self) -> bool:
+        return any(part.table.has("prediction") for part in self.rows(EVALUATED).slices)
+
+    def given(self, name: Any) -> Any:
+        """The value of a graph's `given` leaf: the last layer, or the names of the classes."""
+        if name == "head":
+            head = self.source.layout.head
+            return load_head(head, self.rows(EVALUATED), self.options.keep_outputs)
+        return np.array([str(class_name) for class_name in self.classes.names])
+
+    def check_widths(self, needs: Iterable[Need]) -> None:
+        """Refuse vectors whose width differs between the splits that the request reads."""
+        first: dict[str, tuple[TableSlice, tuple[int, ...]]] = {}
+        for split, column in sorted(needs, key=lambda need: need[0] != EVALUATED):
+            for part in self.rows(split).slices if split else ():
+                is_output = column in OUTPUT_COLUMNS or column == "prediction"
+                if is_output and part.outputs.role:
+                    role, shape = "logits", part.shape(column if column == "passes" else "argmax")
+                elif column == "features":
+                    role, shape = column, part.shape(column)
+                else:
+                    continue
+                other, expected = first.setdefault(f"{role} {len(shape)}", (part, shape))
+                if shape != expected:
+                    sizes = [" x ".join(map(str, sizes)) for sizes in (shape, expected)]
+                    raise InputError(
+                        f"{part.table.name}: column '{role}' has width {sizes[0]}, but in "
+                        f"{other.table.name} it has {sizes[1]}. Export every split from the same "
+                        "model and layer."
+                    )
+
+
+def open_run(source: Run | TableLike, classes: Classes | None = None) -> OpenRun:
+    return OpenRun(RunReader(as_run(source), classes))

@@ -1,0 +1,62 @@
+"""How the tables of an input are read: the options that every command shares."""
+
+import zlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from uosr_cli.data.columns import ROLE_NAMES
+from uosr_cli.errors import InputError
+from uosr_cli.io.values import Value, parse_value
+from uosr_cli.lists import as_list
+
+PADDING = -100  # the label that PyTorch's losses ignore
+
+
+def parse_labels(labels: Iterable[int | str] | int | str | None) -> tuple[Value, ...]:
+    return tuple(parse_value(str(label)) for label in as_list(labels))
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """The keywords of `Run` that say how to read a table. `columns` includes the `group` role."""
+
+    columns: Mapping[str, str] = field(default_factory=dict)
+    classes: tuple[Value, ...] | None = None
+    keep_outputs: tuple[int, ...] | None = None
+    ignore_labels: tuple[Value, ...] = (PADDING,)
+    first_label: int | None = None
+    exclude_ood_classes: tuple[Value, ...] = ()
+    scores: tuple[str, ...] = ()
+    confidences: tuple[str, ...] = ()
+    allow_chance: bool = False
+
+    def __post_init__(self) -> None:
+        for role in self.columns:
+            if role not in ROLE_NAMES:
+                raise InputError(f"'{role}' is not a role. Choose from: {', '.join(ROLE_NAMES)}.")
+
+    def named_columns(self) -> list[str]:
+        """Every column that these options mention."""
+        names = (*self.columns.values(), *self.scores, *self.confidences)
+        return [part for name in names for part in name.split(",")]
+
+    def changed(self) -> dict[str, Any]:
+        """The options that differ from their defaults."""
+        defaults = vars(ReadOptions())
+        return {name: value for name, value in vars(self).items() if value != defaults[name]}
+
+    def over(self, fallback: Self) -> Self:
+        """These options where they were set, and those of `fallback` elsewhere."""
+        merged = replace(fallback, **self.changed())
+        return replace(merged, columns={**fallback.columns, **self.columns})
+
+    def settings(self) -> dict[str, Any]:
+        """The options that can change a number, as a signature shows them."""
+        shown = self.changed()
+        shown.pop("allow_chance", None)
+        if self.classes:  # there may be thousands
+            shown["classes"] = f"{len(self.classes)}:{zlib.crc32(repr(self.classes).encode()):08x}"
+        if not self.ignore_labels:
+            shown["ignore_labels"] = "none"
+        return shown
