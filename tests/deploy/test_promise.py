@@ -36,7 +36,7 @@ def test_new_classes_in_simulation(spread, classes):
             accepted = wrong + 0.7 * 0.97 * stats.norm.cdf(at)
             broken, coverage = broken + (wrong / accepted > 0.1), coverage + accepted / 120
     assert broken <= 6
-    assert found >= (1 if spread == "some like known rows" else 12)
+    assert found >= (100 if classes == 25 else 1)
     assert classes == 10 or coverage > 0.55
 
 

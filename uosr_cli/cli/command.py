@@ -1,29 +1,72 @@
-"""What every command shares: option groups, threads, progress, and errors as exit statuses."""
+"""What every command shares: its options, threads, progress, and errors as exit statuses."""
 
 import inspect
 import os
 import signal
 import threading
-from collections.abc import Callable
-from typing import Annotated, Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import typer
 from typer.core import TyperCommand
 
+import uosr_cli as uosr
 from uosr_cli.cli.console import progress_bars, tell
-from uosr_cli.errors import InputError
+from uosr_cli.cli.option import Option, Purpose
+from uosr_cli.cli.shared_options import THREADS
+from uosr_cli.errors import AimNotMet, InputError
 
 GATE_FAILED, BAD_INPUT, FAULT, INTERRUPTED = 1, 2, 3, 130
-_KEYWORD = inspect.Parameter.KEYWORD_ONLY
-_THREADS = inspect.Parameter(
-    "threads",
-    _KEYWORD,
-    default=None,
-    annotation=Annotated[
-        int | None,
-        typer.Option(metavar="N", min=1, help="Threads to use. Default: every usable core."),
-    ],
-)
+
+
+class Given:
+    """The options that the user gave, sorted by what they are for."""
+
+    def __init__(self, options: Sequence[Option], values: Mapping[str, Any]) -> None:
+        by_purpose: dict[Purpose, dict[str, Any]] = {purpose: {} for purpose in Purpose}
+        for option in options:
+            value = values[option.name]
+            if value is not None and value is not False and value != []:
+                converted = option.convert(value) if option.convert else value
+                by_purpose[option.purpose][option.keyword or option.name] = converted
+        self.keywords, self.reading = by_purpose[Purpose.FUNCTION], by_purpose[Purpose.RUN]
+        self._own = by_purpose[Purpose.COMMAND]
+
+    def __getitem__(self, name: str) -> Any:
+        """An input or an output option; None if it was not given."""
+        return self._own.get(name)
+
+    def run(self, source: str | None) -> "uosr.Run":
+        return uosr.Run("." if source is None else source, **self.reading)
+
+    def runs(self, sources: Sequence[str] | None) -> "list[uosr.Run]":
+        if len(sources or ()) > 1 and "test" in self.reading:
+            raise InputError("--test would replace every input. Give it with one run at most.")
+        return [self.run(source) for source in sources or ["."]]
+
+
+class Command(NamedTuple):
+    function: Callable[[Given], None]  # its name and docstring are the command's
+    options: Sequence[Option]
+    example: str
+
+    def callback(self) -> Callable[..., None]:
+        """A function whose signature tells typer the options."""
+
+        def callback(**values: Any) -> None:
+            with _errors_as_statuses():
+                _run(self.function, Given(self.options, values))
+
+        parameters = [option.parameter() for option in self.options]
+        callback.__doc__ = self.function.__doc__
+        callback.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        callback.__annotations__ = {p.name: p.annotation for p in parameters}
+        return callback
+
+
+def command(*options: Option, example: str) -> Callable[[Callable[[Given], None]], Command]:
+    return lambda function: Command(function, (*options, THREADS), example)
 
 
 class SingleValues(TyperCommand):
@@ -43,25 +86,27 @@ class SingleValues(TyperCommand):
         return super().parse_args(ctx, args)
 
 
-def _is_group(annotation: Any) -> bool:
-    return hasattr(annotation, "_fields")
-
-
-def _run(function: Callable[..., None], threads: int | None, arguments: dict[str, Any]) -> None:
-    from uosr_cli.numerics.parallel import working
-
+def _run(function: Callable[[Given], None], given: Given) -> None:
     if threading.current_thread() is threading.main_thread():
         # So that a job runner's kill also removes a half-written file.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with progress_bars() as progress, uosr.working(given["threads"], progress):
+        function(given)
+
+
+@contextmanager
+def _errors_as_statuses() -> Iterator[None]:
     try:
-        with progress_bars() as progress, working(threads, progress):
-            function(**arguments)
+        yield
     except (typer.Exit, typer.BadParameter):
         raise
     except KeyboardInterrupt:
         raise typer.Exit(INTERRUPTED) from None
     except BrokenPipeError:
         return
+    except AimNotMet as error:
+        tell("failed", f"{error.message} Nothing was written.")
+        raise typer.Exit(GATE_FAILED) from None
     except InputError as error:
         tell("error", error.message)
         raise typer.Exit(BAD_INPUT) from None
@@ -77,23 +122,3 @@ def _run(function: Callable[..., None], threads: int | None, arguments: dict[str
             "the output of the same command under UOSR_TRACEBACK=1.",
         )
         raise typer.Exit(FAULT) from None
-
-
-def as_command(function: Callable[..., None]) -> Callable[..., None]:
-    """Typer has no option groups, so a NamedTuple parameter is spread into its fields."""
-    own = inspect.signature(function).parameters
-    groups = {name: p.annotation for name, p in own.items() if _is_group(p.annotation)}
-    parameters = [p for name, p in own.items() if name not in groups]
-    for group in groups.values():
-        parameters += inspect.signature(group).parameters.values()
-    parameters = [parameter.replace(kind=_KEYWORD) for parameter in (*parameters, _THREADS)]
-
-    def command(threads: int | None, **arguments: Any) -> None:
-        for name, group in groups.items():
-            arguments[name] = group(*(arguments.pop(field) for field in group._fields))
-        _run(function, threads, arguments)
-
-    command.__doc__ = function.__doc__
-    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return command

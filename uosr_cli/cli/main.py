@@ -3,22 +3,25 @@
 import gc
 import os
 import sys
-from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from uosr_cli.cli.command import INTERRUPTED, SingleValues, as_command
+from uosr_cli.cli.command import INTERRUPTED, SingleValues
+from uosr_cli.cli.commands import deploy, look_up, measure, protocols
 from uosr_cli.version import VERSION
 
-# The groups of --help. Each command is the function of that name in `commands/<name>.py`.
 GROUPS = {
-    "Measure": ("evaluate", "score", "table", "fewshot", "calibrate", "compare", "analyze"),
-    "Deploy": ("fit", "apply", "audit", "monitor"),
-    "Class-splitting protocols": ("openness", "openworld", "adapt"),
-    "Look up": ("inspect", "methods"),
+    "Measure": measure.COMMANDS,
+    "Deploy": deploy.COMMANDS,
+    "Class-splitting protocols": protocols.COMMANDS,
+    "Look up": look_up.COMMANDS,
 }
-COMMANDS = {name: group for group, names in GROUPS.items() for name in names}
+COMMANDS = {
+    command.function.__name__: (group, command)
+    for group, commands in GROUPS.items()
+    for command in commands
+}
 
 
 def _show_version(wanted: bool) -> None:
@@ -29,7 +32,8 @@ def _show_version(wanted: bool) -> None:
 
 def _program(
     version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+        bool,
+        typer.Option("--version", callback=_show_version, metavar="", help="Show the version."),
     ] = False,
 ) -> None:
     """Know when not to trust a classifier.
@@ -52,9 +56,10 @@ def build_app(arguments: list[str]) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
-        module = import_module(f"uosr_cli.cli.commands.{name}")
-        app.command(name, cls=SingleValues, rich_help_panel=COMMANDS[name])(
-            as_command(getattr(module, name))
+        group, command = COMMANDS[name]
+        epilog = f"Example: `{command.example}`"
+        app.command(name, cls=SingleValues, rich_help_panel=group, epilog=epilog)(
+            command.callback()
         )
     return app
 

@@ -2,54 +2,29 @@
 
 import sys
 from collections.abc import Iterable, Sequence
-from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import typer
 
 import uosr_cli as uosr
-from uosr_cli.cli.command import GATE_FAILED
+from uosr_cli.cli.command import GATE_FAILED, Given
 from uosr_cli.cli.console import emit, has_colour, is_terminal, standard_output, table_width, tell
-from uosr_cli.cli.options import Format, option
+from uosr_cli.cli.shared_options import Format
 from uosr_cli.errors import InputError
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
     from uosr_cli.errors import Skipped
-    from uosr_cli.io.targets import Reserved
+    from uosr_cli.io.targets import Inputs
 
     pass
-    from uosr_cli.reports.report import Report
 
-PANEL = "Output"
 PREVIEW_ROWS = 10
 _SUFFIXES = {".json": "json", ".csv": "csv", ".md": "markdown", ".tex": "latex"}
 _OTHER_SUFFIXES = (".parquet", ".arrow", ".feather", ".npz", ".jsonl", ".tsv", ".html", ".xlsx")
-
-
-def output_option(help: str, metavar: str = "FILE") -> Any:
-    return option("--output", "-o", panel=PANEL, metavar=metavar, help=help)
-
-
-FormatOption = Annotated[
-    Format | None,
-    option(
-        "--format",
-        panel=PANEL,
-        metavar="FORMAT",
-        case_sensitive=False,
-        help="table, json, csv, markdown or latex.",
-    ),
-]
-MetricOption = Annotated[
-    list[str] | None,
-    option(
-        "--metric", panel=PANEL, metavar="KEY", help="A column, such as fpr95_uosr. Repeatable."
-    ),
-]
 
 
 def tell_remarks(skipped: "Iterable[Skipped]", notes: Iterable[str]) -> None:
@@ -62,101 +37,83 @@ def tell_remarks(skipped: "Iterable[Skipped]", notes: Iterable[str]) -> None:
         tell("skipped", f"{', '.join(methods)}: {reason}.")
 
 
-class PlotFormat(StrEnum):
-    png = "png"
-    svg = "svg"
-    pdf = "pdf"
+def protected_inputs(given: Given, runs: "Sequence[uosr.Run]", *more: Any) -> "Inputs":
+    """The files that no output of this call may replace."""
+    from uosr_cli.data.layout import protected_paths
+    from uosr_cli.scorers.choice import files_named_by
 
-
-class PictureOptions(NamedTuple):
-    report: Annotated[
-        str | None,
-        option(panel=PANEL, metavar="FILE.html", help="Also write a self-contained page."),
-    ] = None
-    plots: Annotated[
-        str | None, option(panel=PANEL, metavar="DIR", help="Also write the figures here.")
-    ] = None
-    plot_format: Annotated[
-        PlotFormat,
-        option(panel=PANEL, metavar="KIND", case_sensitive=False, help="png, svg or pdf."),
-    ] = PlotFormat.png
-    plot_size: Annotated[
-        str | None,
-        option(panel=PANEL, metavar="WxH", help="Of each figure, in inches, as in 3.5x3."),
-    ] = None
-    highlight: Annotated[
-        list[str] | None,
-        option(panel=PANEL, metavar="METHOD", help="Draw it in bold red, among any number."),
-    ] = None
-
-
-class OutputOptions(NamedTuple):
-    format: FormatOption = None
-    output: Annotated[str | None, output_option("Write the results here.")] = None
+    methods = given.keywords.get("methods", given.keywords.get("method"))
+    of_runs = (path for run in runs for path in run.paths)
+    return [*of_runs, *files_named_by(methods), *protected_paths(more)]
 
 
 class Presenter:
-    """Made before the work, so that a mistake in the output options costs no time."""
+    """Made before the work, so that a mistake in the output options costs no time.
+
+    `more_inputs` are paths to protect beside the runs. With `to_file` false, the command writes
+    something else to -o, and the results go to standard output.
+    """
 
     def __init__(
-        self,
-        output: OutputOptions,
-        inputs: "Sequence[Path | Reserved]" = (),
-        methods: Sequence[str] | None = None,
-        pictures: PictureOptions | None = None,
-        metrics: Sequence[str] | None = None,
-        detail: str | None = None,
+        self, given: Given, runs: "Sequence[uosr.Run]" = (), *more_inputs: Any, to_file: bool = True
     ) -> None:
         from uosr_cli.io.targets import check_target
-        from uosr_cli.metrics.names import metric_key
         from uosr_cli.render.look import checked_size
-        from uosr_cli.scorers.choice import files_named_by
 
-        self._file = None if output.output == "-" else output.output
-        self._style = output.format or _SUFFIXES.get(Path(self._file or "").suffix.lower(), "table")
-        self._pictures, self._detail = pictures or PictureOptions(), detail
-        self._metrics = [metric_key(metric) for metric in metrics or ()]
-        report, plots, _, size, _ = self._pictures
-        self._size = checked_size(size.lower().split("x")) if size else None
-        inputs = [*inputs, *files_named_by(methods)]
-        targets = [check_target(path, inputs) for path in (self._file, report) if path is not None]
-        if len(set(targets)) < len(targets):
+        self._given, self.inputs = given, protected_inputs(given, runs, *more_inputs)
+        self._file = given["output"] if to_file and given["output"] != "-" else None
+        suffix = Path(self._file or "").suffix.lower()
+        self._style = given["format"] or _SUFFIXES.get(suffix, "table")
+        self._metrics = given.keywords.get("metrics", ())
+        self._size = (
+            checked_size(given["plot_size"].lower().split("x")) if given["plot_size"] else None
+        )
+        for path in (self._file, given["report"]):
+            if path is not None:
+                check_target(path, self.inputs)
+        if (
+            given["output"]
+            and given["report"]
+            and Path(given["output"]).resolve() == Path(given["report"]).resolve()
+        ):
             raise InputError("-o and --report name the same file. Give each its own.")
-        if self._file and Path(self._file).suffix.lower() in _OTHER_SUFFIXES:
+        if suffix in _OTHER_SUFFIXES:
             raise InputError(
                 f"{self._file}: results are written as text. End it in {', '.join(_SUFFIXES)} or "
                 ".txt; `uosr score` writes rows, and --report a page."
             )
-        if detail and self._style in ("json", "csv"):
+        if given["detail"] and self._style in ("json", "csv"):
             raise InputError(f"--detail adds tables, which {self._style} cannot hold. Drop one.")
-        self.wants_details = bool(report or plots or detail)
-        if report or plots:
+        self.wants_details = bool(given["report"] or given["plots"] or given["detail"])
+        if given["report"] or given["plots"]:
             from uosr_cli.render.files import check_folder, require_matplotlib
 
             require_matplotlib()
-            if plots:
-                check_folder(plots)
+            if given["plots"]:
+                check_folder(given["plots"])
 
-    def _write(self, report: "Report[Any]") -> None:
+    def _write(self, report: "uosr.Report[Any]") -> None:
         from uosr_cli.io.saving import atomic
-        from uosr_cli.render.formats import as_text
 
-        text = partial(as_text, report, self._style, self._metrics, detail=self._detail)
+        text = partial(
+            uosr.as_text, report, self._style, self._metrics, detail=self._given["detail"]
+        )
         if self._file is None:
             emit(text(width=table_width(), colour=has_colour(sys.stdout)))
         else:
             with atomic(self._file) as file:
                 file.write(text().encode(errors="replace"))
 
-    def show(self, report: "Report[Any]", skipped_in_table: bool = False) -> None:
+    def show(self, report: "uosr.Report[Any]", skipped_in_table: bool = False) -> None:
         """Everything is written before a failed gate sets the exit status."""
+        given = self._given
         tell_remarks([] if skipped_in_table else report.skipped, report.notes)
         self._write(report)
-        look: dict[str, Any] = {"highlight": self._pictures.highlight or (), "size": self._size}
-        if self._pictures.report:
-            uosr.save_report(report, self._pictures.report, self._metrics, **look)
-        if self._pictures.plots:
-            uosr.save_plots(report, self._pictures.plots, self._pictures.plot_format.value, **look)
+        look: dict[str, Any] = {"highlight": given["highlight"] or (), "size": self._size}
+        if given["report"]:
+            uosr.save_report(report, given["report"], self._metrics, **look)
+        if given["plots"]:
+            uosr.save_plots(report, given["plots"], given["plot_format"] or "png", **look)
         for verdict in report.gates:
             status = "passed" if verdict.passed else "failed"
             tell(status, f"{verdict.gate}: for {verdict.subject}, {verdict.measured}")

@@ -11,6 +11,7 @@ import pyarrow as pa
 from uosr_cli.errors import InputError
 from uosr_cli.io.opening import format_of, open_readers
 from uosr_cli.io.reader import FileReader
+from uosr_cli.io.saving import table_writer
 
 SAMPLE_COLUMN = (
     "uosr_sampled_from"  # marks a sample to label, and holds the number of rows drawn from
@@ -103,3 +104,11 @@ def check_target(
     if not os.access(path if is_special else path.parent, os.W_OK):
         raise InputError(f"cannot write {target}: permission denied. Choose another path.")
     return path
+
+
+def check_table_target(
+    target: str | os.PathLike[str], inputs: Inputs, sheet_columns: Collection[str] = ()
+) -> None:
+    """The same for a file of rows, whose extension must name a format."""
+    check_target(target, inputs, sheet_columns=sheet_columns)
+    table_writer(target)

@@ -1,1 +1,1 @@
-"""One module for each command, holding a function of the same name."""
+"""The commands, in the groups that the help shows. Each is a thin layer over its function."""

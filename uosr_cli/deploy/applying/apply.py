@@ -14,7 +14,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from uosr_cli.data.columns import FORMAT_COLUMN
+from uosr_cli.data.layout import protected_paths
 from uosr_cli.data.options import PADDING, ReadOptions
+from uosr_cli.data.run import Run
 from uosr_cli.data.split import Split
 from uosr_cli.data.table import SCORE_FORMAT
 from uosr_cli.data.truth import class_column, truth_columns
@@ -23,7 +25,6 @@ from uosr_cli.deploy.applying.incoming import (
     Incoming,
     ShardPlan,
     batch_small_shards,
-    guarded_inputs,
     incoming_rows,
     open_shards,
     plan_shards,
@@ -35,8 +36,8 @@ from uosr_cli.errors import InputError
 from uosr_cli.io import arrow
 from uosr_cli.io.opening import STANDARD_INPUT, TableLike, existing, is_path
 from uosr_cli.io.reader import file_digest
-from uosr_cli.io.saving import names_a_table, save_tables, table_writer
-from uosr_cli.io.targets import check_target
+from uosr_cli.io.saving import names_a_table, save_tables
+from uosr_cli.io.targets import check_table_target, check_target
 from uosr_cli.lists import as_list
 from uosr_cli.numerics.blas import held_to
 from uosr_cli.numerics.parallel import parallel_map
@@ -158,12 +159,17 @@ def _accepted(table: pa.Table) -> int:
 
 
 def stream_decisions(
-    rejector: Rejector, source: TableLike, options: ReadOptions, show: Sequence[str]
+    rejector: str | os.PathLike[str],
+    source: TableLike,
+    *,
+    method: MethodLike = None,
+    show: Sequence[str] = (),
+    columns: Mapping[str, str] | None = None,
 ) -> Iterator[pa.Table]:
     """The decisions, in input order, a batch at a time."""
-    schema = None
-    for incoming in incoming_rows(rejector.scorer.intake, source, options):
-        for table in _decisions(rejector, incoming, show):
+    loaded, schema = Rejector.load(rejector, method), None
+    for incoming in incoming_rows(loaded.scorer.intake, source, ReadOptions(columns=columns or {})):
+        for table in _decisions(loaded, incoming, as_list(show)):
             schema = schema or table.schema
             try:
                 yield table if table.schema == schema else table.cast(schema)
@@ -243,12 +249,11 @@ def apply(
     code of your own scorer.
     """
     path, options = existing(rejector).resolve(), ReadOptions(columns=columns or {})
-    inputs = guarded_inputs(path, source)
+    inputs = [path, *(source.paths if isinstance(source, Run) else protected_paths(source))]
     is_folder = Path(output).is_dir() or not (names_a_table(output) or Path(output).suffix)
     if not is_folder and not scheduler:
-        check_target(output, inputs)
-        table_writer(output)
-        tables = stream_decisions(Rejector.load(path, method), source, options, as_list(show))
+        check_table_target(output, inputs)
+        tables = stream_decisions(path, source, method=method, show=show, columns=columns)
         return _into_file(tables, output)
     if not is_folder or not is_path(source) or source == STANDARD_INPUT:
         raise InputError(

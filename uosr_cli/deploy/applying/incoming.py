@@ -1,6 +1,5 @@
 """New rows for a rejector, a shard at a time, so that memory does not follow the input's size."""
 
-import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from uosr_cli.data.conventions.sample import Interpretation
-from uosr_cli.data.layout import find_layout, protected_paths
+from uosr_cli.data.layout import find_layout
 from uosr_cli.data.options import ReadOptions
 from uosr_cli.data.run import Run
 from uosr_cli.data.split import Split
@@ -18,7 +17,6 @@ from uosr_cli.data.table_slice import TableSlice
 from uosr_cli.deploy.applying.shards import find_shards
 from uosr_cli.io import arrow
 from uosr_cli.io.opening import STANDARD_INPUT, Shard, TableLike, existing, is_path
-from uosr_cli.io.targets import Inputs
 from uosr_cli.lists import unique
 from uosr_cli.numerics.parallel import in_turn
 from uosr_cli.scorers.fitted.intake import Intake
@@ -131,9 +129,3 @@ def incoming_rows(intake: Intake, source: TableLike, given: ReadOptions) -> Iter
     else:
         table = Table(source, "standard input" if is_path(source) else "arrays", options)
         yield Incoming(intake.split_of([TableSlice(table)]))
-
-
-def guarded_inputs(rejector: str | os.PathLike[str], source: TableLike) -> Inputs:
-    """What an output must not replace or join."""
-    rows = source.paths if isinstance(source, Run) else protected_paths(source)
-    return [existing(rejector).resolve(), *rows]

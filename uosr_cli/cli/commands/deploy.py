@@ -1,0 +1,171 @@
+"""The commands that make a rejector, run it and check it."""
+
+from dataclasses import replace
+
+import uosr_cli as uosr
+from uosr_cli.cli import shared_options as shared
+from uosr_cli.cli.command import Given, command
+from uosr_cli.cli.console import tell
+from uosr_cli.cli.option import Option, argument, pairs, panel
+from uosr_cli.cli.presenting import Presenter, show_rows
+from uosr_cli.errors import InputError
+
+_REJECTOR_AND_ROWS = (
+    argument("REJECTOR", "A file from `uosr fit`.", required=True),
+    argument("INPUT", "A file, a folder, or - for standard input.", required=True),
+    Option("--method FILE.py:NAME", "The scorer's code, if the scorer is your own.", short="-m"),
+)
+_SHOW = Option(
+    "--show COLUMN",
+    "Carry this column, such as a text, into the rows that are listed. Repeatable.",
+    list[str],
+)
+
+
+@command(
+    shared.RUN,
+    replace(shared.METHODS, keyword="method"),
+    *panel(
+        "Aim (give one)",
+        Option(
+            "--max-risk R", "Promise that at most this share of the accepted rows is wrong.", float
+        ),
+        Option("--keep-correct SHARE", "Accept this share of the correct rows.", float),
+        Option("--coverage SHARE", "Accept this share of all rows.", float),
+        Option("--error-cost C", "Minimise the cost, if a wrong answer costs C rejections.", float),
+        Option("--threshold T", "Accept an uncertainty of at most T.", float),
+    ),
+    *panel(
+        "Terms of the promise",
+        Option("--delta P", "The chance that --max-risk fails to hold. Default: 0.05.", float),
+        Option(
+            "--unknown-share SHARE",
+            "The share of unknown rows to expect; 0 for known rows only.",
+            float,
+        ),
+        Option(
+            "--unknowns new|listed",
+            "Promise for classes never seen (the default), or only for the references' classes.",
+        ),
+        Option("--calibration PATH", "The rows that set the threshold. Default: val."),
+        Option("--by prediction|COLUMN", "Give each group of rows its own threshold and promise."),
+        Option(
+            "--group-risk NAME=R",
+            "A stricter risk for one group. Repeatable.",
+            list[str],
+            "group_risks",
+            pairs("--group-risk", "fraud=0.01", float),
+        ),
+    ),
+    _SHOW,
+    shared.SEED,
+    *shared.output("The file to save the rejector in.", required=True),
+    *shared.PICTURES,
+    *shared.SPLITS,
+    *shared.READING,
+    *shared.SCORE_COLUMNS,
+    example="uosr fit sample_data -m posterior --max-risk 0.1 --unknown-share 0 -o model.uosr",
+)
+def fit(given: Given) -> None:
+    """Save a rejector: a fitted scorer, and a threshold that meets an aim.
+
+    With several methods, or with all, it keeps the one that meets the aim best.
+    """
+    from uosr_cli.io.targets import check_target
+
+    run = given.run(given["run"])
+    presenter = Presenter(given, [run], given.keywords.get("calibration"), to_file=False)
+    check_target(given["output"], presenter.inputs)
+    rejector, report = uosr.fit(run, **given.keywords)
+    rejector.save(given["output"])
+    presenter.show(report)
+
+
+@command(
+    *_REJECTOR_AND_ROWS,
+    _SHOW,
+    Option("--scheduler ADDRESS", "Write the parts on this Dask cluster."),
+    *shared.output(
+        "A file such as out.parquet, or a folder of parts that a rerun completes.", "PATH"
+    ),
+    shared.COLUMN,
+    example="uosr apply model.uosr sample_data/test.parquet -o decisions.parquet",
+)
+def apply(given: Given) -> None:
+    """Accept or reject new rows with a saved rejector. Needs no labels or training files."""
+    from uosr_cli.deploy.applying.apply import stream_decisions
+
+    if given["output"] in (None, "-"):
+        if "scheduler" in given.keywords:
+            raise InputError("--scheduler writes a folder of parts. Name it with -o FOLDER.")
+        tables = stream_decisions(given["rejector"], given["input"], **given.keywords)
+        preview = ("id", "prediction", "uncertainty", "accept", *given.keywords.get("show", ()))
+        show_rows(tables, given["format"], preview)
+        return
+    done = uosr.apply(given["rejector"], given["input"], given["output"], **given.keywords)
+    for name in done.removed:
+        tell("note", f"removed {name}, whose input is gone.")
+    summary = f"accepted {done.accepted:,} of {done.rows:,} rows ({done.accepted / done.rows:.1%})"
+    if done.reused_parts:
+        summary += f"; {done.reused_parts:,} of {done.parts:,} parts were already done"
+    tell("note", f"{summary}.")
+
+
+@command(
+    *_REJECTOR_AND_ROWS,
+    Option("--unknown-share SHARE", "Reweight the rows to this share of unknown ones.", float),
+    Option("--by prediction|label|COLUMN", "Add results for each group of rows, worst first."),
+    Option("--baseline PATH", "An earlier rejector to compare with, or the output of its `apply`."),
+    Option(
+        "--require GATE",
+        'Exit with 1 unless "risk<=0.05" holds, or "each.risk<=0.1" in every group.',
+        list[str],
+    ),
+    _SHOW,
+    *shared.OUTPUT,
+    *shared.PICTURES,
+    *shared.READING,
+    example="uosr audit model.uosr sample_data/test.parquet --by prediction",
+)
+def audit(given: Given) -> None:
+    """Check a rejector on labelled rows: its coverage, its risk, and whether its promise stands."""
+    run = given.run(given["input"])
+    presenter = Presenter(given, [run], given["rejector"], given.keywords.get("baseline"))
+    presenter.show(uosr.audit(given["rejector"], run, **given.keywords))
+
+
+@command(
+    *_REJECTOR_AND_ROWS,
+    Option("--fail-on-drift", "Exit with 1 on an alarm."),
+    Option("--clusters N", "Group the rejected rows, as candidates for new classes.", int),
+    Option("--sample N", "Write this many accepted rows to -o, to label and audit.", int),
+    _SHOW,
+    shared.SEED,
+    *shared.OUTPUT,
+    *shared.PICTURES,
+    shared.COLUMN,
+    example="uosr monitor model.uosr sample_data/test.parquet --fail-on-drift",
+)
+def monitor(given: Given) -> None:
+    """Watch a rejector on unlabelled rows: estimate the unknown share and risk, and flag drift."""
+    from uosr_cli.io.saving import save_tables
+    from uosr_cli.io.targets import check_table_target
+
+    target, writes_sample = given["output"], "sample" in given.keywords
+    presenter = Presenter(given, [], given["rejector"], given["input"], to_file=not writes_sample)
+    if writes_sample:
+        if target in (None, "-"):
+            raise InputError("--sample writes rows. Name their file with -o, as in -o sample.csv.")
+        check_table_target(target, presenter.inputs, given.keywords.get("show", ()))
+    report = uosr.monitor(given["rejector"], given["input"], **given.keywords)
+    if report.sample is not None:
+        save_tables([report.sample], target)
+        tell(
+            "note",
+            f"wrote {len(report.sample):,} accepted rows to {target}. Add a label column, then "
+            "audit it.",
+        )
+    presenter.show(report)
+
+
+COMMANDS = (fit, apply, audit, monitor)

@@ -1,0 +1,224 @@
+"""The commands that measure scores."""
+
+import uosr_cli as uosr
+from uosr_cli.cli import shared_options as shared
+from uosr_cli.cli.command import Given, command
+from uosr_cli.cli.option import Option, argument, pairs, panel, switch_off
+from uosr_cli.cli.presenting import Presenter, protected_inputs, show_rows, tell_remarks
+from uosr_cli.lists import unique
+
+_INPUT = (*shared.SPLITS, *shared.READING)
+_RESULTS = (shared.METRICS, *shared.OUTPUT, *shared.PICTURES)
+
+
+@command(
+    argument(
+        "INPUT",
+        "Run folders, files or score files; - is standard input. Default: this folder.",
+        list[str],
+    ),
+    shared.METHODS,
+    shared.NO_REFERENCES,
+    *shared.CHECKS,
+    *shared.BENCHMARK,
+    Option(
+        "--by prediction|label|COLUMN", "Add results for each group of rows.", panel="Benchmark"
+    ),
+    *_RESULTS,
+    *shared.output_options(
+        Option("--detail METHOD", "Add this method's histogram, and its risk at each coverage.")
+    ),
+    *_INPUT,
+    *shared.SCORE_COLUMNS,
+    example="uosr evaluate sample_data -m msp -m knn:k=5",
+)
+def evaluate(given: Given) -> None:
+    """Measure how well each method rejects misclassified and unknown rows."""
+    runs = given.runs(unique(given["input"] or ()))
+    presenter = Presenter(given, runs)
+    presenter.show(uosr.evaluate(list(runs), details=presenter.wants_details, **given.keywords))
+
+
+@command(
+    shared.RUN,
+    shared.METHODS,
+    shared.CACHE,
+    shared.SEED,
+    *shared.output("The score file: .parquet, .csv, .tsv, .jsonl, .arrow or .npz."),
+    *_INPUT,
+    example="uosr score sample_data -m msp -m knn -o scores.parquet",
+)
+def score(given: Given) -> None:
+    """Give each row an uncertainty by each method. Needs no labels.
+
+    Higher means reject. Without -o, a pipe gets CSV and a terminal gets a preview.
+    """
+    from uosr_cli.io.targets import check_table_target
+
+    run, target = given.run(given["run"]), given["output"]
+    if to_file := target not in (None, "-"):
+        check_table_target(target, protected_inputs(given, [run]))
+    scores = uosr.score(run, **given.keywords)
+    tell_remarks(scores.skipped, scores.notes)
+    if to_file:
+        scores.save(target)
+    else:
+        preview = ("id", "label", "prediction", "is_ood", "uncertainty")
+        show_rows([scores.table], given["format"], preview)
+
+
+@command(
+    argument(
+        "PATTERN", "Runs or score files, as in 'runs/{model}/seed{seed}'.", list[str], required=True
+    ),
+    shared.METHODS,
+    Option("--over PLACEHOLDER", "Average over this placeholder. Repeatable.", list[str]),
+    Option(
+        "--ood-group NAME=SET,SET",
+        "Add the mean of these unknown sets. Repeatable.",
+        list[str],
+        "ood_groups",
+        pairs("--ood-group", "near=a,b", lambda sets: [name.strip() for name in sets.split(",")]),
+    ),
+    shared.NO_REFERENCES,
+    shared.ALLOW_OVERLAP,
+    shared.SEED,
+    *shared.BENCHMARK,
+    shared.METRICS,
+    *panel(
+        "Output",
+        Option("--preset NAME", "Use a benchmark's own columns and names: openood."),
+        Option(
+            "--name OURS=YOURS",
+            "Show a method, set or block under another name. Repeatable.",
+            list[str],
+            "names",
+            pairs("--name", "msp=SoftMax"),
+        ),
+    ),
+    *shared.OUTPUT,
+    *_INPUT,
+    *shared.SCORE_COLUMNS,
+    example="uosr table 'runs/{model}/seed{seed}' --over seed -m msp -m knn --format latex",
+)
+def table(given: Given) -> None:
+    """Make a paper's table: methods against unknown sets, averaged over seeds.
+
+    A {method} placeholder names the rows, and any other that is not averaged over makes blocks.
+    """
+    from uosr_cli.evaluation.run_patterns import matching_inputs
+
+    paths = list(matching_inputs(given["pattern"]))
+    runs = dict(zip(paths, given.runs(paths)))
+    presenter = Presenter(given, list(runs.values()))
+    presenter.show(uosr.table(given["pattern"], open_run=runs.pop, **given.keywords))
+
+
+@command(
+    argument("RUN", "A run, or the paper's few-shot files. Default: this folder.", list[str]),
+    shared.METHODS,
+    Option(
+        "--shots N",
+        "The references for each unknown class. Repeatable. Default: 5.",
+        list[int],
+        least=1,
+    ),
+    Option(
+        "--episodes N",
+        "The number of episodes. Default: as many as the references allow.",
+        int,
+        least=1,
+    ),
+    switch_off("--no-shuffle", "shuffle", "Cut the episodes from the references in file order."),
+    Option(
+        "--new-classes SHARE", "Withhold this share of the classes, and judge them apart.", float
+    ),
+    Option(
+        "--scaling none|minmax", "minmax is the authors' rescaling, which looks at the test rows."
+    ),
+    shared.TIES,
+    *shared.CHECKS,
+    *_RESULTS,
+    *_INPUT,
+    example="uosr fewshot sample_data --shots 1 --shots 5",
+)
+def fewshot(given: Given) -> None:
+    """Measure methods that see a few examples of each unknown class, over many episodes."""
+    runs = given.runs(unique(given["run"] or ()))
+    presenter = Presenter(given, runs)
+    source = runs[0] if len(runs) == 1 else list(runs)
+    presenter.show(uosr.fewshot(source, details=presenter.wants_details, **given.keywords))
+
+
+@command(
+    shared.RUN,
+    Option(
+        "--temperature T",
+        "A temperature to show. Repeatable. Default: 0.1 to 20.",
+        list[float],
+        "temperatures",
+    ),
+    *shared.CHECKS,
+    *_RESULTS,
+    *_INPUT,
+    example="uosr calibrate sample_data --temperature 0.5 --temperature 3",
+)
+def calibrate(given: Given) -> None:
+    """Fit a temperature on val, and compare calibration and rejection across temperatures."""
+    presenter = Presenter(given, [run := given.run(given["run"])])
+    presenter.show(uosr.calibrate(run, details=presenter.wants_details, **given.keywords))
+
+
+@command(
+    argument("BASELINE", "A run, a file or a score file.", required=True),
+    argument("CANDIDATE", "Another such input. Leave it out to compare methods with the first."),
+    shared.METHODS,
+    Option(
+        "--no-regression METRIC[:MARGIN]",
+        "Exit with 1 if the candidate is significantly worse by more than the margin.",
+        list[str],
+    ),
+    Option(
+        "--non-inferior METRIC:MARGIN",
+        "Exit with 1 unless the candidate is proven to be within the margin.",
+        list[str],
+    ),
+    Option("--by label", "Add the accuracy on each class, and apply the gates to each."),
+    Option("--bootstrap N", "The number of resampling draws. Default: 1000.", int),
+    shared.NO_REFERENCES,
+    shared.ALLOW_OVERLAP,
+    shared.SEED,
+    *_RESULTS,
+    *_INPUT,
+    *shared.SCORE_COLUMNS,
+    example="uosr compare sample_data -m msp -m knn",
+)
+def compare(given: Given) -> None:
+    """Test whether two inputs, or two methods on one input, really differ."""
+    sources = [given["baseline"], given["candidate"]]
+    several_methods = len(given.keywords.get("methods", ())) > 1
+    if sources[1] is None or (sources[1] == sources[0] and several_methods):
+        sources.pop()
+    runs = given.runs(sources)
+    Presenter(given, runs).show(
+        uosr.compare(runs[0], runs[1] if runs[1:] else None, **given.keywords)
+    )
+
+
+@command(
+    shared.RUN,
+    shared.METHODS,
+    shared.ALLOW_OVERLAP,
+    shared.SEED,
+    *shared.OUTPUT,
+    *_INPUT,
+    *shared.SCORE_COLUMNS,
+    example="uosr analyze sample_data",
+)
+def analyze(given: Given) -> None:
+    """Show whether misclassified rows resemble correct or unknown ones, in score and features."""
+    run = given.run(given["run"])
+    Presenter(given, [run]).show(uosr.analyze(run, **given.keywords))
+
+
+COMMANDS = (evaluate, score, table, fewshot, calibrate, compare, analyze)

@@ -1,0 +1,187 @@
+"""Options that several commands take."""
+
+from enum import StrEnum
+from pathlib import Path
+
+from uosr_cli.cli.option import Option, Purpose, argument, panel, switch_off
+from uosr_cli.errors import InputError
+
+
+class Format(StrEnum):
+    table = "table"
+    json = "json"
+    csv = "csv"
+    markdown = "markdown"
+    latex = "latex"
+
+
+class PlotFormat(StrEnum):
+    png = "png"
+    svg = "svg"
+    pdf = "pdf"
+
+
+def _roles(texts: list[str]) -> dict[str, str]:
+    pairs = [text.partition("=") for text in texts]
+    if odd := [role for role, equals, _ in pairs if not equals]:
+        raise InputError(f"--column {odd[0]}: write ROLE=NAME, as in --column label=truth.")
+    columns = {role.strip().lower(): name for role, _, name in pairs}
+    if len(columns) < len(pairs):
+        raise InputError("--column names one role twice. Give each role once.")
+    return columns
+
+
+def _unknown_sets(texts: list[str]) -> dict[str, str]:
+    from uosr_cli.data.layout import file_stem, set_name, split_name
+
+    sets = {}
+    for text in texts:
+        name, equals, path = text.partition("=")
+        if not equals or Path(text).exists():
+            stem = file_stem(Path(text))
+            name, path = set_name(split_name(stem) or stem), text
+        if name in sets:
+            raise InputError(f"two unknown sets are called '{name}'. Use --ood NAME=PATH.")
+        sets[name] = path
+    return sets
+
+
+RUN = argument("RUN", "A run folder, a file, or - for standard input. Default: this folder.")
+METHODS = Option(
+    "--method METHOD",
+    "A method: NAME, NAME:KEY=VALUE, FILE.py:NAME or all. A list of values, as in knn:k=1,5, "
+    "tries each. Repeatable. `uosr methods` lists them.",
+    list[str],
+    keyword="methods",
+    short="-m",
+)
+SEED = Option("--seed N", "The seed of every random draw. Default: 0.", int, least=0)
+ALLOW_OVERLAP = Option("--allow-overlap", "Judge methods even on rows that they learned from.")
+NO_REFERENCES = switch_off(
+    "--no-references", "references", "Let no method see the reference split."
+)
+CACHE = Option("--cache DIR", "Keep scores in this folder, and reuse them. Default: $UOSR_CACHE.")
+TIES = Option(
+    "--ties RULE",
+    "How the AURC treats tied scores: expected (the default), or file-order as in the paper.",
+)
+CHECKS = (
+    Option(
+        "--require GATE",
+        'Exit with 1 unless a gate such as "msp.aurc<=0.25" holds. Repeatable.',
+        list[str],
+    ),
+    Option("--bootstrap N", "Add 95% intervals, from N resampling draws.", int),
+    ALLOW_OVERLAP,
+    SEED,
+)
+BENCHMARK = panel(
+    "Benchmark",
+    Option("--tune METRIC", "Choose each method's parameters by this metric on val."),
+    Option("--unknown-share SHARE", "Reweight the unknown rows to this share.", float),
+    Option("--balanced", "Give every known class the same weight."),
+    Option("--weight COLUMN", "Weigh each row by this column."),
+    Option("--full-spectrum", "Pool the test_NAME splits with test."),
+    TIES,
+    CACHE,
+)
+SPLITS = panel(
+    "Splits",
+    Option("--train PATH", "The rows that the model was trained on."),
+    Option("--val PATH", "Labelled rows that the model was not trained on."),
+    Option("--test PATH", "The rows to judge."),
+    Option(
+        "--ood [NAME=]PATH",
+        "A set of rows of unknown classes. Repeatable.",
+        list[str],
+        convert=_unknown_sets,
+    ),
+    Option("--reference PATH", "Labelled examples of unknown classes."),
+    Option("--outliers PATH", "Unlabelled background rows."),
+    Option("--head PATH", "The model's last layer: an .npz file with weight and bias."),
+    Option(
+        "--exclude-ood-class LABEL",
+        "Leave out this unknown class. Repeatable.",
+        list[str],
+        "exclude_ood_classes",
+    ),
+    purpose=Purpose.RUN,
+)
+_READING = "Reading the input"
+COLUMN = Option(
+    "--column ROLE=NAME",
+    "The column that has a role, as in label=truth. Repeatable.",
+    list[str],
+    "columns",
+    _roles,
+    panel=_READING,
+)
+READING = panel(
+    _READING,
+    COLUMN,
+    Option("--classes FILE", "The class names, one a line, in the order of the logits."),
+    Option("--first-label 0|1", "The number of the first class.", int, least=0, most=1),
+    Option(
+        "--keep-outputs FILE", "The numbers of the outputs to keep, in the order of the labels."
+    ),
+    Option(
+        "--ignore-label LABEL",
+        "Leave out rows with this label, as those with -100 are. An empty value keeps all rows.",
+        list[str],
+        "ignore_labels",
+        lambda labels: list(filter(None, labels)),
+    ),
+    Option("--allow-chance", "Go on even if the accuracy is no better than chance."),
+    Option(
+        "--group COLUMN", "Rows with the same value here, such as a subject, count as one unit."
+    ),
+    purpose=Purpose.RUN,
+)
+SCORE_COLUMNS = panel(
+    _READING,
+    Option(
+        "--score COLUMN", "Use this column as a score; higher means reject.", list[str], "scores"
+    ),
+    Option(
+        "--confidence COLUMN",
+        "Use this column as a score; higher means accept.",
+        list[str],
+        "confidences",
+    ),
+    purpose=Purpose.RUN,
+)
+
+
+def output_options(*options: Option) -> tuple[Option, ...]:
+    return panel("Output", *options, purpose=Purpose.COMMAND)
+
+
+def output(help: str, value: str = "FILE", required: bool = False) -> tuple[Option, ...]:
+    return output_options(
+        Option(f"--output {value}", help, short="-o", required=required),
+        Option("--format FORMAT", "One of table, json, csv, markdown and latex.", Format),
+    )
+
+
+OUTPUT = output("Write the results to this file.")
+METRICS = Option(
+    "--metric KEY",
+    "A metric to show, such as fpr95_uosr. Repeatable.",
+    list[str],
+    "metrics",
+    panel="Output",
+)
+PICTURES = output_options(
+    Option("--report FILE.html", "Also write a self-contained page."),
+    Option("--plots DIR", "Also write the figures to this folder."),
+    Option("--plot-format KIND", "One of png (the default), svg and pdf.", PlotFormat),
+    Option("--plot-size WxH", "The size of each figure in inches, as in 3.5x3."),
+    Option("--highlight METHOD", "Draw this method in bold red. Repeatable.", list[str]),
+)
+THREADS = Option(
+    "--threads N",
+    "The number of threads. Default: every usable core.",
+    int,
+    least=1,
+    purpose=Purpose.COMMAND,
+)
