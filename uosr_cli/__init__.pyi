@@ -8,9 +8,9 @@ from uosr_cli.deploy.fitting.fit import Fitted as Fitted
 from uosr_cli.deploy.fitting.fit import fit as fit
 from uosr_cli.deploy.fitting.report import FitReport as FitReport
 from uosr_cli.deploy.fitting.report import Threshold as Threshold
-from uosr_cli.deploy.monitoring.monitor import Monitored as Monitored
-from uosr_cli.deploy.monitoring.monitor import MonitorReport as MonitorReport
 from uosr_cli.deploy.monitoring.monitor import monitor as monitor
+from uosr_cli.deploy.monitoring.report import Monitored as Monitored
+from uosr_cli.deploy.monitoring.report import MonitorReport as MonitorReport
 from uosr_cli.deploy.rejector import Decisions as Decisions
 from uosr_cli.deploy.rejector import Rejector as Rejector
 from uosr_cli.errors import AimNotMet as AimNotMet

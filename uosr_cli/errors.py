@@ -9,6 +9,7 @@ _PLACEHOLDER_OR_NUMBER = re.compile(r"[A-Z]+|[-+\d.e]+")
 _KEYWORDS = {
     "-m": "methods=",
     "--allow-chance": "allow_chance=True",
+    "--allow-other-model": "allow_other_model=True",
     "--allow-overlap": "allow_overlap=True",
     "--confidence": "confidences=",
     "--exclude-ood-class": "exclude_ood_classes=",

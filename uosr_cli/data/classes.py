@@ -29,9 +29,13 @@ def marks_unknown(label: Value) -> bool:
     return label is None or label < 0
 
 
+def is_blank(label: Value) -> bool:
+    return label is None or str(label).lower() in _BLANKS
+
+
 def names_a_class(label: Value) -> bool:
     """A spelled-out gap is a class only where predictions or a list of classes say so."""
-    return not marks_unknown(label) and str(label).lower() not in _BLANKS
+    return not marks_unknown(label) and not is_blank(label)
 
 
 def _fold(value: Value) -> Value:

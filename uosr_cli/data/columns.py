@@ -7,6 +7,7 @@ from typing import TypeAlias
 from uosr_cli.errors import InputError
 
 FORMAT_COLUMN = "uosr_format"
+BLANK_LABEL_COLUMN = "uosr_blank_label"  # marks the rows that only a blank label made unknown
 SCORE_PREFIX = "uncertainty"
 
 # For each role: its usual names, and names that count only when none of those is present.

@@ -1,6 +1,7 @@
 """A run as one call works with it: the rows of each split, some of them perhaps replaced."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -9,6 +10,7 @@ import numpy as np
 from uosr_cli.data.classes import Classes
 from uosr_cli.data.head import load_head
 from uosr_cli.data.layout import SHIFTED, split_family
+from uosr_cli.data.model_sketch import ModelSketch
 from uosr_cli.data.options import ReadOptions
 from uosr_cli.data.probabilities import OUTPUT_COLUMNS
 from uosr_cli.data.run import Run, as_run
@@ -53,6 +55,16 @@ class OpenRun:
 
     def note(self, text: str) -> None:
         self.reader.note(text)
+
+    @property
+    def caveats(self) -> list[str]:
+        return self.reader.caveats
+
+    def caveat(self, text: str) -> None:
+        """A note that bears on a verdict, which the report itself must therefore show."""
+        self.note(text)
+        if text not in self.caveats:
+            self.caveats.append(text)
 
     def note_unused(self, *parts: str) -> None:
         """Say so if the caller gave any of these parts of a run, which the command does not use."""
@@ -142,6 +154,18 @@ class OpenRun:
             head = self.source.layout.head
             return load_head(head, self.rows(EVALUATED), self.options.keep_outputs)
         return np.array([str(class_name) for class_name in self.classes.names])
+
+    def model_sketch(self) -> ModelSketch | None:
+        """Of the model that made this run, if its logits are linear in its features."""
+        rows = self.rows(EVALUATED)
+        if rows.why_unavailable("features") or rows.why_unavailable("log_probs"):
+            return None
+        head = None
+        if self.source.layout.head is not None:
+            with suppress(InputError):  # a method that needs the layer says what is wrong with it
+                head = self.given("head")
+        others = [self.all_rows(split) for split in KNOWN_SPLITS if self.has(split)]
+        return ModelSketch.of([rows, *others], head)
 
     def check_widths(self, needs: Iterable[Need]) -> None:
         """Refuse vectors whose width differs between the splits that the request reads."""

@@ -30,15 +30,20 @@ class ReadOptions:
     scores: tuple[str, ...] = ()
     confidences: tuple[str, ...] = ()
     allow_chance: bool = False
+    # The columns that a rejector was fitted with. Unlike `columns`, a table need not have them.
+    expected_columns: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for role in self.columns:
             if role not in ROLE_NAMES:
                 raise InputError(f"'{role}' is not a role. Choose from: {', '.join(ROLE_NAMES)}.")
 
+    def all_columns(self) -> dict[str, str]:
+        return {**self.expected_columns, **self.columns}
+
     def named_columns(self) -> list[str]:
         """Every column that these options mention."""
-        names = (*self.columns.values(), *self.scores, *self.confidences)
+        names = (*self.all_columns().values(), *self.scores, *self.confidences)
         return [part for name in names for part in name.split(",")]
 
     def changed(self) -> dict[str, Any]:
@@ -48,8 +53,26 @@ class ReadOptions:
 
     def over(self, fallback: Self) -> Self:
         """These options where they were set, and those of `fallback` elsewhere."""
-        merged = replace(fallback, **self.changed())
-        return replace(merged, columns={**fallback.columns, **self.columns})
+        return replace(fallback, **self.changed())
+
+    def for_new_rows(self) -> "ReadOptions":
+        """Those of the options that a rejector keeps, to read new rows as it read its own."""
+        columns = self.all_columns()
+        columns.pop("split", None)
+        if columns.get("id") == "":  # repeated ids were to make no units, but are still carried
+            del columns["id"]
+            columns.setdefault("group", "")
+        return ReadOptions(
+            expected_columns=columns,
+            keep_outputs=self.keep_outputs,
+            ignore_labels=self.ignore_labels,
+        )
+
+    @classmethod
+    def from_description(cls, saved: Mapping[str, Any]) -> Self:
+        """The reverse of `changed`, after a passage through JSON."""
+        lists = {name: tuple(value) for name, value in saved.items() if isinstance(value, list)}
+        return cls(**{**saved, **lists})
 
     def settings(self) -> dict[str, Any]:
         """The options that can change a number, as a signature shows them."""

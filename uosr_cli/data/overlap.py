@@ -12,6 +12,7 @@ from uosr_cli.numerics.arrays import Array, fingerprints, row_norms
 VECTORS = ("features", "log_probs")
 _RARE, _CLEAR_EXCESS = 0.02, 0.1
 _FEW_PAIRS, _COMPARED_PAIRS = 8, 256
+_MOSTLY = 0.9
 
 
 def read_fingerprints(rows: Split, column: str) -> Array:
@@ -83,7 +84,7 @@ def _look_alike(rows: Split, others: Split, ours: Array, theirs: Array) -> bool:
             row_norms(left[by_class] - np.roll(right[by_class], 1, 0)),
         )
         return bool(len(ours) < _FEW_PAIRS or np.median(gaps[0]) < np.median(gaps[1]) / 2)
-    return bool(np.mean(rows.labels[ours] == others.labels[theirs]) >= 0.9)
+    return bool(np.mean(rows.labels[ours] == others.labels[theirs]) >= _MOSTLY)
 
 
 def _same_ids(rows: Split, others: Split) -> Array:
@@ -146,15 +147,26 @@ def shared_rows(
 def matching_order(rows: Split, other: Split) -> Array | None:
     """For each of `rows`, the same row of `other`; None unless they hold the same rows.
 
-    Without ids, rows go by their place. If that pairs unrelated rows, no harm is done: resampling
-    independent rows together gives the same spread as resampling them apart.
+    Without ids, rows go by their place, and then every label must agree. With ids, a few labels
+    may have been corrected, but many differing ones show ids that only number each file's rows.
     """
     if len(rows) != len(other) or rows.unknown.sum() != other.unknown.sum():
         return None
     keys = [split.unknown.astype(np.int64) for split in (rows, other)]
-    if rows.has_ids() and other.has_ids():
+    if by_id := rows.has_ids() and other.has_ids():
         ids = pa.concat_arrays([split.ids().cast(pa.large_string()) for split in (rows, other)])
         codes = arrow.to_numpy(ids.dictionary_encode(null_encoding="encode").indices).reshape(2, -1)
         keys = [2 * code.astype(np.int64) + key for code, key in zip(codes, keys)]
     ours, theirs = (np.argsort(key, kind="stable") for key in keys)
-    return theirs[np.argsort(ours)] if np.array_equal(keys[0][ours], keys[1][theirs]) else None
+    if not np.array_equal(keys[0][ours], keys[1][theirs]):
+        return None
+    order: Array = theirs[np.argsort(ours)]
+    known = ~rows.unknown
+    # The two may name the classes differently, so each class may stand for one of the other's.
+    pairs = (
+        rows.labels[known].astype(np.int64) * len(other.classes.names) + other.labels[order][known]
+    )
+    distinct, counts = np.unique(pairs, return_counts=True)
+    most = np.zeros(len(rows.classes.names), int)
+    np.maximum.at(most, distinct // len(other.classes.names), counts)
+    return order if most.sum() >= (_MOSTLY if by_id else 1) * len(pairs) else None

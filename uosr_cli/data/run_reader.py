@@ -29,6 +29,7 @@ class RunReader:
     def __init__(self, run: Run, classes: Classes | None = None) -> None:
         self.run, self._options, self._given_classes = run, run.options, classes
         self.notes: list[str] = []
+        self.caveats: list[str] = []  # those notes that bear on a verdict
         self._slices: dict[str, list[TableSlice]] = {}
         self._padding_rows: dict[str, int] = {}
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from uosr_cli.data.classes import OUTSIDE, Classes, refuse_near_miss
+from uosr_cli.data.classes import OUTSIDE, Classes, is_blank, refuse_near_miss
+from uosr_cli.data.columns import BLANK_LABEL_COLUMN
 from uosr_cli.data.table_slice import ColumnName, Content, Stored, TableSlice, holds
 from uosr_cli.errors import InputError
 from uosr_cli.io import arrow, values
@@ -69,6 +70,18 @@ class Split:
             if part.table.has("is_ood") or not part.table.has("label"):
                 rows[:] = part.flagged()
         return unknown
+
+    def blank_labels(self) -> Array:
+        """The rows that count as unknown only because their label is blank."""
+        masks = []
+        for part, unknown in zip(self.slices, self.by_slice(self.unknown)):
+            if marked := part.table.columns.find(BLANK_LABEL_COLUMN):
+                masks.append(part.values((marked,)).among([1]))
+            elif part.table.has("is_ood") or part.unknown_set is not None:
+                masks.append(np.zeros(len(part), bool))
+            else:
+                masks.append(unknown & part.values("label").map(is_blank))
+        return np.concatenate(masks)
 
     def require_labels(self) -> None:
         """Refuse rows that are said to be known but have no class."""
@@ -155,11 +168,12 @@ class Split:
     @cached_property
     def dependent_units(self) -> Array | None:
         """The `units`, or None if every row is a unit of its own."""
+        options = self.slices[0].table.options
         if (names := self.group_names()) is not None:
             codes = arrow.codes_of(names)
-        elif wanted := self.slices[0].table.options.columns.get("group"):
+        elif wanted := options.columns.get("group"):
             raise InputError(f"`--group {wanted}`: {self.slices[0].table.absent(wanted)}.")
-        elif self.has_ids():
+        elif self.has_ids() and options.all_columns().get("group") != "":
             by_slice = [arrow.codes_of(part.texts("id")) for part in self.slices]
             codes = np.concatenate([ids + start for ids, start in zip(by_slice, self._starts)])
         else:

@@ -39,6 +39,12 @@ def stratum_values(by: str, rows: Split, predictions: Array | None, strict: bool
     )
 
 
+def has_strata(by: str, rows: Split) -> bool:
+    return by in (BY_PREDICTION, BY_LABEL) or all(
+        part.table.columns.find(by) for part in rows.slices
+    )
+
+
 def row_numbers_by_value(strata: Values) -> dict[Value, Array]:
     """The rows that have each value, with the values in order."""
     if np.count_nonzero(np.bincount(strata.codes)) > MAX_STRATA:

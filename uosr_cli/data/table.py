@@ -72,13 +72,11 @@ class Table:
 
     def how_read(self) -> str:
         """What, beyond its bytes, decides the values that it gives."""
-        return repr((self.options.columns, self.options.classes, self.options.keep_outputs))
+        return repr((self.options.all_columns(), self.options.classes, self.options.keep_outputs))
 
     @cached_property
     def interpretation(self) -> Interpretation:
-        return self._settled or interpret(
-            self.name, self.stored, self.options.columns, self.options.classes or ()
-        )
+        return self._settled or interpret(self.name, self.stored, self.options)
 
     @cached_property
     def readers(self) -> list[FileReader]:

@@ -2,20 +2,23 @@
 
 import math
 from collections import Counter
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from uosr_cli.data.classes import OUTSIDE, marks_unknown
+from uosr_cli.data.columns import BLANK_LABEL_COLUMN
 from uosr_cli.data.open_run import OpenRun
 from uosr_cli.data.split import Split
 from uosr_cli.errors import InputError, with_flags
 from uosr_cli.io import arrow, values
 from uosr_cli.io.values import Values
-from uosr_cli.lists import listing
+from uosr_cli.lists import counted, listing
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.vocabulary import EVALUATED
 
+BlankLabels: TypeAlias = Literal["unknown", "skip"]
 _ROWS_TO_TELL = 100
 _CLEAR_SKILL = 0.25  # of the way from chance to no errors
 
@@ -50,11 +53,37 @@ def label_values(rows: Split) -> Values:
 
 
 def truth_columns(rows: Split, unknown: Array) -> dict[str, pa.Array]:
-    return {
+    columns = {
         "label": label_values(rows).to_arrow(),
         "is_ood": arrow.from_numpy(unknown),
         "ood_set": rows.unknown_sets.to_arrow(as_text=True),
     }
+    return columns | {BLANK_LABEL_COLUMN: arrow.from_numpy(rows.blank_labels())}
+
+
+def require_blank_label_rule(rule: str | None) -> None:
+    if rule not in (None, "unknown", "skip"):
+        raise InputError(f"`--blank-labels` must be unknown or skip, not '{rule}'.")
+
+
+def settle_blank_labels(run: OpenRun, rows: Split, rule: BlankLabels | None) -> Split:
+    """A blank label may mean an unknown class, or a row that nobody has labelled yet."""
+    if rule == "unknown" or not (blank := rows.blank_labels()).any():
+        return rows
+    if rule is None:
+        raise InputError(
+            f"{rows.locate(int(blank.argmax()))}, column 'label': the label is blank, as it is in "
+            f"{counted(int(blank.sum()), 'row')} of {len(rows):,}. Pass `--blank-labels unknown` "
+            "if such rows are of unknown classes, or `--blank-labels skip` if they are not "
+            "labelled yet."
+        )
+    if blank.all():
+        raise InputError(f"no row of {run.name} has a label yet. Fill in the label column.")
+    run.caveat(
+        f"{blank.sum():,} of the {len(rows):,} rows have no label and are left out. The result "
+        "holds for them too only if they are like the labelled ones."
+    )
+    return rows.where(~blank)
 
 
 def shifted_labels(rows: Split, predictions: Array) -> str | None:

@@ -8,10 +8,11 @@ from typing import ClassVar, Self
 import numpy as np
 
 from uosr_cli.errors import InputError
-from uosr_cli.metrics.bounds import Estimates
+from uosr_cli.metrics.bounds import Estimates, rate_interval
 from uosr_cli.metrics.thresholds import Operating, Sweep
 
 _LEAST_GROUP_ROWS = 50
+_COVERAGE_ROOM = 0.02  # how far from its target a coverage is still about that
 _FRACTION = "a fraction between 0 and 1"
 
 
@@ -58,6 +59,10 @@ class Aim(ABC):
     def claim(self, by: str | None) -> str:
         """What a threshold that meets the aim does, as the start of a sentence."""
 
+    def is_sure(self, sweep: Sweep, point: Operating) -> bool:
+        """Whether the calibration rows support the claim as it is worded."""
+        return True
+
     def why_not_met(self, sweep: Sweep, classes: int) -> str:
         """`classes` counts the unknown classes, if the promise is about new ones."""
         return "no threshold meets the aim."
@@ -78,8 +83,12 @@ class Aim(ABC):
         """The cost of a row in rejections, if the aim puts a price on errors."""
         return None
 
-    def verdict(self, estimates: Estimates) -> str | None:
-        """Whether labelled rows show the promise "kept" or "broken", or leave it "unclear"."""
+    def verdict(self, estimates: Estimates, calibration_rows: float, level: float) -> str | None:
+        """Whether labelled rows show the promise "kept" or "broken", or leave it "unclear".
+
+        `estimates` has intervals that miss with the chance `level`, and `calibration_rows` counts
+        the correct rows that set the threshold.
+        """
         return None
 
 
@@ -95,6 +104,9 @@ class MaxRisk(Aim):
     def claim(self, by: str | None) -> str:
         claim = f"With probability {1 - self.delta:g}, the risk is at most {self.target:g}"
         return f"{claim} for every {by} at once" if by else claim
+
+    def is_sure(self, sweep: Sweep, point: Operating) -> bool:
+        return sweep.has_enough_classes(point.threshold, self.target, self.delta)
 
     def why_not_met(self, sweep: Sweep, classes: int) -> str:
         possible = "No lower risk than 1 could be met."
@@ -120,7 +132,7 @@ class MaxRisk(Aim):
     def merit(self, point: Operating) -> float:
         return point.coverage
 
-    def verdict(self, estimates: Estimates) -> str:
+    def verdict(self, estimates: Estimates, calibration_rows: float, level: float) -> str:
         low, high = risk[1] if (risk := estimates["risk"]) else (0, 1)
         return "kept" if high <= self.target else "broken" if low > self.target else "unclear"
 
@@ -149,16 +161,39 @@ class KeepCorrect(Aim):
     def has_enough_rows(self, sweep: Sweep) -> bool:
         return super().has_enough_rows(sweep) and sweep.rows >= 2 / (1 - self.target or 1)
 
-    def verdict(self, estimates: Estimates) -> str:
-        low, high = kept[1] if (kept := estimates["correct_kept"]) else (0, 1)
-        return "kept" if low >= self.target else "broken" if high < self.target else "unclear"
+    def verdict(self, estimates: Estimates, calibration_rows: float, level: float) -> str:
+        """The aim holds only on average, so one threshold may fall short of it by chance."""
+        if (kept := estimates["correct_kept"]) is None:
+            return "unclear"
+        value, (low, high) = kept
+        by_chance = self.target - rate_interval(self.target, calibration_rows, level)[0]
+        is_broken = self.target - value > math.hypot(high - value, by_chance)
+        return "kept" if low >= self.target else "broken" if is_broken else "unclear"
 
 
 class Coverage(Aim):
     name, needs_labels = "coverage", False
 
     def meet(self, sweep: Sweep) -> Operating | None:
-        return _at(sweep, sweep.covering(self.target))
+        """Tied rows are accepted together, so the coverage may jump far past the target."""
+        index = sweep.covering(self.target)
+        room = _COVERAGE_ROOM + 2 / sweep.rows
+        if sweep.tied_rows(index) == 1 or sweep.at(index).coverage <= self.target + room:
+            return sweep.at(index)
+        return _at(sweep, index - 1) if sweep.at(index - 1).coverage >= self.target - room else None
+
+    def rows_needed(self, sweep: Sweep, classes: int = 0) -> str:
+        index = sweep.covering(self.target)
+        return (
+            f"There is a tie between {sweep.tied_rows(index):,} calibration rows, so the coverage "
+            f"jumps from {sweep.at(index - 1).coverage:.1%} to {sweep.at(index).coverage:.1%}."
+        )
+
+    def why_not_met(self, sweep: Sweep, classes: int) -> str:
+        return (
+            f"no threshold accepts about {self.target:.1%} of the rows. {self.rows_needed(sweep)} "
+            "Ask for one of those, or use a method with finer scores."
+        )
 
     def claim(self, by: str | None) -> str:
         return f"About {self.target:g} of the rows are accepted"

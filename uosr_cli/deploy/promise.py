@@ -37,15 +37,32 @@ class Promise:
     risk_listed: float | None = None
     correct_kept: float | None
     cost: float | None = optional()
-    bound: str | None = None  # "exact" or "approximate"
+    bound: str | None = None  # "exact", "approximate", or "estimate" if it has no probability
     guarantee: str
     # Pairs of a group that has a threshold of its own, and the target that it was given.
     group_targets: Sequence[tuple[Value, float]] | None = for_figures()
+    # The same for the number of correct calibration rows, and for the pool too.
+    group_correct_rows: Sequence[tuple[Value, int]] | None = for_figures()
 
-    def aim_for(self, group: Value = None) -> Aim | None:
-        """The aim for all the rows, or for a group. None for a group that has none of its own."""
-        target = self.target if group is None else dict(self.group_targets or ()).get(group)
-        return None if target is None else AIMS[self.aim](target)
+    def aim_for(self, group: Value = None) -> Aim:
+        """The aim for all the rows, or for a group, which may have been given a stricter one."""
+        return AIMS[self.aim](dict(self.group_targets or ()).get(group, self.target))
+
+    def correct_rows(self, group: Value = None) -> float:
+        """How many independent correct rows set the threshold, of all the rows or of a group."""
+        counts = self.counts or {"inc": 0}
+        by_group = dict(self.group_correct_rows or ())
+        even_share = counts["inc"] / (1 if group is None else len(self.group_targets or ()) + 1)
+        return by_group.get(group, even_share) * self.independence()
+
+    def independence(self) -> float:
+        """The units for each calibration row: 1 if the rows were independent."""
+        return self.groups / sum(self.counts.values()) if self.groups and self.counts else 1
+
+    def expects_unknown_rows(self) -> bool:
+        if self.unknown_share is not None:
+            return self.unknown_share > 0
+        return bool(self.counts and self.counts["ood"])
 
     def description(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(Promise)}

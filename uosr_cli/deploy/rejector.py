@@ -1,12 +1,16 @@
 """A fitted scorer and its threshold, which decide on new rows without the training files."""
 
+import hashlib
+import json
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
+from uosr_cli.data.model_sketch import ModelSketch
 from uosr_cli.data.split import Split
 from uosr_cli.data.strata import BY_PREDICTION, stratum_values
 from uosr_cli.deploy.promise import Promise
@@ -17,11 +21,11 @@ from uosr_cli.io.arrow import as_array, from_numpy
 from uosr_cli.io.reader import reading
 from uosr_cli.io.targets import check_target
 from uosr_cli.io.values import Values
-from uosr_cli.metrics.drift import Baseline
+from uosr_cli.metrics.traffic import Baseline, Decided
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.scorers.choice import MethodLike
 from uosr_cli.scorers.fitted.saved import read_saved, write_saved
-from uosr_cli.scorers.fitted.scorer import SUMMARY_PREFIX, Answers, FittedScorer
+from uosr_cli.scorers.fitted.scorer import MODEL_PREFIX, SUMMARY_PREFIX, Answers, FittedScorer
 
 
 class Decisions(NamedTuple):
@@ -30,21 +34,6 @@ class Decisions(NamedTuple):
     prediction: Array
     uncertainty: Array
     accept: Array
-
-
-class Decided(NamedTuple):
-    """Decisions as the commands work with them. `positions` are those of the predicted classes."""
-
-    uncertainty: Array
-    positions: Array
-    accepted: Array
-
-    @classmethod
-    def joined(cls, batches: Iterable[Self]) -> Self:
-        return cls(*map(np.concatenate, zip(*batches)))
-
-    def take(self, rows: Array | slice) -> "Decided":
-        return Decided(*(column[rows] for column in self))
 
 
 class Rejector:
@@ -60,6 +49,7 @@ class Rejector:
         threshold: float | AcceptRule,
         promise: Promise | None = None,
         baseline: Baseline | None = None,
+        model: ModelSketch | None = None,
     ) -> None:
         if not isinstance(threshold, AcceptRule):
             if not math.isfinite(threshold):
@@ -68,6 +58,7 @@ class Rejector:
         self.scorer, self.rule = scorer, threshold
         self.promise = promise  # None if the threshold was not set by `fit`
         self.baseline = baseline  # what `monitor` compares new rows with
+        self.model = model  # None unless the model's logits are linear in its features
 
     @property
     def method(self) -> str:
@@ -77,6 +68,23 @@ class Rejector:
     def threshold(self) -> float:
         return self.rule.threshold
 
+    @cached_property
+    def identity(self) -> str:
+        """A short name that differs between rejectors, with which their outputs are marked."""
+        probes = [self.scorer.probes[name].tobytes() for name in sorted(self.scorer.probes)]
+        described = json.dumps([self.method, self.rule.description()]).encode()
+        return f"r{hashlib.sha256(b''.join([described, *probes])).hexdigest()[:10]}"
+
+    def other_model(self, rows: Split, allowed: bool) -> str | None:
+        """Refuse rows that another model made. If they are `allowed`, say how they show it."""
+        mismatch = self.model.mismatch(rows) if self.model else None
+        if mismatch and not allowed:
+            raise InputError(
+                f"{mismatch}, so they are not from the model that the rejector was fitted for. Fit "
+                "a rejector for this model, or pass `--allow-other-model`."
+            )
+        return mismatch and f"{mismatch}, so they seem to be from another model."
+
     def __repr__(self) -> str:
         return f"Rejector({self.method!r}, threshold={self.threshold:.6g})"
 
@@ -84,11 +92,14 @@ class Rejector:
     def load(cls, path: str | os.PathLike[str], method: MethodLike = None) -> Self:
         """A file of your own scorer never has its code imported: supply it as `method`."""
         description, arrays = read_saved(path)
-        summary = {
-            k.removeprefix(SUMMARY_PREFIX): v
-            for k, v in arrays.items()
-            if k.startswith(SUMMARY_PREFIX)
-        }
+        summary, model = (
+            {
+                name.removeprefix(prefix): array
+                for name, array in arrays.items()
+                if name.startswith(prefix)
+            }
+            for prefix in (SUMMARY_PREFIX, MODEL_PREFIX)
+        )
         scorer = FittedScorer.from_parts(description, arrays, method, str(path))
         if "threshold" not in description:
             raise InputError(
@@ -103,15 +114,16 @@ class Rejector:
                 AcceptRule.from_description(description),
                 Promise(**description["calibration"]) if description["calibration"] else None,
                 baseline,
+                ModelSketch(**model) if model else None,
             )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         check_target(path, self.scorer.inputs)
         description, arrays = self.scorer.parts()
-        arrays |= {
-            SUMMARY_PREFIX + k: v
-            for k, v in (self.baseline._asdict() if self.baseline else {}).items()
-        }
+        for prefix, record in ((SUMMARY_PREFIX, self.baseline), (MODEL_PREFIX, self.model)):
+            arrays |= {
+                prefix + name: array for name, array in (record._asdict() if record else {}).items()
+            }
         promise = self.promise.description() if self.promise else {}
         write_saved(path, description | self.rule.description() | {"calibration": promise}, arrays)
 

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, Self
 from uosr_cli.io.values import Value, Values
 from uosr_cli.numerics.arrays import Array
 
+POOL = "(pooled)"  # the name of all the groups that have no threshold of their own
+
 
 class AcceptRule(NamedTuple):
     """`threshold` is for every row whose group has none of its own. -inf accepts no row."""
@@ -15,19 +17,18 @@ class AcceptRule(NamedTuple):
     by: str | None = None
     thresholds: Mapping[Value, float] = {}
 
-    def accepts(self, uncertainty: Array, groups: Values | None) -> Array:
+    def limits(self, groups: Values | None) -> Array | float:
+        """The threshold of each row."""
         if groups is None:
-            return uncertainty <= self.threshold
-        # Letter case is forgiven, as it is for classes.
-        folded = {str(name).casefold(): limit for name, limit in self.thresholds.items()}
-        limits = groups.map(
-            lambda g: self.thresholds.get(g, folded.get(str(g).casefold(), self.threshold)), float
-        )
-        return uncertainty <= limits
+            return self.threshold
+        return groups.map(lambda group: self.thresholds.get(group, self.threshold), float)
+
+    def accepts(self, uncertainty: Array, groups: Values | None) -> Array:
+        return uncertainty <= self.limits(groups)
 
     def description(self) -> dict[str, Any]:
         def finite(limit: float) -> float | None:
-            return limit if math.isfinite(limit) else None
+            return float(limit) if math.isfinite(limit) else None
 
         own = [[name, finite(limit)] for name, limit in self.thresholds.items()]
         return {"threshold": finite(self.threshold), "by": self.by, "thresholds": own}

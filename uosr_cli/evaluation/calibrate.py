@@ -69,4 +69,6 @@ def calibrate(
     ]
     signed = signature("calibrate", [opened.source], settings)
     notes = unique([*notes, *result_notes(results)])
-    return Report("calibrate", signed, results, skipped, notes, settings.verdicts(results))
+    return Report(
+        "calibrate", signed, results, skipped, notes, settings.verdicts(results), opened.caveats
+    )

@@ -1,28 +1,30 @@
 """Whether a difference between two inputs, or two methods, is more than sampling noise."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import cached_property, partial
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from uosr_cli.data.open_run import OpenRun
 from uosr_cli.data.overlap import matching_order
 from uosr_cli.data.run import Run
-from uosr_cli.data.strata import BY_LABEL
+from uosr_cli.data.split import Split
+from uosr_cli.data.strata import BY_LABEL, row_numbers_by_value
 from uosr_cli.data.truth import label_values, row_sets
 from uosr_cli.errors import InputError, Skipped, require_within
-from uosr_cli.evaluation.judging import judge, scored_requests
+from uosr_cli.evaluation.judging import caveats_of, judge, scored_requests
 from uosr_cli.evaluation.settings import JudgingSettings
 from uosr_cli.io.opening import TableLike
 from uosr_cli.io.values import Values, joined, value_order
-from uosr_cli.lists import unique
+from uosr_cli.lists import listing, unique
 from uosr_cli.metrics.bootstrap import LEAST_DRAWS, MOST_DRAWS, resample
-from uosr_cli.metrics.names import metric_key
+from uosr_cli.metrics.names import metric_key, with_usual
 from uosr_cli.metrics.outcomes import Outcomes
 from uosr_cli.metrics.ranking import INC, OOD
-from uosr_cli.numerics.arrays import Array, members
+from uosr_cli.metrics.significance import paired_rate_difference, rate_difference
+from uosr_cli.numerics.arrays import Array
 from uosr_cli.reports.comparison import Comparison, comparison_verdicts, corrected, parse_margins
 from uosr_cli.reports.report import Report, Verdict
 from uosr_cli.reports.settings import always_signed, signature
@@ -34,149 +36,7 @@ from uosr_cli.vocabulary import EVALUATED
 
 DEFAULT_METRICS = ("accuracy", "aurc", "auroc_uosr", "auroc_osr")
 _LEAST_UNITS = 10
-
-
-class _Side(NamedTuple):
-    run: OpenRun
-    scores: dict[str, MethodScores]
-
-
-def _matched(
-    ours: Sequence[str | None],
-    theirs: Sequence[str | None],
-    what: str,
-    notes: list[str],
-    lost: list[str],
-) -> list[tuple[str | None, str | None]]:
-    """Names that both sides have; or, if each has only one, those two.
-
-    What the baseline has and the candidate lacks is added to `lost`.
-    """
-    if len(ours) == len(theirs) == 1:
-        lost += [f"the {what} {ours[0]}"] if ours[0] is not None and theirs[0] is None else []
-        return [(ours[0], theirs[0])]
-    if not (shared := [name for name in ours if name in theirs]):
-        listed = [", ".join(map(str, names)) for names in (ours, theirs)]
-        raise InputError(
-            f"the inputs have no {what} in common ({listed[0]}, against {listed[1]}). "
-            "Give them the same names, or one each."
-        )
-    if lone := [str(name) for name in (*ours, *theirs) if name not in shared]:
-        notes.append(f"only one input has the {what} {', '.join(lone)}, which is not compared.")
-    lost += [f"the {what} {name}" for name in ours if name not in shared]
-    return [(name, name) for name in shared]
-
-
-def _enough_rows(judged: Outcomes) -> bool:
-    """Resampling a few rows shows less spread than there is, and none at all for one."""
-    units = np.arange(len(judged.kinds)) if judged.units is None else judged.units
-    sides = (units[judged.kinds == OOD], units[judged.kinds != OOD])
-    return not any(0 < np.count_nonzero(np.bincount(side)) < _LEAST_UNITS for side in sides)
-
-
-def _class_accuracies(
-    like: Comparison, labels: Sequence[Values], kinds: Sequence[Array]
-) -> Iterator[Comparison]:
-    """Half a row joins each cell (Agresti and Min), so that a few agreeing rows prove little."""
-    codes, names = joined(labels)
-    groups = [
-        {names[each[g[0]]]: g for g in members(each)} for each in np.split(codes, [len(kinds[0])])
-    ]
-    for name in sorted(groups[0].keys() | groups[1].keys(), key=value_order):
-        right = [each[g[name]] == INC if name in g else None for each, g in zip(kinds, groups)]
-        old, new = (None if each is None else float(each.mean()) for each in right)
-        found = replace(
-            like,
-            metric="accuracy",
-            group=name,
-            baseline=old,
-            candidate=new,
-            difference=None,
-            stderr=None,
-        )
-        if right[0] is not None and right[1] is not None and old is not None and new is not None:
-            if like.paired and np.array_equal(groups[0][name], groups[1][name]):
-                count, changed = len(right[0]) + 2, int(np.count_nonzero(right[0] != right[1])) + 1
-                variance = (changed - ((new - old) * len(right[0])) ** 2 / count) / count**2
-            else:
-                shares = [
-                    ((each.sum() + 1) / (len(each) + 2), len(each) + 2)
-                    for each in (right[0], right[1])
-                ]
-                variance = sum(share * (1 - share) / count for share, count in shares)
-            found = replace(found, difference=new - old, stderr=math.sqrt(variance))
-        yield found
-
-
-def _differences(
-    sides: Sequence[_Side],
-    methods: Sequence[tuple[str, str]],
-    metrics: Sequence[str],
-    draws: int,
-    seed: int,
-    notes: list[str],
-    lost: list[str],
-    by_label: bool,
-) -> Iterator[Comparison]:
-    rows = [side.run.rows(EVALUATED) for side in sides]
-    sets = [row_sets(each) for each in rows]
-    by_class: list[list[Array]] = []
-    for names in _matched(list(sets[0]), list(sets[1]), "unknown set", notes, lost):
-        masks = [each[name] for each, name in zip(sets, names)]
-        judged: list[list[Outcomes]] = [
-            [judge(rows[i], sides[i].scores[pair[i]], masks[i], resampled=True) for pair in methods]
-            for i in (0, 1)
-        ]
-        order = matching_order(rows[0].where(masks[0]), rows[1].where(masks[1]))
-        if order is not None:
-            judged[1] = [each.take(order) for each in judged[1]]
-            groups = next((s[0].units for s in judged if s[0].units is not None), None)
-            judged = [[each._replace(units=groups) for each in side] for side in judged]
-        else:
-            notes.append("the inputs hold different rows, so the comparison is not paired.")
-            if np.ptp([np.mean(each[0].kinds == OOD) for each in judged]) > 0.01:
-                notes.append("their shares of unknown rows differ, which by itself moves the AURC.")
-        if not (testable := all(_enough_rows(each[0]) for each in judged)):
-            notes.append(
-                f"with under {_LEAST_UNITS} known or unknown rows or groups, nothing is tested."
-            )
-        before, after = (
-            np.split(resample([*judged[0], *judged[1]], draws, seed, keys=metrics), 2, axis=1)
-            if order is not None
-            else (resample(judged[i], draws, seed, i, metrics) for i in (0, 1))
-        )
-        for index, pair in enumerate(methods):
-            values = [each[index].metrics(metrics) for each in judged]
-            for key in metrics:
-                gaps = (after - before)[:, index, metrics.index(key)]
-                gaps, (old, new) = gaps[~np.isnan(gaps)], (each.get(key) for each in values)
-                found = Comparison(
-                    baseline_source=sides[0].run.name,
-                    baseline_method=pair[0],
-                    source=sides[1].run.name,
-                    method=pair[1],
-                    ood=names[1],
-                    paired=order is not None,
-                    uses=sides[1].scores[pair[1]].uses,
-                    baseline_uses=sides[0].scores[pair[0]].uses,
-                    metric=key,
-                    baseline=old,
-                    candidate=new,
-                )
-                if old is not None and new is not None:
-                    stderr = float(gaps.std(ddof=1)) if testable and len(gaps) > 1 else None
-                    found = replace(found, difference=new - old, stderr=stderr)
-                yield found
-            # Accuracy is the same for every unknown set, and all methods that keep the prediction.
-            known = [each[index].kinds[each[index].kinds != OOD] for each in judged]
-            if by_label and not any(all(map(np.array_equal, known, other)) for other in by_class):
-                by_class.append(known)
-                labels = [label_values(rows[i]).take(masks[i]) for i in (0, 1)]
-                labels[1] = labels[1].take(order)
-                known_labels = [
-                    each.take(side[index].kinds != OOD) for each, side in zip(labels, judged)
-                ]
-                yield from _class_accuracies(replace(found, ood=None), known_labels, known)
+Name = TypeVar("Name", str, str | None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -189,8 +49,198 @@ class _CompareSettings(JudgingSettings):
     def __post_init__(self) -> None:
         require_within("bootstrap", self.bootstrap, LEAST_DRAWS, MOST_DRAWS)
         super().__post_init__()
+        with_usual(self.compared)  # refuses a bad margin before the work
         if self.by not in (None, BY_LABEL):
             raise InputError(f"`--by` takes label here, not '{self.by}'.")
+
+    @cached_property
+    def margins(self) -> dict[str, float]:
+        return parse_margins(self.no_regression, "--no-regression")
+
+    @cached_property
+    def proofs(self) -> dict[str, float]:
+        return parse_margins(self.non_inferior, "--non-inferior")
+
+    @cached_property
+    def compared(self) -> list[str]:
+        """The keys of the metrics to compare."""
+        return unique(
+            [*map(metric_key, self.metrics or DEFAULT_METRICS), *self.margins, *self.proofs]
+        )
+
+
+class _Side(NamedTuple):
+    run: OpenRun
+    scores: dict[str, MethodScores]
+
+    @property
+    def rows(self) -> Split:
+        return self.run.rows(EVALUATED)
+
+
+def _has_enough_rows(judged: Outcomes) -> bool:
+    """Resampling a few rows shows less spread than there is, and none at all for one."""
+    units = np.arange(len(judged.kinds)) if judged.units is None else judged.units
+    sides = (units[judged.kinds == OOD], units[judged.kinds != OOD])
+    return not any(0 < np.count_nonzero(np.bincount(side)) < _LEAST_UNITS for side in sides)
+
+
+def _class_accuracies(
+    like: Comparison, labels: Sequence[Values], right: Sequence[Array]
+) -> Iterator[Comparison]:
+    """The accuracy on each class. `labels` and `right` are of each side's known rows."""
+    codes, names = joined(labels)
+    before, after = (
+        row_numbers_by_value(Values(own, names)) for own in np.split(codes, [len(right[0])])
+    )
+    for name in sorted(before.keys() | after.keys(), key=value_order):
+        old = right[0][before[name]] if name in before else None
+        new = right[1][after[name]] if name in after else None
+        result = replace(
+            like,
+            metric="accuracy",
+            group=name,
+            baseline=None if old is None else float(old.mean()),
+            candidate=None if new is None else float(new.mean()),
+        )
+        if old is not None and new is not None:
+            is_paired = like.paired and np.array_equal(before[name], after[name])
+            centre, stderr = (paired_rate_difference if is_paired else rate_difference)(old, new)
+            result = replace(
+                result, difference=float(new.mean() - old.mean()), centre=centre, stderr=stderr
+            )
+        yield result
+
+
+class _Comparer:
+    """Compares two sides, set by set, and keeps what must be said about doing so."""
+
+    def __init__(self, baseline: _Side, candidate: _Side, settings: _CompareSettings) -> None:
+        self._sides, self._settings = (baseline, candidate), settings
+        self.caveats: list[str] = []
+        self.lost: list[str] = []  # what the baseline has and the candidate lacks
+        self._compared_by_class: list[list[Array]] = []
+
+    def matched(
+        self, ours: Sequence[Name], theirs: Sequence[Name], what: str
+    ) -> list[tuple[Name, Name]]:
+        """The names that both sides have; or, if each has only one, those two."""
+        if len(ours) == len(theirs) == 1:
+            if ours[0] is not None and theirs[0] is None:
+                self.lost.append(f"the {what} {ours[0]}")
+            return [(ours[0], theirs[0])]
+        if not (shared := [name for name in ours if name in theirs]):
+            raise InputError(
+                f"the inputs have no {what} in common ({listing(ours)}, against "
+                f"{listing(theirs)}). Give them the same names, or one each."
+            )
+        if lone := [name for name in (*ours, *theirs) if name not in shared]:
+            self.caveats.append(
+                f"only one input has the {what} {listing(lone)}, which is not compared."
+            )
+        self.lost += [f"the {what} {name}" for name in ours if name not in shared]
+        return [(name, name) for name in shared]
+
+    def _paired_rows(self, masks: Sequence[Array]) -> tuple[list[Array], bool]:
+        """Each side's row numbers, in matching order if both sides hold the same rows."""
+        rows = [side.rows.where(mask) for side, mask in zip(self._sides, masks)]
+        ours, theirs = map(np.flatnonzero, masks)
+        if (order := matching_order(*rows)) is not None:
+            return [ours, theirs[order]], True
+        self.caveats.append("the inputs hold different rows, so the comparison is not paired.")
+        if abs(rows[0].unknown.mean() - rows[1].unknown.mean()) > 0.01:
+            self.caveats.append(
+                "their shares of unknown rows differ, which by itself moves the AURC."
+            )
+        return [ours, theirs], False
+
+    def _resampled_gaps(
+        self, before: list[Outcomes], after: list[Outcomes], is_paired: bool
+    ) -> Array:
+        """[draws, methods, metrics]: the candidate less the baseline."""
+        draws = partial(
+            resample,
+            draws=self._settings.bootstrap,
+            seed=self._settings.seed,
+            keys=self._settings.compared,
+        )
+        if not is_paired:
+            return np.asarray(draws(after, stream=1) - draws(before, stream=0))
+        units = before[0].units if before[0].units is not None else after[0].units
+        old, new = np.split(
+            draws([judged._replace(units=units) for judged in (*before, *after)]), 2, axis=1
+        )
+        return np.asarray(new - old)
+
+    def _by_class(
+        self, like: Comparison, numbers: Sequence[Array], judged: Sequence[Outcomes]
+    ) -> Iterator[Comparison]:
+        """Accuracy is the same for every unknown set, and all methods that keep the prediction."""
+        known = [outcomes.kinds != OOD for outcomes in judged]
+        right = [outcomes.kinds[mask] == INC for outcomes, mask in zip(judged, known)]
+        if not any(all(map(np.array_equal, right, other)) for other in self._compared_by_class):
+            self._compared_by_class.append(right)
+            labels = [
+                label_values(side.rows).take(own[mask])
+                for side, own, mask in zip(self._sides, numbers, known)
+            ]
+            yield from _class_accuracies(replace(like, ood=None), labels, right)
+
+    def _of_set(
+        self, ood: str | None, masks: Sequence[Array], methods: Sequence[tuple[str, str]]
+    ) -> Iterator[Comparison]:
+        (baseline, candidate), keys = self._sides, self._settings.compared
+        numbers, is_paired = self._paired_rows(masks)
+        before = [
+            judge(baseline.rows, baseline.scores[m], numbers[0], resampled=True) for m, _ in methods
+        ]
+        after = [
+            judge(candidate.rows, candidate.scores[m], numbers[1], resampled=True)
+            for _, m in methods
+        ]
+        if not (is_testable := _has_enough_rows(before[0]) and _has_enough_rows(after[0])):
+            self.caveats.append(
+                f"with under {_LEAST_UNITS} known or unknown rows or groups, nothing is tested."
+            )
+        gaps = self._resampled_gaps(before, after, is_paired)
+        for place, (old_method, new_method) in enumerate(methods):
+            like = Comparison(
+                baseline_source=baseline.run.name,
+                baseline_method=old_method,
+                source=candidate.run.name,
+                method=new_method,
+                ood=ood,
+                paired=is_paired,
+                uses=candidate.scores[new_method].uses,
+                baseline_uses=baseline.scores[old_method].uses,
+                metric="",
+                baseline=None,
+                candidate=None,
+            )
+            old, new = before[place].metrics(keys), after[place].metrics(keys)
+            for key, draws in zip(keys, gaps[:, place].T):
+                result = replace(like, metric=key, baseline=old.get(key), candidate=new.get(key))
+                if key in old and key in new:
+                    defined = draws[~np.isnan(draws)]
+                    stderr = (
+                        float(defined.std(ddof=1)) if is_testable and len(defined) > 1 else None
+                    )
+                    result = replace(result, difference=new[key] - old[key], stderr=stderr)
+                yield result
+            if self._settings.by:
+                yield from self._by_class(like, numbers, (before[place], after[place]))
+
+    def differences(self, methods: Sequence[tuple[str, str]]) -> Iterator[Comparison]:
+        old, new = (side.rows.classes for side in self._sides)
+        if len(old.names) != len(new.names) and (old.origin and new.origin):
+            self.caveats.append(
+                f"the baseline has {len(old.names):,} classes and the candidate "
+                f"{len(new.names):,}, so they do not face the same task. `uosr audit --baseline` "
+                "compares their decisions."
+            )
+        ours, theirs = (row_sets(side.rows) for side in self._sides)
+        for old_set, new_set in self.matched(list(ours), list(theirs), "unknown set"):
+            yield from self._of_set(new_set, (ours[old_set], theirs[new_set]), methods)
 
 
 def compare(
@@ -213,42 +263,41 @@ def compare(
     is not proven to be within it. `by="label"` adds the accuracy on each class.
     """
     settings = _CompareSettings.of(locals(), "baseline", "candidate")
-    margins = parse_margins(settings.no_regression, "--no-regression")
-    proofs = parse_margins(settings.non_inferior, "--non-inferior")
-    keys = unique([*map(metric_key, settings.metrics or DEFAULT_METRICS), *margins, *proofs])
-    notes: list[str] = []
-    skipped: list[Skipped] = []
-    lost: list[str] = []
-    sides = []
+    sides, skipped, notes = [], list[Skipped](), list[str]()
     for run in [settings.open(source) for source in (baseline, candidate) if source is not None]:
         scored = scored_requests(
             run, requests_for(run, settings.methods, DEFAULT_METHODS), settings
         )
         sides.append(_Side(run, scored.methods))
         skipped, notes = skipped + scored.skipped, notes + scored.notes
+    comparer = _Comparer(sides[0], sides[-1], settings)
     labels = [list(side.scores) for side in sides]
     if len(sides) == 2:
-        pairs = [(str(a), str(b)) for a, b in _matched(labels[0], labels[1], "method", notes, lost)]
+        pairs = comparer.matched(labels[0], labels[1], "method")
     elif not (pairs := [(labels[0][0], label) for label in labels[0][1:]]):
         raise InputError(
             "there is nothing to compare. Give a second input, or a second `-m METHOD`."
         )
-    found = list(
-        _differences(
-            [sides[0], sides[-1]], pairs, keys, bootstrap, seed, notes, lost, by is not None
-        )
-    )
+    differences = list(comparer.differences(pairs))
     # A difference that is 0 in every draw, such as the accuracy of two scorers, is no test.
-    count = max(sum(bool(each.stderr) for each in found), 1)
-    results = [corrected(each, count) for each in found]
-    signed = signature("compare", [side.run.source for side in sides], settings)
+    tests = max(sum(bool(difference.stderr) for difference in differences), 1)
+    results = [corrected(difference, tests) for difference in differences]
     verdicts = [
-        *comparison_verdicts(results, margins, False),
-        *comparison_verdicts(results, proofs, True),
+        *comparison_verdicts(results, settings.margins, must_prove=False),
+        *comparison_verdicts(results, settings.proofs, must_prove=True),
     ]
-    verdicts += [
-        Verdict("no regression", each, None, False, "the candidate lacks it")
-        for each in lost
-        if margins or proofs
-    ]
-    return Report("compare", signed, results, unique(skipped), unique(notes), verdicts)
+    if verdicts:
+        verdicts += [
+            Verdict("no regression", lost, None, False, "the candidate lacks it")
+            for lost in comparer.lost
+        ]
+    runs = [side.run for side in sides]
+    return Report(
+        "compare",
+        signature("compare", [run.source for run in runs], settings),
+        results,
+        unique(skipped),
+        unique([*notes, *comparer.caveats]),
+        verdicts,
+        unique([*caveats_of(runs), *comparer.caveats]),
+    )

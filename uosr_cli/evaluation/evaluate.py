@@ -11,6 +11,7 @@ from uosr_cli.evaluation.judging import (
     Entry,
     Findings,
     Judge,
+    caveats_of,
     merged_remarks,
     result_notes,
     scored_requests,
@@ -90,4 +91,5 @@ def evaluate(
         results,
         *merged_remarks([run.name for run in runs], by_run),
         settings.verdicts(results),
+        caveats_of(runs),
     )

@@ -18,7 +18,14 @@ from uosr_cli.evaluation.episodes import (
     set_aside_references,
     withhold_classes,
 )
-from uosr_cli.evaluation.judging import Entry, Findings, Judge, compute_for_judging, result_notes
+from uosr_cli.evaluation.judging import (
+    Entry,
+    Findings,
+    Judge,
+    caveats_of,
+    compute_for_judging,
+    result_notes,
+)
 from uosr_cli.evaluation.row_sets import RowSet
 from uosr_cli.evaluation.settings import JudgingSettings, Ties
 from uosr_cli.io.opening import TableLike
@@ -223,4 +230,6 @@ def fewshot(
         runs = [settings.open(run)]
         findings = fewshot_run(runs[0], settings)
     signed = signature("fewshot", [opened.source for opened in runs], settings)
-    return Report("fewshot", signed, *findings, settings.verdicts(findings.results))
+    return Report(
+        "fewshot", signed, *findings, settings.verdicts(findings.results), caveats_of(runs)
+    )

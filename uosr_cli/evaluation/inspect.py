@@ -27,7 +27,7 @@ from uosr_cli.reports.report import Report, optional
 from uosr_cli.reports.settings import signature
 from uosr_cli.scorers.catalogue import catalogue
 from uosr_cli.scorers.fitted.saved import read_saved_description
-from uosr_cli.scorers.fitted.scorer import SUMMARY_PREFIX
+from uosr_cli.scorers.fitted.scorer import REJECTOR_PREFIXES
 from uosr_cli.scorers.running.requests import method_request
 from uosr_cli.scorers.running.scoring import ScoringPlan
 from uosr_cli.vocabulary import EVALUATED, LEARNING_SPLITS
@@ -122,7 +122,9 @@ def _of_rejector(path: str) -> Inspection:
         }
         facts |= {
             "guarantee": saved.get("calibration", {}).get("guarantee"),
-            "state": [n for n in saved["state"] if not n.startswith(("probes.", SUMMARY_PREFIX))],
+            "state": [
+                n for n in saved["state"] if not n.startswith(("probes.", *REJECTOR_PREFIXES))
+            ],
         }
         return Inspection(
             "inspect", signature("inspect", [path]), [], classes=saved["classes"], rejector=facts

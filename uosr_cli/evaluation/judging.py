@@ -190,25 +190,23 @@ def result_notes(results: Sequence[Result]) -> list[str]:
     return notes
 
 
-def _unit_notes(rows: Split) -> list[str]:
-    if rows.dependent_units is None:
-        return []
-    count = len(np.unique(rows.units))
-    note = f"the {len(rows):,} rows are resampled as {count:,} groups, by --group or repeated id."
-    return [f"{note} With so few, intervals come out too narrow." if count < _FEW_UNITS else note]
-
-
 def compute_for_judging(run: OpenRun, plan: ScoringPlan, settings: JudgingSettings) -> list[str]:
     """Compute the plan. Refuse what would make its results meaningless, and note the rest."""
     rows, leaks = run.rows(EVALUATED), LeakCheck(plan, run)
     plan.compute()
-    notes = [
-        about_unknown_rows(rows),
+    for caveat in (
         *require_skill(run, plan.model_prediction()),
         *leaks.notes(settings.allow_overlap),
-        *(_unit_notes(rows) if settings.bootstrap else ()),
-    ]
-    return [*filter(None, notes), *plan.notes()]
+    ):
+        run.caveat(caveat)
+    if settings.bootstrap and rows.dependent_units is not None:
+        count = len(np.unique(rows.units))
+        run.note(
+            f"the {len(rows):,} rows are resampled as {count:,} groups, by --group or repeated id."
+        )
+        if count < _FEW_UNITS:
+            run.caveat(f"with only {count} groups to resample, the intervals come out too narrow.")
+    return [*filter(None, [about_unknown_rows(rows)]), *plan.notes()]
 
 
 class Scored(NamedTuple):
@@ -258,3 +256,10 @@ def merged_remarks(
             note if counts[note] == len(reports) else f"{name}: {note}" for note in report.notes
         ]
     return unique(skipped), unique(notes)
+
+
+def caveats_of(runs: Sequence[OpenRun]) -> list[str]:
+    """With several inputs, each caveat names its own."""
+    return [
+        text if len(runs) == 1 else f"{run.name}: {text}" for run in runs for text in run.caveats
+    ]

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from uosr_cli.data.classes import OUTSIDE
-from uosr_cli.data.columns import FORMAT_COLUMN, SCORE_PREFIX
+from uosr_cli.data.columns import BLANK_LABEL_COLUMN, FORMAT_COLUMN, SCORE_PREFIX
 from uosr_cli.data.layout import SHIFTED
 from uosr_cli.data.open_run import open_run
 from uosr_cli.data.run import Run
@@ -52,6 +52,8 @@ def _table(rows: Split, model: Array | None, scored: Mapping[str, MethodScores])
     columns = {"id": rows.ids(), "label": truth.pop("label")}
     if model is not None:
         columns["prediction"] = class_column(rows, model)
+    if not rows.blank_labels().any():
+        del truth[BLANK_LABEL_COLUMN]
     columns |= truth
     for name, scores in scored.items():
         columns[f"{SCORE_PREFIX}_{name}"] = arrow.from_numpy(scores.uncertainty)

@@ -234,13 +234,14 @@ def table(
                 f"`--over {name}`: the pattern has no {{{name}}}. Add it, and quote the pattern."
             )
     blocks: dict[_BlockKey, _Block] = {}
-    by_run, reading = [], dict[str, Any]()
+    by_run, caveats, reading = [], [], dict[str, Any]()
     for path, values in inputs.items():  # one at a time, so that only results are held
         run = settings.open(open_run(path)).with_shifted_sets()
         reading |= run.source.settings()
         by_run.append(
             evaluate_run(run, requests_for(run, settings.methods, DEFAULT_METHODS), settings)
         )
+        caveats += [f"{path}: {caveat}" for caveat in run.caveats]
         _file_into_blocks(blocks, by_run[-1].results, values, settings.over)
     skipped, notes = merged_remarks(list(inputs), by_run)
     groups = {name: as_list(sets) for name, sets in (ood_groups or {}).items()}
@@ -262,6 +263,7 @@ def table(
         results,
         unique(skipped),
         notes,
+        caveats=caveats,
         headings=headings,
         names=dict(names or {}),
         over=list(settings.over),

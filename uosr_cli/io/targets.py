@@ -16,7 +16,8 @@ from uosr_cli.io.saving import table_writer
 SAMPLE_COLUMN = (
     "uosr_sampled_from"  # marks a sample to label, and holds the number of rows drawn from
 )
-_DECISION_COLUMNS = ("id", "prediction", "uncertainty", "accept")
+REJECTOR_COLUMN = "uosr_rejector"  # says which rejector made the decisions
+_DECISION_COLUMNS = ("id", "prediction", "uncertainty", "accept", REJECTOR_COLUMN)
 _HEAD_BYTES = 1 << 16
 
 

@@ -118,6 +118,8 @@ def decode(array: pa.Array) -> Values:
         return _from_numbers(arrow.to_numpy(array), arrow.nulls(array))
     if arrow.is_list(array.type):
         return from_one_hot(vectors.decode(array))
+    if pa.types.is_temporal(array.type):
+        array = array.cast(pa.large_string())
     if not arrow.is_text(array.type):
         raise CellError(0, f"it holds {str(array.type)[:60]}. Give whole numbers or names.")
     try:

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from uosr_cli.metrics.significance import LEVEL
 from uosr_cli.numerics.arrays import Array
 
 
@@ -55,10 +56,10 @@ def implied_correlation(of_scores: float, rate: float) -> float:
     return float(1 - apart / (rate * (1 - rate)))
 
 
-def observed_correlation(hits: Array, sizes: Array) -> float:
+def observed_correlation(hits: Array, sizes: Array, level: float) -> float:
     """That of hits within a group, from Korn and Graubard's design effect; 0 with no hits.
 
-    The effect is raised by (t / z)^2, since few groups estimate it poorly.
+    The effect is raised by (t / z)^2 at the bound's `level`, since few groups estimate it poorly.
     """
     from scipy.special import ndtri, stdtrit
 
@@ -66,30 +67,33 @@ def observed_correlation(hits: Array, sizes: Array) -> float:
     typical = float(sizes @ sizes) / rows
     if groups < 2 or typical <= 1 or not 0 < found < rows:
         return 0.0
+    tail = min(level, 0.4)  # at one half, both quantiles are 0
     spread = groups / (groups - 1) * float(((hits - found / rows * sizes) ** 2).sum())
-    effect = spread / (found * (1 - found / rows)) * (stdtrit(groups - 1, 0.05) / ndtri(0.05)) ** 2
+    effect = spread / (found * (1 - found / rows)) * (stdtrit(groups - 1, tail) / ndtri(tail)) ** 2
     return float(np.clip((effect - 1) / (typical - 1), 0, 1))
 
 
-_Z = NormalDist().inv_cdf(0.975)
 Rate: TypeAlias = tuple[float, float]  # a rate, and the number of independent rows behind it
 
 
-def rate_interval(rate: float, size: float) -> tuple[float, float]:
-    """Wilson's 95% interval with a continuity correction, which keeps it wide enough near 0."""
+def rate_interval(rate: float, size: float, level: float = LEVEL) -> tuple[float, float]:
+    """Wilson's interval with a continuity correction, which keeps it wide enough near 0."""
+    z = NormalDist().inv_cdf(1 - level / 2)
 
     def limit(sign: int) -> float:
         moved = rate + sign / (2 * size)
         if not 0 < moved < 1 and sign * (moved - 0.5) > 0:
             return float(sign > 0)
-        reach = _Z * math.sqrt(max(moved * (1 - moved), 0) / size + _Z**2 / (4 * size**2))
-        return (moved + _Z**2 / (2 * size) + sign * reach) / (1 + _Z**2 / size)
+        reach = z * math.sqrt(max(moved * (1 - moved), 0) / size + z**2 / (4 * size**2))
+        return (moved + z**2 / (2 * size) + sign * reach) / (1 + z**2 / size)
 
     return (limit(-1), limit(1)) if size else (0.0, 1.0)
 
 
-def estimate(function: Callable[..., float], *rates: Rate) -> tuple[float, list[float]] | None:
-    """A share that is a function of independent rates, and its 95% interval; None if undefined.
+def estimate(
+    function: Callable[..., float], *rates: Rate, level: float = LEVEL
+) -> tuple[float, list[float]] | None:
+    """A share that is a function of independent rates, and its interval; None if undefined.
 
     Each rate goes to its own limits in turn, and the moves add in quadrature.
     """
@@ -101,7 +105,7 @@ def estimate(function: Callable[..., float], *rates: Rate) -> tuple[float, list[
     down = up = 0.0
     for place, rate in enumerate(rates):
         moves = [0.0]
-        for end in rate_interval(*rate):
+        for end in rate_interval(*rate, level):
             with suppress(ZeroDivisionError):
                 moves.append(function(*values[:place], end, *values[place + 1 :]) - centre)
         down, up = math.hypot(down, min(moves)), math.hypot(up, max(moves))

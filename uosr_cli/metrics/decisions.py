@@ -1,7 +1,8 @@
-"""What accept and reject decisions achieved on labelled rows, with 95% intervals."""
+"""What accept and reject decisions achieved on labelled rows, with intervals."""
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from statistics import NormalDist
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from uosr_cli.metrics.bounds import Estimates, Rate, effective_sample_size, estimate
 from uosr_cli.metrics.ranking import INC, INW, OOD
 from uosr_cli.metrics.shares import ShareWeights
+from uosr_cli.metrics.significance import LEVEL
 from uosr_cli.numerics.arrays import Array
 
 
@@ -17,15 +19,21 @@ def _effective_rows(rows: Array, units: Array | None) -> float:
 
 
 def decision_metrics(
-    kinds: Array, accepted: Array, units: Array | None, weights: ShareWeights | None
+    kinds: Array,
+    accepted: Array,
+    units: Array | None,
+    weights: ShareWeights | None,
+    level: float = LEVEL,
 ) -> Estimates:
     """With `weights`, the known and the unknown rows are two separate samples, weighted so."""
+
+    at_level = partial(estimate, level=level)
 
     def rate(hits: Array, among: Array) -> Rate:
         return int((hits & among).sum()) / max(int(among.sum()), 1), _effective_rows(among, units)
 
     def plain(hits: Array, among: Array) -> tuple[float, list[float]] | None:
-        return estimate(lambda value: value, rate(hits, among)) if among.any() else None
+        return at_level(lambda value: value, rate(hits, among)) if among.any() else None
 
     correct, unknown, every = kinds == INC, kinds == OOD, np.ones(len(kinds), bool)
     found = {
@@ -48,10 +56,10 @@ def decision_metrics(
         return (1 - share) * a + share * u
 
     return found | {
-        "coverage": estimate(covered, a, u),
-        "risk": estimate(lambda a, e, u: covered(a * e, u) / covered(a, u), a, e, u),
-        "risk_inw": estimate(lambda a, e, u: covered(a * e, 0) / covered(a, u), a, e, u),
-        "risk_ood": estimate(lambda a, u: covered(0, u) / covered(a, u), a, u),
+        "coverage": at_level(covered, a, u),
+        "risk": at_level(lambda a, e, u: covered(a * e, u) / covered(a, u), a, e, u),
+        "risk_inw": at_level(lambda a, e, u: covered(a * e, 0) / covered(a, u), a, e, u),
+        "risk_ood": at_level(lambda a, u: covered(0, u) / covered(a, u), a, u),
         "unknown_share": (share, [share, share]),
     }
 

@@ -13,6 +13,7 @@ class Metric(NamedTuple):
     scale: float = 100
     highest: float = 1
     digits: int = 2
+    lowest: float = 0
 
 
 class _Metrics(dict[str, Metric]):
@@ -58,11 +59,16 @@ METRICS = _Metrics(_USUAL)
 DECISION_METRICS = {
     "coverage": Metric("Coverage", True),
     "risk": Metric("Risk", False),
-    "risk_inw": Metric("Risk from InW", False),
-    "risk_ood": Metric("Risk from OoD", False),
-    "correct_kept": Metric("InC kept", True),
-    "accuracy": Metric("Acc.", True),
+    "risk_inw": Metric("Risk from misclassified rows", False),
+    "risk_ood": Metric("Risk from unknown rows", False),
+    "correct_kept": Metric("Correct rows kept", True),
+    "accuracy": Metric("Accuracy", True),
     "unknown_share": Metric("Unknown share", False),
+}
+# Of a rejector against its baseline.
+CHANGE_METRICS = {
+    "coverage_change": Metric("Change in coverage", True, lowest=-1),
+    "risk_change": Metric("Change in risk", False, lowest=-1),
 }
 
 

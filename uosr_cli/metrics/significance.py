@@ -35,3 +35,21 @@ def mean_ranks(merits: Array) -> Array:
     better = (merits[None] > merits[:, None]).sum(axis=1)
     tied = (merits[None] == merits[:, None]).sum(axis=1)
     return np.asarray((better + (tied + 1) / 2).mean(axis=1))
+
+
+def rate_difference(before: Array, after: Array) -> tuple[float, float]:
+    """The centre and standard error of a change in a rate, between two samples of flags.
+
+    One success and one failure join each sample (Agresti and Caffo), so that a few rows which
+    all agree prove little. The centre must come from those adjusted rates too.
+    """
+    counts = np.array([len(before), len(after)]) + 2
+    rates = (np.array([before.sum(), after.sum()]) + 1) / counts
+    return float(rates[1] - rates[0]), float(np.sqrt((rates * (1 - rates) / counts).sum()))
+
+
+def paired_rate_difference(before: Array, after: Array) -> tuple[float, float]:
+    """The same for two flags of each row, where half a row joins each cell (Agresti and Min)."""
+    count, changed = len(before) + 2, int(np.count_nonzero(before != after)) + 1
+    gain = int(after.sum()) - int(before.sum())
+    return gain / count, float(np.sqrt(changed - gain**2 / count)) / count

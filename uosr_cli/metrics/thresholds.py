@@ -24,6 +24,8 @@ _COST_WINDOW = 0.04  # of the rows, on each side
 _FIRM_SHARE = 0.6  # of delta, for a threshold beyond the strictest that passes on new classes
 # Real unknown classes have about this much. A sample with less has mostly missed the hard ones.
 _LEAST_CORRELATION = 0.5
+# With fewer, the spread between classes is itself too uncertain.
+LEAST_CLASSES_FOR_A_PROBABILITY = 20
 
 
 class Operating(NamedTuple):
@@ -131,10 +133,18 @@ class Sweep:
         wanted = max(math.ceil((int(self._inc[-1]) + 1) * share - 1e-9), 1)
         return int(self._inc.searchsorted(wanted)) if wanted <= self._inc[-1] else None
 
+    @property
+    def correct_rows(self) -> int:
+        return int(self._inc[-1])
+
+    def tied_rows(self, index: int) -> int:
+        """How many rows have the highest score that a threshold accepts."""
+        return int(self._accepted[index] - self._accepted[index - 1])
+
     def most_keepable(self) -> float:
         return int(self._inc[-1]) / (int(self._inc[-1]) + 1)
 
-    def _effective_unknown_rows(self, accepted: int, tolerable: float) -> float:
+    def _effective_unknown_rows(self, accepted: int, tolerable: float, level: float) -> float:
         """Few accepted rows cannot show how they clump by class, but all the rows' scores can."""
         size = self._second.effective_rows(self._unknown)
         if self._classes is None:
@@ -142,7 +152,7 @@ class Sweep:
         sizes = self._classes.sizes(self._unknown)
         correlation = max(
             implied_correlation(self._classes.correlation, min(tolerable, 0.5)),
-            observed_correlation(self._classes.sizes(accepted), sizes),
+            observed_correlation(self._classes.sizes(accepted), sizes, level),
         )
         return min(size, effective_sample_size(sizes, correlation))
 
@@ -166,7 +176,7 @@ class Sweep:
         margins = (
             known * answered * above(wrong, self._first.effective_rows(count)),
             known * (risk - wrong) * above(1 - answered, self._first.effective_rows(self._known)),
-            price * above(let_in, self._effective_unknown_rows(ood, spare / price)),
+            price * above(let_in, self._effective_unknown_rows(ood, spare / price, level)),
         )
         return math.hypot(*margins) <= spare - price * let_in
 
@@ -230,6 +240,23 @@ class Sweep:
         passing = [i for i, counts in self._grid.items() if self._passes(*counts, risk, delta)]
         firm = [i for i in passing if self._passes(*self._grid[i], risk, _FIRM_SHARE * delta)]
         return firm[-1] if firm else next(iter(passing), None)
+
+    def has_enough_classes(self, threshold: float, risk: float, delta: float) -> bool:
+        """Whether the unknown classes are enough to state a probability for new ones.
+
+        No margin covers a kind of class that the sample missed altogether. So a kind that is common
+        enough to break the promise by itself must be missed with a chance of at most `delta`.
+        """
+        if self._classes is None or not self._share:
+            return True
+        index = int(self._scores.searchsorted(threshold, "right"))
+        accepted, wrong = int(self._inc[index] + self._inw[index]), int(self._inw[index])
+        spare = (1 - self._share) * (risk * accepted - wrong) / self._known
+        tolerable = min(spare / (self._share * (1 - risk)), 1)
+        classes = np.count_nonzero(self._classes.sizes(self._unknown))
+        return bool(
+            classes >= LEAST_CLASSES_FOR_A_PROBABILITY and (1 - tolerable) ** classes <= delta
+        )
 
     def least_risk(self, above: float, delta: float) -> tuple[float, int] | None:
         """The lowest whole percent that could be met, and its threshold."""

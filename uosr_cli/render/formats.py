@@ -77,6 +77,9 @@ def as_text(
         from uosr_cli.render.tables.details import method_detail_grids
 
         grids += method_detail_grids(report, detail)
+    if report.caveats:
+        caveats = (f"Caveat: {caveat}" for caveat in report.caveats)
+        grids[0] = grids[0]._replace(captions=[*grids[0].captions, *caveats])
     if report.gates and style == "markdown":  # a CI summary has no standard error to show them on
         from uosr_cli.render.tables.gates import gate_grid
 

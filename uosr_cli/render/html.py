@@ -4,11 +4,12 @@ from base64 import b64encode
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from uosr_cli.lists import unique
+from uosr_cli.lists import counted, unique
 from uosr_cli.render.formats import grids_of
 from uosr_cli.render.tables.gates import gate_grid
 from uosr_cli.render.tables.grid import Grid, text_column
 from uosr_cli.render.tables.markup import html_escaped, html_table
+from uosr_cli.render.view import Banner
 from uosr_cli.render.views.lookup import view_of
 from uosr_cli.reports.report import Report
 
@@ -27,9 +28,10 @@ th,td{padding:.2rem .7rem;text-align:left;border-bottom:1px solid #e6e6e6}
 th{border-color:#888;vertical-align:bottom}.number{text-align:right}
 td.number,td.short{white-space:nowrap}td.long{min-width:9rem;overflow-wrap:anywhere}
 tr>:first-child{position:sticky;left:0;background:#fff;padding-left:0}
-.best{font-weight:700;background:#e3f1ea}.failed,.passed{font-weight:700;padding:.4rem .8rem;
-border-left:4px solid;max-width:48rem}.failed{color:#9b1c1c;background:#fdeeee}
-.passed{color:#14602f;background:#e9f5ed}
+.best{font-weight:700;background:#e3f1ea}.bad,.good,.neutral{font-weight:700;padding:.4rem .8rem;
+border-left:4px solid;max-width:48rem}.bad{color:#9b1c1c;background:#fdeeee}
+.good{color:#14602f;background:#e9f5ed}.neutral{color:#3d3d3d;background:#f0f0f0}
+.caveat{max-width:48rem;padding:.4rem .8rem;border-left:4px solid #b7791f;background:#fdf6e7}
 .figures{columns:28rem;column-gap:2.5rem}figure{margin:0 0 1.8rem;break-inside:avoid;
 max-width:40rem}img{width:100%}
 @media(max-width:40rem){table{font-size:.875rem}th,td{padding:.2rem .45rem}}
@@ -52,21 +54,29 @@ def _skipped(report: Report[Any]) -> Iterator[str]:
         yield html_table(Grid("", [text_column("Methods", names), text_column("Reason", reasons)]))
 
 
+def _banners(report: Report[Any]) -> Iterator[Banner]:
+    """Gates that passed are no good news beside a finding that is bad or open."""
+    if finding := view_of(report).banner(report):
+        yield finding
+    if failed := sum(not verdict.passed for verdict in report.gates):
+        yield Banner("bad", f"{failed} of {counted(len(report.gates), 'gate')} failed.")
+    elif report.gates and (finding is None or finding.tone == "good"):
+        yield Banner("good", "Every gate passed.")
+
+
 def page(report: Report[Any], images: "Sequence[Image]", metrics: Sequence[str] = ()) -> str:
     view = view_of(report)
     body = [
         f"<h1>uosr {report.command}</h1>",
         f'<p class="lead">{html_escaped(" ".join(view.summary(report)))}</p>',
     ]
+    body[1:1] = (f'<p class="{tone}">{html_escaped(text)}</p>' for tone, text in _banners(report))
+    body += (f'<p class="caveat">Caveat: {html_escaped(text)}</p>' for text in report.caveats)
     if glossary := view.glossary():
         body.append(f'<p class="small">{glossary}</p>')
-    if report.gates:
-        failed = sum(not verdict.passed for verdict in report.gates)
-        status = (
-            f"{failed} of {len(report.gates)} gates failed." if failed else "Every gate passed."
-        )
-        body.append(f'<p class="{"failed" if failed else "passed"}">{status}</p>')
-    notes = "".join(f"<li>{html_escaped(note)}</li>" for note in report.notes)
+    notes = "".join(
+        f"<li>{html_escaped(note)}</li>" for note in report.notes if note not in report.caveats
+    )
     sections = {
         "Gates": [html_table(gate_grid(report)._replace(title=""))] if report.gates else [],
         "Results": [html_table(grid) for grid in grids_of(report, metrics)],

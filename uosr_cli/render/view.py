@@ -1,14 +1,20 @@
 """How one kind of report is shown."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from uosr_cli.render.tables.grid import Grid
 
 if TYPE_CHECKING:
     from uosr_cli.render.figures.style import Picture
 
+Tone: TypeAlias = Literal["good", "bad", "neutral"]
 Shown = TypeVar("Shown", contravariant=True)
+
+
+class Banner(NamedTuple):
+    tone: Tone
+    text: str
 
 
 class View(Protocol[Shown]):
@@ -20,6 +26,10 @@ class View(Protocol[Shown]):
     def summary(self, report: Shown) -> list[str]:
         """The sentences that open the page."""
         return []
+
+    def banner(self, report: Shown) -> Banner | None:
+        """The finding to show in colour at the top of the page."""
+        return None
 
     def glossary(self) -> str:
         """The meaning of the abbreviations that its tables use."""

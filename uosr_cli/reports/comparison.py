@@ -6,10 +6,9 @@ from statistics import NormalDist
 
 from uosr_cli.io.values import Value
 from uosr_cli.metrics.names import METRICS, metric_key
+from uosr_cli.metrics.significance import LEVEL
 from uosr_cli.reports.gates import bound_for, fold_passes, in_both_units
-from uosr_cli.reports.report import Verdict, optional
-
-LEVEL = 0.05
+from uosr_cli.reports.report import Verdict, for_figures, optional
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,20 +31,24 @@ class Comparison:
     stderr: float | None = None
     interval: list[float] | None = None
     p_value: float | None = None
+    centre: float | None = for_figures()  # of the test, where that is not the difference itself
+
+    def tested(self) -> float:
+        return (self.difference or 0) if self.centre is None else self.centre
 
 
 def _chance_of_at_least(gap: float, stderr: float) -> float:
     return NormalDist().cdf(-gap / stderr) if stderr > 0 else float(gap <= 1e-12)
 
 
-def corrected(found: Comparison, count: int) -> Comparison:
+def corrected(result: Comparison, count: int) -> Comparison:
     """Bonferroni, so that an interval excludes 0 exactly when the p-value is below the level."""
-    if found.difference is None or found.stderr is None:
-        return found
-    reach = NormalDist().inv_cdf(1 - LEVEL / 2 / count) * found.stderr
-    p_value = min(2 * count * _chance_of_at_least(abs(found.difference), found.stderr), 1.0)
+    if result.difference is None or result.stderr is None:
+        return result
+    reach = NormalDist().inv_cdf(1 - LEVEL / 2 / count) * result.stderr
+    p_value = min(2 * count * _chance_of_at_least(abs(result.tested()), result.stderr), 1.0)
     return replace(
-        found, interval=[found.difference - reach, found.difference + reach], p_value=p_value
+        result, interval=[result.tested() - reach, result.tested() + reach], p_value=p_value
     )
 
 
@@ -66,7 +69,7 @@ def _verdict(
             else "there are too few rows to test"
         )
         return Verdict(gate, subject, None, False, why)
-    excess = result.difference * (-1 if metric.higher_is_better else 1) - margin
+    excess = result.tested() * (-1 if metric.higher_is_better else 1) - margin
     if must_prove:  # every comparison must pass, which needs no correction
         p_value = (
             _chance_of_at_least(-excess, result.stderr) if result.stderr else float(excess > 1e-12)

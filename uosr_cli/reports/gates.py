@@ -29,13 +29,16 @@ def bound_for(key: str, text: str, where: str, metrics: Mapping[str, Metric] = M
         raise InputError(
             f"{where}: '{text}' is not a number. Write a fraction, as in 0.85."
         ) from None
-    _, _, scale, highest, _ = metrics[key]
-    if not 0 <= bound <= highest or bound == float("inf"):
+    _, _, scale, highest, _, lowest = metrics[key]
+    if not lowest <= bound <= highest or bound == float("inf"):
         hint = (
-            f", so the table's {text} is {bound / scale:g}" if 0 <= bound / scale <= highest else ""
+            f", so the table's {text} is {bound / scale:g}"
+            if lowest <= bound / scale <= highest
+            else ""
         )
         raise InputError(
-            f"{where}: {key} lies between 0 and {highest:g}. Gates use plain fractions{hint}."
+            f"{where}: {key} lies between {lowest:g} and {highest:g}. Gates use plain "
+            f"fractions{hint}."
         )
     return bound
 

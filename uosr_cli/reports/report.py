@@ -89,6 +89,8 @@ class Report(Generic[Row]):
     skipped: list[Skipped] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     gates: list[Verdict] = field(default_factory=list, metadata={"json": "if set"})
+    # The notes that bear on a verdict. Every format shows these, not just standard error.
+    caveats: list[str] = field(default_factory=list, metadata={"json": "if set"})
 
     @property
     def passed(self) -> bool:
@@ -99,7 +101,8 @@ class Report(Generic[Row]):
 
     def records(self) -> list[dict[str, Any]]:
         """One flat dictionary per result, all with the same keys: the lines of the CSV."""
-        found = [dict(_flat(plain(result))) for result in self.results]
+        caveats = {"caveats": " ".join(self.caveats)} if self.caveats else {}
+        found = [dict(_flat(plain(result))) | caveats for result in self.results]
         names = unique(name for record in found for name in record)
         return [{name: record.get(name) for name in names} for record in found]
 

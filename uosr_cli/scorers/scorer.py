@@ -63,7 +63,7 @@ class FittedScorerBuilder:
             needs_predictions=self._compares
             and not np.array_equal(value(_ARGMAX), value(collect(EVALUATED, PREDICTION))),
             trusts_logits=part.outputs.trusted,
-            kept_outputs=self._run.options.keep_outputs,
+            reading=self._run.options.for_new_rows(),
             whole=part.outputs.form.probabilities.whole if part.outputs.role else 1,
         )
 

@@ -14,6 +14,11 @@ _REJECTOR_AND_ROWS = (
     argument("REJECTOR", "A file from `uosr fit`.", required=True),
     argument("INPUT", "A file, a folder, or - for standard input.", required=True),
     Option("--method FILE.py:NAME", "The scorer's code, if the scorer is your own.", short="-m"),
+    Option("--allow-other-model", "Go on even if the rows seem to come from another model."),
+)
+_BLANK_LABELS = Option(
+    "--blank-labels unknown|skip",
+    "Whether a blank label means an unknown class, or a row that is not labelled yet.",
 )
 _SHOW = Option(
     "--show COLUMN",
@@ -33,7 +38,11 @@ _SHOW = Option(
         Option("--keep-correct SHARE", "Accept this share of the correct rows.", float),
         Option("--coverage SHARE", "Accept this share of all rows.", float),
         Option("--error-cost C", "Minimise the cost, if a wrong answer costs C rejections.", float),
-        Option("--threshold T", "Accept an uncertainty of at most T.", float),
+        Option(
+            "--threshold T",
+            "Accept an uncertainty of at most T, or a --confidence of at least T.",
+            float,
+        ),
     ),
     *panel(
         "Terms of the promise",
@@ -48,6 +57,7 @@ _SHOW = Option(
             "Promise for classes never seen (the default), or only for the references' classes.",
         ),
         Option("--calibration PATH", "The rows that set the threshold. Default: val."),
+        _BLANK_LABELS,
         Option("--by prediction|COLUMN", "Give each group of rows its own threshold and promise."),
         Option(
             "--group-risk NAME=R",
@@ -113,7 +123,16 @@ def apply(given: Given) -> None:
 
 @command(
     *_REJECTOR_AND_ROWS,
-    Option("--unknown-share SHARE", "Reweight the rows to this share of unknown ones.", float),
+    Option(
+        "--unknown-share SHARE",
+        "Reweight the rows to this share of unknown ones. Default: that of the promise.",
+        float,
+    ),
+    _BLANK_LABELS,
+    Option(
+        "--fail-on broken|unclear",
+        "Exit with 1 if the promise is broken, or unless it is shown to be kept.",
+    ),
     Option("--by prediction|label|COLUMN", "Add results for each group of rows, worst first."),
     Option("--baseline PATH", "An earlier rejector to compare with, or the output of its `apply`."),
     Option(
@@ -137,6 +156,8 @@ def audit(given: Given) -> None:
 @command(
     *_REJECTOR_AND_ROWS,
     Option("--fail-on-drift", "Exit with 1 on an alarm."),
+    Option("--by COLUMN", "Give a result for each period, such as a day, that this column names."),
+    Option("--window ROWS", "Give a result for each run of this many rows.", int),
     Option("--clusters N", "Group the rejected rows, as candidates for new classes.", int),
     Option("--sample N", "Write this many accepted rows to -o, to label and audit.", int),
     _SHOW,

@@ -136,3 +136,11 @@ def named_after_classes(sample: Sample) -> None:
             columns.roles[wanted], sample.found.class_names = readings, [*others, *names]
             columns.gaps.pop(wanted, None)
             return
+
+
+def has_class_columns(names: Sequence[str], classes: Sequence[Value]) -> bool:
+    """Whether some of these columns are named after the classes. Bare numbers are only places."""
+    keys = {_key(name) for name in classes}
+    return any(
+        affix != ("", "") or not name.isdigit() for name in names for affix in _affixes(name, keys)
+    )

@@ -1,6 +1,6 @@
 """The one place where columns are settled: by their names first, and then by these rules."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -10,13 +10,13 @@ from uosr_cli.data.columns import FORMAT_COLUMN, Columns, simplified
 from uosr_cli.data.conventions.class_columns import named_after_classes
 from uosr_cli.data.conventions.sample import Interpretation, Sample
 from uosr_cli.data.conventions.top_k import with_their_classes
+from uosr_cli.data.options import ReadOptions
 from uosr_cli.data.probabilities import output_columns, probability_form
 from uosr_cli.errors import InputError
 from uosr_cli.io import arrow, values
 from uosr_cli.io.arrow import CellError
 from uosr_cli.io.reader import FileReader
 from uosr_cli.io.reshaping import list_lengths
-from uosr_cli.io.values import Value
 from uosr_cli.lists import listing, unique
 from uosr_cli.numerics.softmax import softmax
 
@@ -121,10 +121,13 @@ def _lone_probability(sample: Sample) -> None:
 _RULES = (_tokens, with_their_classes, named_after_classes, _raw_predictions, _lone_probability)
 
 
-def interpret(
-    name: str, readers: Sequence[FileReader], chosen: Mapping[str, str], classes: Sequence[Value]
-) -> Interpretation:
+def interpret(name: str, readers: Sequence[FileReader], options: ReadOptions) -> Interpretation:
     first, *others = readers
+    chosen = options.all_columns()
+    if {"accept", "uncertainty"} <= set(first.columns) or FORMAT_COLUMN in first.columns:
+        # uosr names the columns of its own outputs, whatever those of its input were called.
+        kept = ("group",) if "label" in first.columns else ("group", "label")
+        chosen = {role: name for role, name in chosen.items() if role in (*kept, *options.columns)}
     found = Interpretation(columns := Columns(first.name, first.columns, chosen))
     for reader in others:
         if odd := sorted(set(reader.columns) ^ set(first.columns)):
@@ -134,8 +137,8 @@ def interpret(
                     f"{reader.name} and {first.name} differ in their columns ({listing(odd)}), "
                     "so they are not parts of one table. Name one file, or part them."
                 )
-    if columns.find(FORMAT_COLUMN) is None:  # what uosr wrote has no habits
-        sample = Sample(name, readers, found, classes)
+    if columns.find(FORMAT_COLUMN) is None:  # what uosr wrote follows no other convention
+        sample = Sample(name, readers, found, options.classes or ())
         for rule in _RULES:
             rule(sample)
     for error in columns.gaps.values():

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,9 +15,10 @@ import pyarrow.parquet as pq
 
 from uosr_cli.data.columns import FORMAT_COLUMN
 from uosr_cli.data.layout import protected_paths
-from uosr_cli.data.options import PADDING, ReadOptions
+from uosr_cli.data.options import ReadOptions
 from uosr_cli.data.run import Run
 from uosr_cli.data.split import Split
+from uosr_cli.data.strata import BY_PREDICTION, has_strata
 from uosr_cli.data.table import SCORE_FORMAT
 from uosr_cli.data.truth import class_column, truth_columns
 from uosr_cli.deploy.applying.dask_cluster import on_cluster
@@ -31,16 +32,19 @@ from uosr_cli.deploy.applying.incoming import (
 )
 from uosr_cli.deploy.applying.part_folder import part_folder, stored_stamp, write_part
 from uosr_cli.deploy.applying.shards import content_digest, part_name
-from uosr_cli.deploy.rejector import Decided, Rejector
+from uosr_cli.deploy.rejector import Rejector
 from uosr_cli.errors import InputError
 from uosr_cli.io import arrow
 from uosr_cli.io.opening import STANDARD_INPUT, TableLike, existing, is_path
 from uosr_cli.io.reader import file_digest
 from uosr_cli.io.saving import names_a_table, save_tables
-from uosr_cli.io.targets import check_table_target, check_target
-from uosr_cli.lists import as_list
+from uosr_cli.io.targets import REJECTOR_COLUMN, check_table_target, check_target
+from uosr_cli.io.values import repeated
+from uosr_cli.lists import unique
+from uosr_cli.metrics.traffic import Decided
 from uosr_cli.numerics.blas import held_to
 from uosr_cli.numerics.parallel import parallel_map
+from uosr_cli.reports.settings import Settings
 from uosr_cli.scorers.choice import MethodLike
 
 _WRITTEN_ROWS = 1 << 16
@@ -53,6 +57,18 @@ class Applied:
     parts: int = 0
     reused_parts: int = 0
     removed: tuple[str, ...] = ()  # parts of an earlier run, whose input is gone
+
+
+@dataclass(frozen=True, kw_only=True)
+class _ApplySettings(Settings):
+    """The options that decide what is written for each row."""
+
+    show: tuple[str, ...] = ()
+    columns: Mapping[str, str] | None = None
+    allow_other_model: bool = False
+
+    def reading(self) -> ReadOptions:
+        return ReadOptions(columns=self.columns or {})
 
 
 class _SavedRejector(NamedTuple):
@@ -82,7 +98,7 @@ class Task(NamedTuple):
 
     rejector: _SavedRejector
     plan: ShardPlan
-    show: Sequence[str]
+    settings: _ApplySettings
     source: Path
     target: Path
 
@@ -101,13 +117,27 @@ def decision_table(
     return pa.Table.from_arrays(list(columns.values()), list(columns))
 
 
-def _decisions(rejector: Rejector, incoming: Incoming, show: Sequence[str]) -> Iterator[pa.Table]:
+def carried_columns(rejector: Rejector, rows: Split, show: Sequence[str]) -> dict[str, pa.Array]:
+    """The columns in `show`, and those that `audit` needs to test the rejector's promise."""
+    needed = (rejector.rule.by, rejector.scorer.intake.reading.expected_columns.get("group"))
+    present = [name for name in needed if name and name != BY_PREDICTION and has_strata(name, rows)]
+    return rows.shown(unique([*show, *present]))
+
+
+def _decisions(
+    rejector: Rejector, incoming: Incoming, settings: _ApplySettings
+) -> Iterator[pa.Table]:
     """With labels, the output is a score file that `evaluate` reads."""
     rows, ids = incoming.rows, incoming.ids()
-    more = rows.shown(show)
+    if not settings.allow_other_model:
+        rejector.other_model(rows, allowed=False)
+    more = carried_columns(rejector, rows, settings.show)
     if rows.slices[0].table.has("label") or rows.slices[0].unknown_set is not None:
-        padding = np.concatenate([part.padding([PADDING]) for part in rows.slices])
+        padding = np.concatenate(
+            [part.padding(part.table.options.ignore_labels) for part in rows.slices]
+        )
         more |= truth_columns(rows, rows.unknown & ~padding)
+        more[REJECTOR_COLUMN] = repeated(rejector.identity, len(rows)).to_arrow()
         more[FORMAT_COLUMN] = arrow.from_numpy(np.full(len(rows), SCORE_FORMAT, np.int8))
     waiting, start, end = [], 0, 0
     for decided in rejector.decide_batches(rows):
@@ -129,7 +159,7 @@ def _stamp(task: Task) -> str:
         content_digest(task.plan.shard),
         task.plan.unknown_set,
         sorted(task.plan.options.columns.items()),
-        *task.show,
+        *task.settings.show,
     )
     return hashlib.sha256(repr(made_from).encode()).hexdigest()
 
@@ -145,7 +175,7 @@ def _write_parts(tasks: Sequence[Task], rejector: Rejector | None = None) -> lis
     # All are decided again, so that a resumed run gives the bytes that a whole one would.
     rejector = rejector or first.rejector.load()
     incoming = open_shards([task.plan for task in tasks], rejector.scorer.intake)
-    table = pa.concat_tables(_decisions(rejector, incoming, first.show))
+    table = pa.concat_tables(_decisions(rejector, incoming, first.settings))
     for task, stamp, is_kept, (_, numbers) in zip(tasks, stamps, reused, incoming.pieces):
         part = table[start : (start := start + len(numbers))]
         if not is_kept:
@@ -163,13 +193,12 @@ def stream_decisions(
     source: TableLike,
     *,
     method: MethodLike = None,
-    show: Sequence[str] = (),
-    columns: Mapping[str, str] | None = None,
+    **options: Any,
 ) -> Iterator[pa.Table]:
     """The decisions, in input order, a batch at a time."""
-    loaded, schema = Rejector.load(rejector, method), None
-    for incoming in incoming_rows(loaded.scorer.intake, source, ReadOptions(columns=columns or {})):
-        for table in _decisions(loaded, incoming, as_list(show)):
+    loaded, settings, schema = Rejector.load(rejector, method), _ApplySettings.of(options), None
+    for incoming in incoming_rows(loaded.scorer.intake, source, settings.reading()):
+        for table in _decisions(loaded, incoming, settings):
             schema = schema or table.schema
             try:
                 yield table if table.schema == schema else table.cast(schema)
@@ -197,21 +226,22 @@ def _into_folder(
     saved: _SavedRejector,
     source: Path,
     folder: Path,
-    options: ReadOptions,
-    show: Sequence[str],
+    settings: _ApplySettings,
     scheduler: str | None,
 ) -> Applied:
     rejector = Rejector.load(saved.path, saved.method)
     intake = rejector.scorer.intake
     # A file of code goes by its whole path, since workers start in other folders.
     saved = saved._replace(method=rejector.scorer.recipe.own_code)
-    plans = plan_shards(source, intake.options(options))
-    open_shards(plans[:1], intake).rows.shown(show)  # refuses a wrong input before any writing
+    plans = plan_shards(source, intake.options(settings.reading()))
+    first = open_shards(plans[:1], intake).rows  # a wrong input is refused before any writing
+    first.shown(settings.show)
+    rejector.other_model(first, settings.allow_other_model)
     tasks = [
         Task(
             saved,
             plan,
-            show,
+            settings,
             source,
             folder / part_name(plan.relative, plan.shard, plan.unknown_set is not None),
         )
@@ -241,6 +271,7 @@ def apply(
     show: Sequence[str] = (),
     scheduler: str | None = None,
     columns: Mapping[str, str] | None = None,
+    allow_other_model: bool = False,
 ) -> Applied:
     """Write `id`, `prediction`, `uncertainty` and `accept`, and the columns in `show`.
 
@@ -248,12 +279,13 @@ def apply(
     a rerun completes, and which `scheduler` spreads over a Dask cluster. `method` supplies the
     code of your own scorer.
     """
-    path, options = existing(rejector).resolve(), ReadOptions(columns=columns or {})
+    settings = _ApplySettings.of(locals(), "rejector", "source", "output", "method", "scheduler")
+    path = existing(rejector).resolve()
     inputs = [path, *(source.paths if isinstance(source, Run) else protected_paths(source))]
     is_folder = Path(output).is_dir() or not (names_a_table(output) or Path(output).suffix)
     if not is_folder and not scheduler:
         check_table_target(output, inputs)
-        tables = stream_decisions(path, source, method=method, show=show, columns=columns)
+        tables = stream_decisions(path, source, method=method, **vars(settings))
         return _into_file(tables, output)
     if not is_folder or not is_path(source) or source == STANDARD_INPUT:
         raise InputError(
@@ -262,6 +294,4 @@ def apply(
         )
     folder = check_target(output, inputs, folder=True)
     saved = _SavedRejector(path, _digest(path), method)
-    return _into_folder(
-        saved, existing(source).resolve(), folder, options, as_list(show), scheduler
-    )
+    return _into_folder(saved, existing(source).resolve(), folder, settings, scheduler)

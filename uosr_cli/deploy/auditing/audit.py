@@ -2,35 +2,38 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal
 
 import numpy as np
 
 from uosr_cli.data.open_run import OpenRun
-from uosr_cli.data.overlap import same_vectors
 from uosr_cli.data.run import Run, as_run
 from uosr_cli.data.split import Split
 from uosr_cli.data.strata import strata
-from uosr_cli.data.truth import about_unknown_rows
-from uosr_cli.deploy.aims import Aim
+from uosr_cli.data.truth import BlankLabels, about_unknown_rows, require_blank_label_rule
 from uosr_cli.deploy.auditing.decided import baseline_decisions, decided_rows, is_sample
+from uosr_cli.deploy.auditing.judged import Judged, compare_with_baseline
+from uosr_cli.deploy.auditing.verdicts import promise_verdicts
 from uosr_cli.deploy.failures import worst_failures
-from uosr_cli.deploy.rejector import Decided, Rejector, RejectorLike, as_rejector
+from uosr_cli.deploy.promise import Promise
+from uosr_cli.deploy.rejector import Rejector, RejectorLike, as_rejector
 from uosr_cli.errors import InputError, require_unknown_share
 from uosr_cli.io.opening import TableLike
 from uosr_cli.io.values import Value
 from uosr_cli.lists import unique
-from uosr_cli.metrics.bounds import interval_estimates, point_estimates
-from uosr_cli.metrics.decisions import decision_metrics, paired_change
-from uosr_cli.metrics.names import DECISION_METRICS
+from uosr_cli.metrics.bounds import Estimates, interval_estimates, point_estimates
+from uosr_cli.metrics.decisions import decision_metrics
+from uosr_cli.metrics.names import CHANGE_METRICS, DECISION_METRICS
 from uosr_cli.metrics.outcomes import count_kinds
-from uosr_cli.metrics.ranking import INC, OOD, row_kinds
-from uosr_cli.metrics.shares import ShareWeights, share_weights
+from uosr_cli.metrics.shares import share_weights
+from uosr_cli.metrics.significance import LEVEL
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.reports.gates import ALL_ROWS, Gate, Subject, check_gates, parse_gates
-from uosr_cli.reports.report import Report, optional
+from uosr_cli.reports.report import Report, Verdict, optional
 from uosr_cli.reports.settings import Settings, signature, unsigned
 from uosr_cli.scorers.choice import MethodLike
+
+_GATED_METRICS = DECISION_METRICS | CHANGE_METRICS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,15 +42,25 @@ class _AuditSettings(Settings):
     unknown_share: float | None = None
     by: str | None = None
     baseline: RejectorLike | TableLike = None
+    blank_labels: BlankLabels | None = None
     require: tuple[str, ...] = unsigned(())
+    fail_on: str | None = unsigned(None)
+    allow_other_model: bool = unsigned(False)
     show: tuple[str, ...] = unsigned(())
 
     def __post_init__(self) -> None:
         require_unknown_share(self.unknown_share)
+        require_blank_label_rule(self.blank_labels)
+        if self.fail_on not in (None, "broken", "unclear"):
+            raise InputError(f"`--fail-on` must be broken or unclear, not '{self.fail_on}'.")
 
     def gates(self) -> list[Gate]:
         """The groups only break the result down, so a gate that names none is for all the rows."""
-        gates = parse_gates(self.require, DECISION_METRICS)
+        gates = parse_gates(self.require, _GATED_METRICS)
+        if self.baseline is None and any(gate.metric in CHANGE_METRICS for gate in gates):
+            raise InputError(
+                "a gate on a change needs something to compare with. Add `--baseline`."
+            )
         return [gate._replace(scope=gate.scope or ALL_ROWS) for gate in gates]
 
 
@@ -74,151 +87,142 @@ class AuditReport(Report[Audited]):
     failures: list[dict[str, Any]] = field(default_factory=list)
 
 
-class _Judged(NamedTuple):
-    """One rejector's decisions, beside what each row really is."""
-
-    kinds: Array
-    accepted: Array
-
-    @classmethod
-    def of(cls, rows: Split, decided: Decided) -> Self:
-        return cls(row_kinds(rows.unknown, decided.positions == rows.labels), decided.accepted)
-
-    def take(self, rows: Array) -> "_Judged":
-        return _Judged(self.kinds[rows], self.accepted[rows])
-
-    def errors(self) -> Array:
-        return np.asarray(self.accepted & (self.kinds != INC))
-
-
-def _compare_with_baseline(
-    old: _Judged, new: _Judged, units: Array | None, weights: ShareWeights | None
-) -> dict[str, Any]:
-    before = decision_metrics(*old, units, weights)
-    every = np.ones(len(old.kinds))
-    per_row = (
-        every if weights is None else np.where(old.kinds == OOD, weights.unknown, weights.known)
-    )
-    units = np.arange(len(every)) if units is None else units
-    accepted = (old.accepted, new.accepted)
-    changes = {
-        "coverage": paired_change(accepted, (every, every), per_row, units),
-        "risk": paired_change((old.errors(), new.errors()), accepted, per_row, units),
-    }
-    return {
-        **{key: point_estimates(before)[key] for key in changes},
-        **{f"{key}_change": change for key, change in point_estimates(changes).items()},
-        **{f"{key}_change_interval": ends for key, ends in interval_estimates(changes).items()},
-        "newly_accepted": int((new.accepted & ~old.accepted).sum()),
-        "newly_rejected": int((old.accepted & ~new.accepted).sum()),
-    }
-
-
-def _share_weights(run: OpenRun, rows: Split, share: float | None) -> ShareWeights | None:
-    if share is None:
-        return None
-    unknown = int(rows.unknown.sum())
+def _share_to_weigh_to(promise: Promise | None, rows: Split, given: float | None) -> float | None:
+    """By default that of the promise, unless the rows are known to be a sample of real traffic."""
+    has_both_kinds = rows.unknown.any() and not rows.unknown.all()
+    name = rows.slices[0].table.name
+    if given is None:
+        return (
+            promise.unknown_share or None
+            if promise and has_both_kinds and not is_sample(rows)
+            else None
+        )
     if is_sample(rows):
         raise InputError("a sample of accepted rows cannot be reweighted. Drop `--unknown-share`.")
-    if share == 0 and unknown == len(rows):
-        raise InputError(f"{run.name} has no known rows. Drop `--unknown-share 0`.")
-    if share and unknown in (0, len(rows)):
+    if given == 0 and rows.unknown.all():
+        raise InputError(f"{name} has no known rows. Drop `--unknown-share 0`.")
+    if given and not has_both_kinds:
         raise InputError(
-            f"`--unknown-share` needs both known and unknown rows, and {run.name} has one kind. "
+            f"`--unknown-share` needs both known and unknown rows, and {name} has one kind. "
             "Add some, or drop it."
         )
-    return share_weights(len(rows) - unknown, unknown, share)
+    return given
 
 
 class _Auditor:
     """Measures a rejector's decisions on any subset of the labelled rows."""
 
     def __init__(self, rejector: Rejector, run: OpenRun, settings: _AuditSettings) -> None:
-        self.rows, self.decided = decided_rows(rejector, run)
-        if reason := self.rows.why_unavailable("label"):
-            raise InputError(f"{reason}. Without labels, use `uosr monitor`.")
         if not rejector.scorer.predicts:
             raise InputError(
                 "the rejector was fitted with no predictions, so it has none to audit. Fit it "
                 "with them."
             )
+        self._rejector, self._run = rejector, run
+        self.rows, self.decided = decided_rows(
+            rejector, run, settings.blank_labels, settings.allow_other_model
+        )
         self.rows.require_labels()
-        self._rejector, self._source = rejector, run.name
-        self._weights = _share_weights(run, self.rows, settings.unknown_share)
-        self._counts = ~self.rows.unknown | (settings.unknown_share != 0)
-        self.judged, self._baseline = _Judged.of(self.rows, self.decided), None
+        self.share = _share_to_weigh_to(rejector.promise, self.rows, settings.unknown_share)
+        unknown, self._weights = int(self.rows.unknown.sum()), None
+        if self.share is not None:
+            self._weights = share_weights(len(self.rows) - unknown, unknown, self.share)
+        self._is_counted = ~self.rows.unknown | (self.share != 0)
+        self.judged, self._baseline = Judged.of(self.rows, self.decided), None
         if settings.baseline is not None:
             earlier = baseline_decisions(settings.baseline, self.rows, settings.method)
-            self._baseline = _Judged.of(self.rows, earlier)
+            self._baseline = Judged.of(self.rows, earlier)
+        self.verdicts = promise_verdicts(
+            rejector, self.rows, self.decided, self.share, self._estimates
+        )
 
-    def _result(self, numbers: Array, group: Value, aim: Aim | None) -> Audited:
-        judged, units = self.judged.take(numbers), None
-        if self.rows.dependent_units is not None:
-            units = np.unique(self.rows.units[numbers], return_inverse=True)[1]
-        estimates, change = decision_metrics(*judged, units, self._weights), None
+    def _counted(self, numbers: Array) -> tuple[Array, Array | None]:
+        """Those of the rows that count, and their units."""
+        numbers = numbers[self._is_counted[numbers]]
+        if self.rows.dependent_units is None:
+            return numbers, None
+        return numbers, np.unique(self.rows.units[numbers], return_inverse=True)[1]
+
+    def _estimates(self, numbers: Array, level: float = LEVEL) -> Estimates:
+        numbers, units = self._counted(numbers)
+        estimates = decision_metrics(*self.judged.take(numbers), units, self._weights, level)
         if is_sample(self.rows):  # it holds no rejected rows
             estimates |= dict.fromkeys(("coverage", "correct_kept", "accuracy", "unknown_share"))
+        return estimates
+
+    def _result(self, numbers: Array, group: Value, verdict: str | None) -> Audited:
+        estimates, change = self._estimates(numbers), None
+        numbers, units = self._counted(numbers)
+        judged = self.judged.take(numbers)
         if self._baseline:
-            change = _compare_with_baseline(
+            change = compare_with_baseline(
                 self._baseline.take(numbers), judged, units, self._weights
             )
         return Audited(
-            source=self._source,
+            source=self._run.name,
             method=self._rejector.method,
             group=group,
             counts=count_kinds(judged.kinds),
             accepted=count_kinds(judged.kinds[judged.accepted]),
             metrics=point_estimates(estimates),
             intervals=interval_estimates(estimates),
-            promise=aim.verdict(estimates) if aim else None,
+            promise=verdict,
             baseline=change,
         )
 
     def whole(self) -> Audited:
-        promise = self._rejector.promise
-        return self._result(
-            np.flatnonzero(self._counts), None, promise.aim_for() if promise else None
-        )
+        return self._result(np.arange(len(self.rows)), None, self.verdicts.whole)
 
     def groups(self, by: str) -> list[Audited]:
         """The worst comes first."""
-        promise = self._rejector.promise if by == self._rejector.rule.by else None
+        verdicts = self.verdicts.groups if by == self._rejector.rule.by else {}
         results = [
-            self._result(counted, name, promise.aim_for(name) if promise else None)
+            self._result(numbers, name, verdicts.get(name))
             for name, numbers in strata(by, self.rows, self.decided.positions).all_named().items()
-            if len(counted := numbers[self._counts[numbers]])
+            if self._is_counted[numbers].any()
         ]
         return sorted(
             results,
             key=lambda r: (-(r.metrics["risk"] or 0), r.metrics["coverage"] or 0, str(r.group)),
         )
 
+    def caveats(self) -> Iterator[str]:
+        """What a reader must know of the mix of rows, and then of the verdict."""
+        unknown, promise = self.rows.unknown, self._rejector.promise
+        accepted, errors = self.judged.accepted, self.judged.errors()
+        if self.share is not None and abs(self.share - unknown.mean()) > 0.01 and accepted.any():
+            yield (
+                f"the figures are for an unknown share of {self.share:.0%}. As the rows stand, "
+                f"{unknown.mean():.0%} of them are unknown and the risk is "
+                f"{errors[accepted].mean():.1%}."
+            )
+        elif promise and not promise.expects_unknown_rows() and self.share is None:
+            of_known_rows = accepted & ~unknown
+            if promise.aim_for().promises_risk and unknown.any() and of_known_rows.any():
+                yield (
+                    f"the promise was for known rows only, but {unknown.mean():.1%} of these rows "
+                    "are unknown. On the known rows alone, the risk is "
+                    f"{errors[of_known_rows].mean():.1%}."
+                )
+        yield from self.verdicts.caveats
+
 
 def _subject(result: Audited) -> Subject:
     name = "all rows" if result.group is None else str(result.group)
-    why_undefined = dict.fromkeys(result.metrics, "no row counts toward it")
-    return Subject(name, result.method, result.method, result.group, result.metrics, why_undefined)
+    changes = {key: (result.baseline or {}).get(key) for key in CHANGE_METRICS}
+    metrics = result.metrics | changes
+    why_undefined = dict.fromkeys(metrics, "no row counts toward it")
+    return Subject(name, result.method, result.method, result.group, metrics, why_undefined)
 
 
-def _remarks(
-    rejector: Rejector, rows: Split, decided: Decided, share: float | None
-) -> Iterator[str]:
-    promised = rejector.promise.unknown_share if rejector.promise else None
-    if (
-        promised is not None
-        and abs((rows.unknown.mean() if share is None else share) - promised) > 0.05
-    ):
-        yield (
-            f"the promise was for an unknown share of {promised:g}; --unknown-share {promised:g} "
-            f"would judge it so."
+def _promise_gate(verdict: str | None, fail_on: str) -> Verdict:
+    if verdict is None:
+        raise InputError(
+            "`--fail-on` needs a promise to test, and this rejector made none. Fit it with "
+            "`--max-risk` or `--keep-correct`, or gate a figure with `--require`."
         )
-    if rejector.baseline is not None:
-        seen = same_vectors(decided.uncertainty, rejector.baseline.uncertainty)
-        if seen is not None and seen.mean() > 0.1:
-            yield (
-                f"{seen.sum():,} of these rows seem to have set the threshold, so they cannot "
-                f"test it."
-            )
+    gate = "the promise is not broken" if fail_on == "broken" else "the promise is kept"
+    return Verdict(gate, "all rows", None, verdict not in ("broken", fail_on), f"it is {verdict}")
 
 
 def audit(
@@ -229,7 +233,10 @@ def audit(
     unknown_share: float | None = None,
     by: str | None = None,
     baseline: RejectorLike | TableLike = None,
+    blank_labels: BlankLabels | None = None,
     require: Sequence[str] = (),
+    fail_on: Literal["broken", "unclear"] | None = None,
+    allow_other_model: bool = False,
     show: Sequence[str] = (),
 ) -> AuditReport:
     """The whole first, and then each group of `by`, worst first.
@@ -242,13 +249,18 @@ def audit(
     auditor = _Auditor(loaded, run, settings)
     results = [auditor.whole(), *(auditor.groups(by) if by else ())]
     rows, decided = auditor.rows, auditor.decided
-    remarks = () if is_sample(rows) else _remarks(loaded, rows, decided, unknown_share)
+    for caveat in auditor.caveats():
+        run.caveat(caveat)
+    verdicts = check_gates(gates, list(map(_subject, results)), _GATED_METRICS)
+    if fail_on:
+        verdicts.append(_promise_gate(results[0].promise, fail_on))
     return AuditReport(
         "audit",
         signature("audit", [as_run(source)], settings, {"method": loaded.method}),
         results,
-        notes=unique(filter(None, [*run.notes, about_unknown_rows(rows), *remarks])),
-        gates=check_gates(gates, list(map(_subject, results)), DECISION_METRICS),
+        notes=unique(filter(None, [*run.notes, about_unknown_rows(rows)])),
+        gates=verdicts,
+        caveats=run.caveats,
         aim=loaded.promise.aim if loaded.promise else None,
         target=loaded.promise.target if loaded.promise else None,
         by=by,

@@ -8,16 +8,21 @@ import pyarrow as pa
 from uosr_cli.data.classes import with_those_seen
 from uosr_cli.data.open_run import OpenRun, open_run
 from uosr_cli.data.split import Split
+from uosr_cli.data.strata import has_strata, stratum_values
 from uosr_cli.data.table_slice import ColumnName, Stored, TableSlice
-from uosr_cli.deploy.rejector import Decided, Rejector, RejectorLike, as_rejector
+from uosr_cli.data.truth import BlankLabels, settle_blank_labels
+from uosr_cli.deploy.rejector import Rejector, RejectorLike, as_rejector
 from uosr_cli.errors import InputError
 from uosr_cli.io import arrow
 from uosr_cli.io.archive import is_archive
 from uosr_cli.io.opening import TableLike, existing
-from uosr_cli.io.targets import SAMPLE_COLUMN
+from uosr_cli.io.targets import REJECTOR_COLUMN, SAMPLE_COLUMN
+from uosr_cli.metrics.traffic import Decided
 from uosr_cli.scorers.choice import MethodLike
 from uosr_cli.scorers.fitted.saved import read_saved_description
 from uosr_cli.vocabulary import EVALUATED
+
+_ROUNDING = 1e-4
 
 
 def _is_decided(part: TableSlice) -> bool:
@@ -45,39 +50,42 @@ def is_sample(rows: Split) -> bool:
     return rows.slices[0].table.columns.find(SAMPLE_COLUMN) is not None
 
 
-def _labelled_so_far(run: OpenRun, rows: Split) -> Split:
-    """In a sample, a blank label is a row that nobody has labelled yet."""
-    if not rows.slices[0].table.has("label"):
-        return rows
-    flagged = np.concatenate([part.flagged() for part in rows.slices])
-    blank = rows.values("label").among([None]) & ~flagged
-    if blank.all():
-        raise InputError(f"{run.name}: no sampled row has a label yet. Fill in the label column.")
-    if blank.any():
-        run.note(
-            f"left out {blank.sum():,} sampled rows that have no label; write 'unknown' for a new "
-            "class."
+def _require_own_decisions(rejector: Rejector, rows: Split, decided: Decided) -> None:
+    rule, is_own = rejector.rule, True
+    for part in rows.slices:
+        if column := part.table.columns.find(REJECTOR_COLUMN):
+            is_own &= set(part.values((column,)).present()) == {rejector.identity}
+    if rule.by is None or has_strata(rule.by, rows):
+        groups = None if rule.by is None else stratum_values(rule.by, rows, decided.positions)
+        limits = rule.limits(groups)
+        # A spreadsheet may have rounded the scores.
+        is_clear = ~np.isclose(decided.uncertainty, limits, rtol=_ROUNDING, atol=0)
+        is_own &= not (is_clear & ((decided.uncertainty <= limits) != decided.accepted)).any()
+    if not is_own:
+        raise InputError(
+            f"{rows.slices[0].table.name} holds the decisions of another rejector. Audit it with "
+            "that one, or audit this one on the model's outputs."
         )
-    return rows.where(~blank)
 
 
-def decided_rows(rejector: Rejector, run: OpenRun) -> tuple[Split, Decided]:
+def decided_rows(
+    rejector: Rejector, run: OpenRun, blank_labels: BlankLabels | None, allow_other_model: bool
+) -> tuple[Split, Decided]:
+    """The labelled rows, and the rejector's decisions on them."""
     intake, rows = rejector.scorer.intake, run.rows(EVALUATED)
+    if reason := rows.why_unavailable("label"):
+        raise InputError(f"{reason}. Without labels, use `uosr monitor`.")
     if not _is_decided(rows.slices[0]):
-        rows = intake.split_of(rows.slices)
+        rows = settle_blank_labels(run, intake.split_of(rows.slices), blank_labels)
+        if mismatch := rejector.other_model(rows, allow_other_model):
+            run.caveat(mismatch)
         return rows, rejector.decide_all(rows)
-    if is_sample(rows):
-        rows = _labelled_so_far(run, rows)
     if intake.classes.origin is None:
         rows = Split(rows.slices, with_those_seen(intake.classes, rows.slices))
+    # A sample is drawn to be labelled, so there a blank is a row that nobody has come to yet.
+    rows = settle_blank_labels(run, rows, blank_labels or ("skip" if is_sample(rows) else None))
     decided = _stored(rows)
-    if (
-        rejector.rule.by is None
-        and np.mean(rejector.rule.accepts(decided.uncertainty, None) != decided.accepted) > 0.01
-    ):
-        raise InputError(
-            f"{run.name} holds the decisions of another rejector. Audit it with that one."
-        )
+    _require_own_decisions(rejector, rows, decided)
     return rows, decided
 
 
@@ -99,6 +107,11 @@ def baseline_decisions(
         ):
             raise InputError(
                 "the baseline has other classes. Give the output of its `apply` as `--baseline`."
+            )
+        if rejector.other_model(rows, allowed=True):
+            raise InputError(
+                "the baseline was fitted for another model. Run its `apply` on that model's "
+                "outputs, and give the result as `--baseline`."
             )
         return rejector.decide_all(rejector.scorer.intake.split_of(rows.slices))
     other = open_run(baseline, rows.classes)

@@ -10,7 +10,14 @@ from uosr_cli.data.open_run import OpenRun
 from uosr_cli.data.overlap import FEW_REPEATS, shared_rows, shared_with
 from uosr_cli.data.sampling import holdout
 from uosr_cli.data.split import Split
+from uosr_cli.data.strata import BY_PREDICTION, stratum_values
+from uosr_cli.data.truth import settle_blank_labels
 from uosr_cli.deploy.fitting.settings import FitSettings
+from uosr_cli.deploy.fitting.soundness import (
+    require_placed_unknown_rows,
+    require_unknown_references,
+    require_unselected_rows,
+)
 from uosr_cli.deploy.promise import Unknowns
 from uosr_cli.errors import InputError
 from uosr_cli.lists import counted
@@ -189,7 +196,9 @@ def calibration_rows(
     source: Source, fitted_on: Collection[str], settings: FitSettings
 ) -> CalibrationRows:
     """`fitted_on` names the splits that the candidate methods learn from."""
-    run, rows = source.run, _without_training_rows(source.run, source.rows)
+    run = source.run
+    require_unselected_rows(source.rows)
+    rows = _without_training_rows(run, settle_blank_labels(run, source.rows, settings.blank_labels))
     joins, unknowns = np.zeros(0, bool), None
     if settings.unknown_share:
         rows, joins, unknowns = _with_unknown_rows(run, rows, settings)
@@ -205,5 +214,9 @@ def calibration_rows(
     run, rows = _held_out_from_fitting(source._replace(rows=rows), splits, settings.seed)
     reference_rows = np.r_[np.full(len(rows), -1), np.flatnonzero(joins)]
     if joins.any():
+        require_unknown_references(run.rows("reference"))
         rows += run.rows("reference").where(joins)
+    if settings.unknown_share and settings.by not in (None, BY_PREDICTION):
+        by = str(settings.by)
+        require_placed_unknown_rows(by, stratum_values(by, rows, None, strict=True), rows)
     return CalibrationRows(run.judging(rows), rows, unknowns, reference_rows)

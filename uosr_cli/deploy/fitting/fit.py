@@ -8,7 +8,7 @@ import numpy as np
 from uosr_cli.data.layout import protected_paths
 from uosr_cli.data.open_run import OpenRun
 from uosr_cli.data.run import Run
-from uosr_cli.data.truth import require_skill
+from uosr_cli.data.truth import BlankLabels, require_skill
 from uosr_cli.deploy.fitting.calibration_rows import Source, calibration_rows, calibration_source
 from uosr_cli.deploy.fitting.report import FitReport, fit_report
 from uosr_cli.deploy.fitting.settings import FitSettings
@@ -17,8 +17,8 @@ from uosr_cli.deploy.promise import Unknowns
 from uosr_cli.deploy.rejector import Rejector
 from uosr_cli.errors import InputError
 from uosr_cli.io.opening import TableLike
-from uosr_cli.metrics.drift import Baseline
 from uosr_cli.metrics.ranking import OOD
+from uosr_cli.metrics.traffic import Baseline
 from uosr_cli.scorers.choice import MethodLike
 from uosr_cli.scorers.running.requests import Request, requests_for, splits_needed
 from uosr_cli.vocabulary import EVALUATED
@@ -85,14 +85,16 @@ def fit_rejector(source: Source, settings: FitSettings) -> Fitted:
         calibration.rows.require_labels()
     trials, plan = scored_trials(calibration, requests, settings)
     if is_labelled:
-        calibration.run.notes.extend(require_skill(calibration.run, plan.model_prediction()))
+        for caveat in require_skill(calibration.run, plan.model_prediction()):
+            calibration.run.caveat(caveat)
     trials = with_rules(trials, settings)
     best = best_trial(trials, settings.aim, calibration)
     assert best.rule is not None
     report = fit_report(trials, best, calibration, plan, settings)
     scorer = best.builder.fitted(protected_paths(settings.calibration))
     summary = _summary_for_monitor(best, settings.seed)
-    return Fitted(Rejector(scorer, best.rule, report.results[0], summary), report)
+    model = calibration.run.model_sketch()
+    return Fitted(Rejector(scorer, best.rule, report.results[0], summary, model), report)
 
 
 def fit(
@@ -112,6 +114,7 @@ def fit(
     unknowns: Unknowns = "new",
     by: str | None = None,
     group_risks: Mapping[Any, float] | None = None,
+    blank_labels: BlankLabels | None = None,
     show: Sequence[str] = (),
     seed: int = 0,
 ) -> Fitted:

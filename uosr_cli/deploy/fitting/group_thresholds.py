@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 
 from uosr_cli.data.strata import row_numbers_by_value
 from uosr_cli.deploy.aims import Aim
+from uosr_cli.deploy.rule import POOL
 from uosr_cli.errors import InputError
 from uosr_cli.io.values import Value, Values, parse_value, value_order
 from uosr_cli.lists import listing
 from uosr_cli.metrics.thresholds import Operating, Sweep
 from uosr_cli.numerics.arrays import Array
-from uosr_cli.reports.report import optional
-
-POOL = "(pooled)"
+from uosr_cli.reports.report import for_figures, optional
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +27,8 @@ class GroupThreshold:
     risk: float | None
     pooled: list[Value] | None = optional()
     remark: str | None = optional()
+    correct_rows: int | None = for_figures()
+    is_sure: bool | None = for_figures()  # whether the aim's probability can be stated
 
 
 class CalibrationScores(NamedTuple):
@@ -53,9 +54,15 @@ class CalibrationScores(NamedTuple):
 def _stricter_aims(
     names: Collection[Value], group_risks: Mapping[Any, float], aim: Aim
 ) -> dict[Value, Aim]:
-    by_text, aims = {str(name).casefold(): name for name in names}, {}
+    aims = {}
     for text, risk in group_risks.items():
-        if (key := str(parse_value(str(text))).casefold()) not in by_text:
+        given = parse_value(str(text))
+        alike = (
+            [given]
+            if given in names
+            else [n for n in names if str(n).casefold() == str(given).casefold()]
+        )
+        if len(alike) != 1:
             raise InputError(
                 f"`--group-risk`: no calibration row is of '{text}' (they are of "
                 f"{listing(list(names))})."
@@ -65,7 +72,7 @@ def _stricter_aims(
                 f"`--group-risk` for '{text}' must be above 0 and at most `--max-risk`, not "
                 f"{risk:g}."
             )
-        aims[by_text[key]] = replace(aim, target=risk)
+        aims[alike[0]] = replace(aim, target=risk)
     return aims
 
 
@@ -78,6 +85,8 @@ def _own_threshold(name: Value, sweep: Sweep, aim: Aim) -> GroupThreshold:
         threshold=point.threshold if point else None,
         coverage=point.coverage if point else 0.0,
         risk=point.risk if point else None,
+        correct_rows=sweep.correct_rows,
+        is_sure=point is None or aim.is_sure(sweep, point),
         remark=None if point else f"Every row is rejected. {aim.rows_needed(sweep)}".strip(),
     )
 

@@ -31,6 +31,7 @@ class Threshold(Promise):
     """The result of `fit`: the promise, and the input that it was made from."""
 
     source: str = placed(-1)
+    is_confidence: bool | None = for_figures()  # whether the score is a column's negative
     curve: tuple[Array, Array] | None = for_figures()
 
 
@@ -53,7 +54,9 @@ class FitReport(Report[Threshold]):
     failures: list[dict[str, Any]] | None = optional()
 
 
-def _guarantee(calibration: CalibrationRows, settings: FitSettings, methods: int) -> str:
+def _guarantee(
+    best: Trial, calibration: CalibrationRows, settings: FitSettings, methods: int
+) -> str:
     rows, aim, share = calibration.rows, settings.aim, settings.unknown_share
     if calibration.unknowns == "new":
         mix = (
@@ -66,6 +69,12 @@ def _guarantee(calibration: CalibrationRows, settings: FitSettings, methods: int
         mix = "none of them is of an unknown class"
     else:
         mix = f"a share of {rows.unknown.mean():.4g} is unknown, as it is there"
+    if not best.is_sure:
+        return (
+            f"The risk is estimated to be within {aim.target:g}, if new rows are drawn like the "
+            f"calibration rows and {mix}. No probability is given, because so few classes may "
+            "have missed a kind that is hard to reject. Add references of more classes for one."
+        )
     if not aim.promises_risk:
         limit = "Nothing is promised about the risk."
     elif methods > 1:
@@ -85,6 +94,7 @@ def _threshold(
     rows, aim, point = calibration.rows, settings.aim, best.outcome()
     is_judged = not rows.why_unavailable("label") and best.scored.prediction is not None
     is_exact = not settings.unknown_share and rows.dependent_units is None
+    bound = "exact" if is_exact else "approximate" if best.is_sure else "estimate"
     return Threshold(
         source=calibration.run.name,
         method=best.request.label,
@@ -92,7 +102,7 @@ def _threshold(
         uses=best.scored.uses,
         aim=aim.name,
         target=aim.target,
-        delta=aim.delta if aim.promises_risk else None,
+        delta=aim.delta if aim.promises_risk and best.is_sure else None,
         unknown_share=settings.unknown_share,
         unknowns=calibration.unknowns,
         unknown_classes=count_classes(rows) if calibration.unknowns else None,
@@ -106,9 +116,11 @@ def _threshold(
         risk_listed=best.outcome("listed").risk if "listed" in best.by_kind else None,
         correct_kept=point.correct_kept,
         cost=aim.cost(point),
-        bound=("exact" if is_exact else "approximate") if aim.promises_risk else None,
-        guarantee=_guarantee(calibration, settings, methods),
+        bound=bound if aim.promises_risk else None,
+        guarantee=_guarantee(best, calibration, settings, methods),
         group_targets=[(g.group, g.target) for g in best.thresholds or () if not g.pooled],
+        group_correct_rows=[(g.group, g.correct_rows or 0) for g in best.thresholds or ()],
+        is_confidence=best.request.is_confidence,
         curve=best.scores.sweep().curve() if is_judged else None,
     )
 
@@ -173,6 +185,7 @@ def fit_report(
         [result],
         plan.skipped,
         [*plan.notes(), *_group_notes(best.thresholds or ())],
+        caveats=calibration.run.caveats,
         candidates=_candidates(trials, best, settings.aim) if len(trials) > 1 else None,
         thresholds=best.thresholds,
         worst_case=_worst_case(best.outcome()) if is_judged and not rows.unknown.any() else None,

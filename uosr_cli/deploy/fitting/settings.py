@@ -8,6 +8,7 @@ from typing import Any
 from uosr_cli.data.open_run import OpenRun, open_run
 from uosr_cli.data.run import Run, as_run
 from uosr_cli.data.strata import BY_LABEL
+from uosr_cli.data.truth import BlankLabels, require_blank_label_rule
 from uosr_cli.deploy.aims import AIMS, Aim
 from uosr_cli.deploy.promise import Unknowns
 from uosr_cli.errors import InputError, require_unknown_share
@@ -34,11 +35,13 @@ class FitSettings(Settings):
     unknowns: Unknowns = "new"
     by: str | None = None
     group_risks: Mapping[Any, float] | None = None
+    blank_labels: BlankLabels | None = None
     show: tuple[str, ...] = unsigned(())
 
     def __post_init__(self) -> None:
         aim = self.aim
         require_unknown_share(self.unknown_share)
+        require_blank_label_rule(self.blank_labels)
         if self.unknowns not in ("new", "listed"):
             raise InputError(f"`--unknowns` must be new or listed, not '{self.unknowns}'.")
         if self.group_risks and not (self.by and aim.promises_risk):

@@ -12,14 +12,13 @@ from uosr_cli.deploy.aims import Aim
 from uosr_cli.deploy.fitting.calibration_rows import CalibrationRows, count_classes, named_classes
 from uosr_cli.deploy.fitting.cross_fitting import CrossFitting, reference_folds
 from uosr_cli.deploy.fitting.group_thresholds import (
-    POOL,
     CalibrationScores,
     GroupThreshold,
     group_thresholds,
 )
 from uosr_cli.deploy.fitting.settings import FitSettings
 from uosr_cli.deploy.promise import Unknowns
-from uosr_cli.deploy.rule import AcceptRule
+from uosr_cli.deploy.rule import POOL, AcceptRule
 from uosr_cli.errors import AimNotMet, InputError
 from uosr_cli.io.values import Values
 from uosr_cli.metrics.ranking import row_kinds
@@ -41,6 +40,7 @@ class Trial(NamedTuple):
     groups: Values | None  # of `--by`
     rule: AcceptRule | None = None  # None if it cannot meet the aim
     thresholds: list[GroupThreshold] | None = None
+    is_sure: bool = True  # whether the calibration rows support the aim's probability
 
     def accepted(self, kind: Unknowns | None = None) -> Array:
         assert self.rule is not None
@@ -92,21 +92,46 @@ def scored_trials(
     return trials, plan
 
 
+def _confidence_threshold(trial: Trial, least_confidence: float) -> float:
+    """The threshold on the uncertainty, which is the negative of a confidence."""
+    confidences = -trial.scores.uncertainty
+    low, high = confidences.min(), confidences.max()
+    if low >= 0 and high <= 1:
+        low, high = 0, 1
+    # The column's own 0.7 may be a float32, which is a little below the 0.7 that was typed.
+    stored = float(np.array(least_confidence).astype(trial.scored.precision))
+    if not low <= stored <= high:
+        raise InputError(
+            f"`--threshold {least_confidence:g}` lies outside the range of the column "
+            f"'{trial.request.label}', which is {low:g} to {high:g}. Give the least confidence to "
+            "accept, in the column's own units."
+        )
+    return -min(least_confidence, stored)
+
+
 def with_rules(trials: Sequence[Trial], settings: FitSettings) -> list[Trial]:
     """Delta is shared among the trials, so that the promise holds whichever is chosen."""
     aim = settings.aim.shared_among(len(trials))
 
     def with_rule(trial: Trial) -> Trial:
         if trial.groups is None:
-            point = aim.meet(trial.scores.sweep())
-            return trial._replace(rule=point and AcceptRule(point.threshold))
+            sweep = trial.scores.sweep()
+            if settings.threshold is not None and trial.request.is_confidence:
+                return trial._replace(rule=AcceptRule(_confidence_threshold(trial, aim.target)))
+            if (point := aim.meet(sweep)) is None:
+                return trial
+            return trial._replace(
+                rule=AcceptRule(point.threshold), is_sure=aim.is_sure(sweep, point)
+            )
         thresholds = group_thresholds(trial.scores, trial.groups, aim, settings.group_risks or {})
         if all(group.threshold is None for group in thresholds):
             return trial._replace(thresholds=thresholds)
         limits = {g.group: -math.inf if g.threshold is None else g.threshold for g in thresholds}
         for_the_rest = limits.pop(POOL) if thresholds[-1].pooled else -math.inf
         return trial._replace(
-            rule=AcceptRule(for_the_rest, settings.by, limits), thresholds=thresholds
+            rule=AcceptRule(for_the_rest, settings.by, limits),
+            thresholds=thresholds,
+            is_sure=all(group.is_sure for group in thresholds),
         )
 
     return list(map(with_rule, trials))

@@ -8,6 +8,7 @@ import numpy as np
 
 from uosr_cli.deploy.monitoring.reservoir import Reservoir
 from uosr_cli.io.arrow import from_numpy
+from uosr_cli.io.targets import REJECTOR_COLUMN
 from uosr_cli.io.values import Value
 from uosr_cli.numerics.arrays import fingerprints, members, row_norms, unit_rows
 
@@ -42,7 +43,9 @@ def clusters_of(rejected: Reservoir, count: int, seed: int) -> list[Cluster] | N
                 size=round(len(group) * total / len(rows)),
                 nearest_class=nearest,
                 nearest_class_share=votes / len(group),
-                typical=rows.take(from_numpy(typical)).drop_columns(["accept"]).to_pylist(),
+                typical=rows.take(from_numpy(typical))
+                .drop_columns(["accept", REJECTOR_COLUMN])
+                .to_pylist(),
             )
         )
     return found

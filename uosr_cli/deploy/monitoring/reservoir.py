@@ -5,11 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from uosr_cli.deploy.applying.apply import decision_table
+from uosr_cli.deploy.applying.apply import carried_columns, decision_table
 from uosr_cli.deploy.applying.incoming import Incoming
-from uosr_cli.deploy.rejector import Decided
+from uosr_cli.deploy.rejector import Rejector
 from uosr_cli.errors import InputError
 from uosr_cli.io import arrow
+from uosr_cli.io.targets import REJECTOR_COLUMN
+from uosr_cli.io.values import repeated
+from uosr_cli.metrics.traffic import Decided
 from uosr_cli.numerics.arrays import Array
 
 
@@ -36,13 +39,15 @@ class Reservoir:
         entering[numbers[kept[kept >= held] - held]] = True
         return entering, np.r_[kept[kept < held], held + np.arange(entering.sum())]
 
-    def add(self, incoming: Incoming, decided: Decided, among: Array) -> None:
+    def add(self, rejector: Rejector, incoming: Incoming, decided: Decided, among: Array) -> None:
         """Offer the rows that `among` marks."""
         entering, kept = self._draw(among)
         if not entering.any():
             return
         rows, ids = incoming.rows.where(entering), incoming.ids().filter(arrow.from_numpy(entering))
-        table = decision_table(rows, ids, decided.take(entering), rows.shown(self._show))
+        more = carried_columns(rejector, rows, self._show)
+        more[REJECTOR_COLUMN] = repeated(rejector.identity, len(rows)).to_arrow()
+        table = decision_table(rows, ids, decided.take(entering), more)
         if self.table is not None:
             try:
                 table = pa.concat_tables([self.table, table.cast(self.table.schema)])

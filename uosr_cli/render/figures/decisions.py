@@ -8,13 +8,19 @@ from matplotlib.ticker import PercentFormatter
 from uosr_cli.deploy.aims import AIMS
 from uosr_cli.deploy.auditing.audit import Audited
 from uosr_cli.deploy.fitting.report import Threshold
-from uosr_cli.deploy.monitoring.monitor import Monitored
-from uosr_cli.metrics.names import COUNT_TITLES
+from uosr_cli.deploy.monitoring.report import Monitored
+from uosr_cli.metrics.names import COUNT_TITLES, DECISION_METRICS
 from uosr_cli.render.figures import style
 from uosr_cli.render.figures.style import GREY, KIND_COLOURS, Picture
+from uosr_cli.render.tables.decisions import KIND_WORDS
 
 _MOST_GROUPS = 25
-_BANDS = ("accepted,\nsure", "accepted,\ndoubtful", "rejected,\njust beyond", "rejected,\nfar")
+_BANDS = (
+    "accepted,\nconfident",
+    "accepted,\nlow confidence",
+    "rejected,\njust beyond",
+    "rejected,\nfar",
+)
 
 
 def operating_point(result: Threshold) -> Iterator[Picture]:
@@ -70,7 +76,7 @@ def audit_outcomes(result: Audited) -> Iterator[Picture]:
             line, result.accepted[kind] / result.counts[kind], color=KIND_COLOURS[place]
         )
         axes.bar_label(bar, [f"{result.accepted[kind]:,} of {result.counts[kind]:,}"], padding=3)
-    axes.set_yticks(range(len(kinds)), [style.KIND_NAMES[place] for place, _ in kinds])
+    axes.set_yticks(range(len(kinds)), [KIND_WORDS[kind] for _, kind in kinds])
     axes.set_xticks(np.linspace(0, 1, 5))
     axes.set(xlim=(0, 1.35), ylim=(len(kinds) - 0.4, -0.6))
     axes.xaxis.set_major_formatter(PercentFormatter(1))
@@ -98,3 +104,32 @@ def audit_risks(results: Sequence[Audited], promised: float | None) -> Iterator[
         axes.autoscale(axis="x")
         style.legend(figure, [(promise, "the promise")])
     yield Picture("risk", "Bars are 95% intervals. Red marks a broken promise.", figure)
+
+
+def trend(periods: Sequence[Monitored]) -> Iterator[Picture]:
+    if not periods:
+        return
+    figure, places = style.canvas(5.4), np.arange(len(periods))
+    panels = figure.subplots(len(periods[0].metrics), sharex=True)
+    drifted = np.array([period.drift for period in periods])
+    for axes, (key, expected) in zip(panels, periods[0].expected.items()):
+        values = np.array([period.metrics[key] for period in periods], float)
+        low, high = np.array(
+            [period.intervals[key] or [np.nan, np.nan] for period in periods], float
+        ).T
+        axes.fill_between(places, low, high, color="#E2E2E2", linewidth=0)
+        axes.plot(places, values, color="black", marker="o", markersize=3, linewidth=1.2)
+        for place in places[drifted]:
+            axes.axvspan(place - 0.5, place + 0.5, color=style.ALARM, alpha=0.18, linewidth=0)
+        if expected is not None:
+            axes.axhline(expected, color=KIND_COLOURS[0], linestyle="--", linewidth=1)
+        axes.set_ylabel(DECISION_METRICS[key].title)
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    shown = places[:: -(-len(places) // 8)]
+    names = [style.label(periods[place].group, 20) for place in shown]
+    panels[-1].set_xticks(shown, names, rotation=30, ha="right")
+    figure.align_ylabels()
+    caption = (
+        "Red periods have drifted. Grey is the 95% interval, and the dashed line is calibration."
+    )
+    yield Picture("trend", caption, figure)

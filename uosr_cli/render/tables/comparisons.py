@@ -2,8 +2,9 @@
 
 from uosr_cli.data.split import DEFAULT_SET
 from uosr_cli.metrics.names import METRICS
+from uosr_cli.metrics.significance import LEVEL
 from uosr_cli.render.tables.results import marked, short_sources
-from uosr_cli.reports.comparison import LEVEL, Comparison
+from uosr_cli.reports.comparison import Comparison
 
 
 def comparison_title(result: Comparison, brief: bool = False) -> str:

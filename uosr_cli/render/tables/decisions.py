@@ -5,6 +5,12 @@ from typing import Any
 
 from uosr_cli.render.tables.grid import DASH, Grid, number_column, text_column
 
+KIND_WORDS = {"inc": "correct", "inw": "misclassified", "ood": "unknown"}
+DECISION_WORDS = (
+    "Coverage is the share of rows that are accepted. Risk is the share of accepted rows that are "
+    "wrong, because they are misclassified or of a class that the model does not know."
+)
+
 
 def percent(value: float | None, sign: str = "") -> str:
     return DASH if value is None else f"{value:{sign}.1%}"
@@ -14,12 +20,23 @@ def span(interval: Sequence[float] | None, sign: str = "") -> str:
     return DASH if interval is None else " to ".join(percent(end, sign) for end in interval)
 
 
-def answered(coverage: float | None, risk: float | None, hedge: str = "") -> str:
+def answered(
+    coverage: float | None,
+    risk: float | None,
+    interval: Sequence[float] | None = None,
+    hedge: str = "",
+) -> str:
     """The two figures that matter, in plain words."""
+    wrong = f"{hedge}{percent(risk)}"
+    likely = f" (95% interval: {span(interval)})" if interval else ""
     if coverage is None:
-        return f"{percent(risk)} of the answers are wrong."
-    wrong = f", and {hedge}{percent(risk)} of those answers are wrong" * (risk is not None)
-    return f"{coverage:.0%} of requests are answered{wrong}."
+        return f"{wrong} of the answers are wrong{likely}."
+    if risk is None:
+        return f"{percent(coverage)} of requests are answered."
+    return (
+        f"{percent(coverage)} of requests are answered, and {wrong} of those answers are "
+        f"wrong{likely}."
+    )
 
 
 def rows_listing(title: str, rows: Sequence[Mapping[str, Any]] | None) -> list[Grid]:

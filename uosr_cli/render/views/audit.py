@@ -5,10 +5,17 @@ from typing import TYPE_CHECKING
 
 from uosr_cli.deploy.aims import AIMS
 from uosr_cli.deploy.auditing.audit import Audited, AuditReport
-from uosr_cli.metrics.names import COUNT_TITLES, DECISION_METRICS
-from uosr_cli.render.tables.decisions import answered, percent, rows_listing, span
+from uosr_cli.metrics.names import DECISION_METRICS
+from uosr_cli.render.tables.decisions import (
+    DECISION_WORDS,
+    KIND_WORDS,
+    answered,
+    percent,
+    rows_listing,
+    span,
+)
 from uosr_cli.render.tables.grid import Grid, number_column, text_column, texts_column
-from uosr_cli.render.view import View
+from uosr_cli.render.view import Banner, Tone, View
 
 if TYPE_CHECKING:
     from uosr_cli.render.figures.style import Picture
@@ -20,10 +27,17 @@ _PROMISES = {
 }
 
 
+_TONES: dict[str, Tone] = {"kept": "good", "broken": "bad", "unclear": "neutral"}
+
+
 def _promise(report: AuditReport) -> list[str]:
     if not (status := report.results[0].promise):
         return []
-    words = "a risk of at most {}" if report.aim == "max-risk" else "keeping {} of correct rows"
+    words = (
+        "a risk of at most {}"
+        if AIMS[str(report.aim)].promises_risk
+        else "keeping {} of correct rows"
+    )
     return [_PROMISES[status].format(words.format(percent(report.target)))]
 
 
@@ -49,7 +63,7 @@ def _whole(report: AuditReport) -> Grid:
             "newly rejected. The change is a paired 95% interval."
         )
     counts = ", ".join(
-        f"{result.accepted[k]:,} of {result.counts[k]:,} {t}" for k, t in COUNT_TITLES.items()
+        f"{result.accepted[k]:,} of {result.counts[k]:,} {t}" for k, t in KIND_WORDS.items()
     )
     return Grid(result.method, columns, captions, subtitle=f"accepted {counts}")
 
@@ -82,7 +96,9 @@ class AuditView(View[AuditReport]):
 
     def summary(self, report: AuditReport) -> list[str]:
         whole, *groups = report.results
-        sentences = [answered(whole.metrics["coverage"], whole.metrics["risk"]), *_promise(report)]
+        sentences = [
+            answered(whole.metrics["coverage"], whole.metrics["risk"], whole.intervals["risk"])
+        ]
         if risk := whole.metrics["risk"]:
             share = (whole.metrics["risk_ood"] or 0) / risk
             sentences.append(
@@ -94,6 +110,13 @@ class AuditView(View[AuditReport]):
                 f"{percent(groups[0].metrics['risk'])}."
             )
         return sentences
+
+    def banner(self, report: AuditReport) -> Banner | None:
+        verdict = report.results[0].promise
+        return Banner(_TONES[verdict], *_promise(report)) if verdict else None
+
+    def glossary(self) -> str:
+        return DECISION_WORDS
 
     def figures(self, report: AuditReport) -> "Iterator[Picture]":
         from uosr_cli.render.figures.decisions import audit_outcomes, audit_risks

@@ -5,8 +5,13 @@ from typing import TYPE_CHECKING
 
 from uosr_cli.deploy.fitting.group_thresholds import GroupThreshold
 from uosr_cli.deploy.fitting.report import Candidate, FitReport, Threshold
-from uosr_cli.metrics.names import COUNT_TITLES
-from uosr_cli.render.tables.decisions import answered, percent, rows_listing
+from uosr_cli.render.tables.decisions import (
+    DECISION_WORDS,
+    KIND_WORDS,
+    answered,
+    percent,
+    rows_listing,
+)
 from uosr_cli.render.tables.grid import Grid, number_column, text_column, texts_column
 from uosr_cli.render.tables.results import marked, uses_caption
 from uosr_cli.render.view import View
@@ -16,9 +21,7 @@ if TYPE_CHECKING:
 
 
 def _rejector(result: Threshold) -> Grid:
-    counts = result.counts and ", ".join(
-        f"{result.counts[k]:,} {t}" for k, t in COUNT_TITLES.items()
-    )
+    counts = result.counts and ", ".join(f"{result.counts[k]:,} {t}" for k, t in KIND_WORDS.items())
     risks = {"Expected risk": result.risk}
     if result.unknowns:
         both = {"Risk, new classes": result.risk_new, "Risk, listed classes": result.risk_listed}
@@ -30,16 +33,22 @@ def _rejector(result: Threshold) -> Grid:
         **risks,
         "Correct rows kept": result.correct_kept,
     }
+    rule = f"uncertainty <= the threshold of the row's {result.by}"
+    if not result.by and result.threshold is not None:
+        rule = f"uncertainty <= {result.threshold:.6g}"
+        if result.is_confidence:
+            rule = f"{result.method} >= {-result.threshold:.6g}"
+    guarantee = result.guarantee
+    if result.delta is not None:
+        guarantee += f" The bound is {result.bound}."
     facts = {
         "Aim": f"--{result.aim} {result.target:g}",
-        "Accept when": f"uncertainty <= the threshold of the row's {result.by}"
-        if result.by
-        else f"uncertainty <= {result.threshold:.6g}",
+        "Accept when": rule,
         **{title: None if share is None else f"{share:.1%}" for title, share in shares.items()},
         "Expected cost": None if result.cost is None else f"{result.cost:.3f} rejections a row",
         "Calibration rows": counts,
         "Learned from": ", ".join(result.uses) or None,
-        "Guarantee": result.guarantee + f" The bound is {result.bound}." * bool(result.bound),
+        "Guarantee": guarantee,
     }
     facts = {title: text for title, text in facts.items() if text}
     return Grid(
@@ -105,6 +114,9 @@ class FitView(View[FitReport]):
             f"Going by the calibration rows, {answered(result.coverage, result.risk)}",
             among + result.guarantee,
         ]
+
+    def glossary(self) -> str:
+        return DECISION_WORDS
 
     def figures(self, report: FitReport) -> "Iterator[Picture]":
         from uosr_cli.render.figures.decisions import operating_point

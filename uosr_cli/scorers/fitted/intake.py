@@ -1,14 +1,15 @@
 """What a fitted scorer expects of new rows, whether they come as arrays or as a table."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from uosr_cli.data.classes import Classes, with_those_seen
-from uosr_cli.data.columns import is_known_column
+from uosr_cli.data.columns import is_known_column, simplified
+from uosr_cli.data.conventions.class_columns import has_class_columns
 from uosr_cli.data.layout import find_layout
 from uosr_cli.data.open_run import OpenRun, open_run
 from uosr_cli.data.options import ReadOptions
@@ -37,18 +38,6 @@ Batch: TypeAlias = dict[Any, Array]
 _FEW_VALUES = 10  # so few lone logits may lie between 0 and 1 by chance
 
 
-def is_table(value: Any) -> bool:
-    """A data frame whose columns have no role is just a matrix of logits."""
-    if type(value) is np.ndarray:
-        return False
-    names = getattr(value, "column_names", getattr(value, "columns", ()))
-    return (
-        isinstance(value, Run | Mapping)
-        or is_path(value)
-        or any(map(is_known_column, map(str, names)))
-    )
-
-
 @dataclass(frozen=True)
 class Intake:
     method: str
@@ -56,15 +45,27 @@ class Intake:
     classes: Classes
     shapes: Mapping[str, tuple[int, ...]]  # of one row of logits, and of features
     needs_predictions: bool  # it was fitted on predictions that are not the argmax
-    kept_outputs: Sequence[int] | None
+    reading: ReadOptions  # how the rows that it was fitted on were read
     whole: float  # what the probabilities that it was fitted on sum to
     trusts_logits: bool  # the user said that they are logits, whatever they look like
 
+    def is_table(self, value: Any) -> bool:
+        """A data frame whose columns mean nothing to uosr is just a matrix of logits."""
+        if type(value) is np.ndarray:
+            return False
+        if isinstance(value, Run | Mapping) or is_path(value):
+            return True
+        names = list(map(str, getattr(value, "column_names", getattr(value, "columns", ()))))
+        named = [simplified(name) for name in self.options(ReadOptions()).named_columns()]
+        if any(is_known_column(name, named) for name in names):
+            return True
+        return has_class_columns(names, self.classes.names)
+
     def options(self, given: ReadOptions) -> ReadOptions:
         """How to read new rows: as the caller says, and otherwise as the scorer expects."""
-        expected = ReadOptions(
+        expected = replace(
+            self.reading,
             classes=tuple(self.classes.names),
-            keep_outputs=None if self.kept_outputs is None else tuple(self.kept_outputs),
             scores=tuple(column.name for column in self.columns if isinstance(column, Stored)),
         )
         return given.over(expected)
@@ -186,9 +187,11 @@ class Intake:
         batch: Batch = {}
         wanted = [*self.columns, "argmax"]
         if logits is not None:
-            batch = output_columns(self._logits(logits), wanted, self.kept_outputs)
+            batch = output_columns(self._logits(logits), wanted, self.reading.keep_outputs)
         elif probs is not None:
-            batch = output_columns(self._rows("probs", "logits", probs), wanted, self.kept_outputs)
+            batch = output_columns(
+                self._rows("probs", "logits", probs), wanted, self.reading.keep_outputs
+            )
             batch.pop("logits", None)
         if features is not None and "features" in self.columns:
             batch["features"] = self._rows("features", "features", features)

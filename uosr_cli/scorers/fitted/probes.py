@@ -10,7 +10,7 @@ from uosr_cli.data.table_slice import ColumnName, Stored
 from uosr_cli.io.vectors import MASKED
 from uosr_cli.numerics.arrays import Array
 
-_PROBES, _SAMPLE_ROWS, _BLENDED = 16, 256, 3
+_PROBES, _SAMPLE_ROWS, _ROWS_THAT_HIDE_ONE = 16, 256, 50
 _PREFIX = "probes."
 # As shares of the scores' range and size: room for another machine's float32 rounding.
 _RANGE_ROOM, _SIZE_ROOM = 2e-4, 1e-5
@@ -21,21 +21,26 @@ def _key(column: ColumnName) -> str:
 
 
 def made_up_rows(rows: Split, columns: Sequence[ColumnName]) -> dict[Any, Array]:
-    """Noisy blends of real rows: near enough for scores not to saturate, yet none of them real."""
-    random = np.random.default_rng(0)
-    sample = next(rows.batches(columns, _SAMPLE_ROWS))
-    chosen = random.integers(min(len(rows), _SAMPLE_ROWS), size=(_PROBES, _BLENDED))
-    weights = random.dirichlet(np.ones(_BLENDED), _PROBES) * np.linspace(0.1, 1, _PROBES)[:, None]
-    weights[:, 0] += 1 - weights.sum(axis=1)
-    probes = {}
-    for column in sorted(columns, key=_key):
-        values = sample[column][chosen]
+    """Random numbers with the mean and spread of each column, so that scores do not saturate.
+
+    Nothing else of the real rows enters, since a file may be shared with people who must not
+    see them. A handful of rows gives only one mean and spread for all of a vector's values.
+    """
+    sample, probes = next(rows.batches(columns, _SAMPLE_ROWS)), {}
+    for column in columns:
+        values, random = sample[column], np.random.default_rng(0)
         if values.dtype.kind != "f":
-            probes[column] = values[:, 0]
+            probes[column] = random.integers(
+                len(rows.classes.names), size=_PROBES, dtype=values.dtype
+            )
             continue
-        blend = np.einsum("pb,pb...->p...", weights, values)
-        noise = np.random.default_rng(1).lognormal(0, 0.1, blend.shape)
-        probes[column] = np.maximum(blend * noise, MASKED).astype(values.dtype)
+        live = np.ma.masked_less_equal(values.astype(np.float64), MASKED)
+        axis = 0 if len(values) >= _ROWS_THAT_HIDE_ONE else None
+        mean, spread = (
+            np.ma.filled(statistic(axis=axis), 0) for statistic in (live.mean, live.std)
+        )
+        drawn = random.normal(mean, spread, (_PROBES, *values.shape[1:]))
+        probes[column] = (np.maximum(drawn, 0) if values.min() >= 0 else drawn).astype(values.dtype)
     return probes
 
 

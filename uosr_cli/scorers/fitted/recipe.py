@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from uosr_cli.data.classes import Classes
+from uosr_cli.data.options import ReadOptions
 from uosr_cli.data.probabilities import output_columns
 from uosr_cli.data.table_slice import ColumnName, Stored
 from uosr_cli.errors import InputError
@@ -66,7 +67,7 @@ class Recipe:
     available: frozenset[Need]  # what the run had, which settles the method's choices
     needs_predictions: bool
     trusts_logits: bool
-    kept_outputs: Sequence[int] | None
+    reading: ReadOptions
     whole: float  # 100 if it was fitted on probabilities in percent
 
     @property
@@ -96,7 +97,7 @@ class Recipe:
             "available": sorted((n for n in self.available if isinstance(n[1], str)), key=str),
             "needs_predictions": self.needs_predictions,
             "trusts_logits": self.trusts_logits,
-            "kept_outputs": self.kept_outputs,
+            "reading": self.reading.changed(),
             "whole": self.whole,
         }
 
@@ -104,7 +105,8 @@ class Recipe:
     def from_description(cls, saved: Mapping[str, Any], method: MethodLike, name: str) -> Self:
         """Raises ValueError, KeyError or TypeError for a description that makes no sense."""
         names, synonyms = saved["classes"], dict(saved["class_synonyms"])
-        kept = saved["kept_outputs"]
+        reading = ReadOptions.from_description(saved["reading"])
+        kept = reading.keep_outputs
         _require(saved["whole"] in (1, 100), "probabilities have no such sum")
         shapes = {role: tuple(shape) for role, shape in saved["shapes"].items()}
         _require(isinstance(names, list), "the classes are no list")
@@ -129,7 +131,7 @@ class Recipe:
             origin=_origin(saved, method, name),
             classes=Classes(names, certain, synonyms),
             shapes=shapes,
-            kept_outputs=kept,
+            reading=reading,
             whole=saved["whole"],
             available=frozenset((split, column) for split, column in saved["available"]),
             **flags,

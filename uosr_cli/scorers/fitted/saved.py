@@ -10,7 +10,7 @@ from uosr_cli.io.opening import existing
 from uosr_cli.io.reader import reading
 from uosr_cli.scorers.fitted import format_1
 
-FORMAT = 2
+FORMAT = 3
 
 
 def write_saved(
@@ -19,12 +19,20 @@ def write_saved(
     write_archive(path, {"format_version": FORMAT, **description}, arrays)
 
 
+def _from_format_2(description: dict[str, Any]) -> dict[str, Any]:
+    """Of how its rows were read, format 2 kept only which outputs were used."""
+    kept = description.pop("kept_outputs")
+    return description | {"reading": {} if kept is None else {"keep_outputs": kept}}
+
+
 def read_saved_description(path: str | os.PathLike[str]) -> dict[str, Any]:
     """In the current format, whichever the file has."""
     with reading(str(path), "a uosr rejector"):
         description = read_description(existing(path))
         if (version := description["format_version"]) == 1:
-            return format_1.migrated(description)
+            description = format_1.migrated(description)
+        if version in (1, 2):
+            return _from_format_2(description)
         if version != FORMAT:
             raise InputError(
                 f"{path} has format version {version}, which is newer than this uosr reads "

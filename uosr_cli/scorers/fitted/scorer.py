@@ -25,13 +25,14 @@ from uosr_cli.scorers.blocks.terms import PREDICTION
 from uosr_cli.scorers.choice import MethodLike
 from uosr_cli.scorers.definition import Formula
 from uosr_cli.scorers.fitted import probes
-from uosr_cli.scorers.fitted.intake import Batch, Intake, is_table
+from uosr_cli.scorers.fitted.intake import Batch, Intake
 from uosr_cli.scorers.fitted.recipe import Recipe
 from uosr_cli.scorers.fitted.saved import read_saved, write_saved
 from uosr_cli.vocabulary import EVALUATED, Need
 
 BATCH_ROWS = 1024
-SUMMARY_PREFIX = "summary."  # the prefix of the arrays that a rejector adds to the file
+# A rejector adds arrays to the file under these names: for `monitor`, and to know its model.
+SUMMARY_PREFIX, MODEL_PREFIX = REJECTOR_PREFIXES = ("summary.", "model.")
 
 
 class Answers(NamedTuple):
@@ -87,7 +88,7 @@ class FittedScorer:
             recipe.classes,
             recipe.shapes,
             recipe.needs_predictions and "prediction" in self.columns,
-            recipe.kept_outputs,
+            recipe.reading,
             recipe.whole,
             recipe.trusts_logits,
         )
@@ -123,7 +124,7 @@ class FittedScorer:
         name: str,
     ) -> Self:
         state, stored = probes.apart(
-            {k: v for k, v in arrays.items() if not k.startswith(SUMMARY_PREFIX)}
+            {k: v for k, v in arrays.items() if not k.startswith(REJECTOR_PREFIXES)}
         )
         changed = InputError(
             f"{name} does not give the scores that it was saved with, so it is damaged or "
@@ -204,7 +205,7 @@ class FittedScorer:
     def answers(
         self, logits: Any, features: Any, probs: Any, prediction: Any, score: Any
     ) -> Answers:
-        if is_table(logits):
+        if self.intake.is_table(logits):
             rows = self.intake.open(logits)
             return _joined(self.answer_rows(rows))._replace(rows=rows)
         given = next((x for x in (logits, probs, features, score) if x is not None), 0)

@@ -55,6 +55,10 @@ class Request(NamedTuple):
         return self.origin if isinstance(self.origin, Spec) else None
 
     @property
+    def is_confidence(self) -> bool:
+        return isinstance(self.origin, ScoreColumn) and self.origin.is_confidence
+
+    @property
     def is_own_code(self) -> bool:
         return self.spec is not None and self.spec.method.own_code is not None
 
