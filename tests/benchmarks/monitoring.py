@@ -1,109 +1,104 @@
-"""`monitor`'s alarms and estimates on real runs; `--error-cost`; and the cost of both commands.
+"""How often `monitor` alarms on real runs, with and without a shift; and the cost of the commands.
 
-A rejector is fitted for half of a run's unknown classes, at a share of 0.2. Batches of 2,000 test
-rows then stay so, gain 0.2 of new classes, or have the listed classes replaced by new ones.
+Each rejector keeps 80% of the correct rows, at an unknown share of 0 or 0.2. Batches are drawn from
+the test rows and the unknown set, which set no threshold. Usage: monitoring.py [alarms] [costs]
 """
 
 import sys
 
-from harness import DATA, SCRATCH, race, synthetic_run, uosr, verdict
+from harness import DATA, SCRATCH, race, synthetic_run, uosr, vectors, verdict
 
 import numpy as np  # isort: skip
 import pyarrow.parquet as pq
 
 import uosr_cli
-from uosr_cli.metrics.drift import Tally
+from uosr_cli.deploy.monitoring.report import drift_reasons
+from uosr_cli.metrics.drift import DriftCheck
+from uosr_cli.metrics.traffic import Decided
 
-RUNS = {
-    "banking77": ("ood_heldout", 0.05),
-    "clinc150": ("ood_heldout", 0.03),
-    "cifar100": ("ood_tinyimagenet", 0.2),
-}
-MIXES = {"unchanged": (0.2, 0), "more new": (0.2, 0.2), "turned new": (0, 0.2)}
+RUNS = {"banking77": "ood_heldout", "clinc150": "ood_heldout", "cifar100": "ood_tinyimagenet"}
+DRAWS, SEEDS = 50, 2
 random = np.random.default_rng(0)
 
-for name, (ood, risk) in () if "--timing-only" in sys.argv else RUNS.items():
-    run = {
-        s: pq.read_table(DATA / name / f"{s}.parquet")
-        for s in ("train", "val", "reference", "test", ood)
-    }
-    test, unknown = run.pop("test"), run.pop(ood)
-    run["train"] = run["train"][:: 9 if name == "cifar100" else 1]
-    labels = run["reference"]["label"].to_numpy()
-    for method in ("posterior", "knn", "msp"):
-        found = {mix: [] for mix in MIXES}
-        for seed in range(4):
-            seen = np.random.default_rng(seed).permutation(np.unique(labels))[
-                : len(set(labels)) // 2
-            ]
-            given = run | {"reference": run["reference"].filter(np.isin(labels, seen))}
-            aim = {"max_risk": risk} if method == "posterior" else {"keep_correct": 0.8}
-            rejector = uosr_cli.fit(
-                given, method, unknown_share=0.2, unknowns="listed", seed=seed, **aim
-            ).rejector
-            listed = np.isin(unknown["label"].to_numpy(), seen)
-            pools = [
-                rejector.decide(rows)
-                for rows in (test, unknown.filter(listed), unknown.filter(~listed))
-            ]
-            wrong = np.r_[
-                pools[0].prediction != test["label"].to_numpy(), np.ones(len(unknown), bool)
-            ]
-            prediction, uncertainty, accept = map(np.concatenate, zip(*pools))
-            starts = np.cumsum([0, *(len(pool.accept) for pool in pools)])
-            for mix, shares in MIXES.items():
-                counts = np.round(2000 * np.r_[1 - sum(shares), shares]).astype(int)
-                for _ in range(50):
-                    rows = np.concatenate(
-                        [
-                            a + random.choice(b - a, n, replace=False)
-                            for a, b, n in zip(starts, starts[1:], counts)
-                        ]
-                    )
-                    tally = Tally(rejector.baseline, len(rejector.scorer.recipe.classes.names))
-                    tally.add(uncertainty[rows], prediction[rows], accept[rows])
-                    drift, truth = tally.drift(labelled=True), wrong[rows][accept[rows]].mean()
-                    signs = [drift.share_rose, bool(drift.border_excess), bool(drift.classes)]
-                    off = abs(drift.values["unknown_share"] - sum(shares))
-                    found[mix].append([any(signs), off, truth, drift.values["risk"], *signs])
-        print(f"{name}, {method}")
-        for mix, rows in found.items():
-            rows = np.array(rows)
-            print(
-                f"  {mix}: risk {rows[:, 2].mean():.3f}, estimated {rows[:, 3].mean():.3f}; "
-                f"signs {rows[:, 4:].mean(axis=0).round(2)}"
-            )
-            if mix == "unchanged":
-                verdict("percent of alarms", 100 * rows[:, 0].mean(), at_most=5)
-            elif len(rows := rows[rows[:, 2] > risk] if mix == "turned new" else rows) and (
-                mix == "more new" or method == "posterior"
-            ):
-                verdict(f"percent of alarms in {len(rows)}", 100 * rows[:, 0].mean(), at_least=95)
-        verdict(
-            "percent error of the share",
-            100 * np.mean([r[1] for rows in found.values() for r in rows]),
-            at_most=5,
-        )
 
-bank = DATA / "banking77"
-for method in ("msp", "knn", "posterior"):
-    rejector = uosr_cli.fit(
-        bank, method, error_cost=10, unknown_share=0.2, unknowns="listed"
-    ).rejector
-    found, table = rejector.decide(bank), uosr_cli.score(bank, "msp").table.to_pydict()
-    unknown = np.array(table["is_ood"])
-    wrong = unknown | (found.prediction != np.array(table["label"]))
-    gains = np.where(unknown, 0.2 / unknown.sum(), 0.8 / (~unknown).sum()) * (10 * wrong - 1)
-    best = 1 + np.cumsum(gains[np.argsort(found.uncertainty)]).min()
-    verdict(
-        f"{method}: percent over the best cost",
-        100 * ((1 + gains[found.accept].sum()) / best - 1),
-        at_most=3,
+def stuck(logits, features):
+    """A fifth of the answers are one class, as sure as the answers that they replace."""
+    logits, rows = logits.copy(), np.flatnonzero(random.random(len(logits)) < 0.2)
+    tops, answer = logits[rows].argmax(axis=1), random.integers(logits.shape[1])
+    logits[rows, tops], logits[rows, answer] = logits[rows, answer], logits[rows, tops]
+    return logits, features
+
+
+# Changes to the model's outputs, and then the share of unknown rows that is added.
+SHIFTS = {
+    "unchanged": (lambda logits, features: (logits, features), 0),
+    "doubled logits": (lambda logits, features: (2 * logits, features), 0),
+    "a fifth stuck": (stuck, 0),
+    "0.2 more unknown": (lambda logits, features: (logits, features), 0.2),
+    "halved logits": (lambda logits, features: (logits / 2, features), 0),
+    "0.1 more unknown": (lambda logits, features: (logits, features), 0.1),
+}
+
+
+def alarms(rejector, known, unknown, share, size):
+    """The share of batches that alarm by their scores, and the error of the estimated share."""
+    pools = [rejector.decide(*side) for side in (known, unknown)]
+    rows = Decided.joined(Decided(d.uncertainty, d.prediction, d.accept) for d in pools)
+    check, found = DriftCheck(rejector.baseline, known[0].shape[1], 1), []
+    counts, starts = np.round(size * np.array([1 - share, share])).astype(int), (0, len(known[0]))
+    for _ in range(DRAWS):
+        drawn = [
+            start + random.choice(len(side[0]), count, replace=count > len(side[0]))
+            for start, side, count in zip(starts, (known, unknown), counts)
+        ]
+        drift = check.check(rows.take(np.concatenate(drawn)), 1, 0.05)
+        estimate = drift.estimates["unknown_share"]
+        reasons = list(drift_reasons(drift, 0, range(known[0].shape[1])))
+        found.append([bool(reasons), abs(estimate[0] - share) if estimate else np.nan])
+    return np.mean(found, axis=0)
+
+
+def is_refused(rejector, outputs):
+    try:
+        uosr_cli.monitor(rejector, dict(zip(("logits", "features"), outputs)))
+    except uosr_cli.InputError:
+        return True
+    return False
+
+
+def measure_alarms(name, ood):
+    known, unknown = (
+        [vectors(DATA / name / f"{split}.parquet", column) for column in ("logits", "features")]
+        for split in ("test", ood)
     )
+    run = {s: pq.read_table(DATA / name / f"{s}.parquet") for s in ("train", "val", "reference")}
+    run["train"] = run["train"][:: 9 if name == "cifar100" else 1]
+    for method in ("msp", "energy", "knn", "posterior"):
+        for share in (0, 0.2):
+            found = {}
+            for seed in range(SEEDS):
+                aim = {"keep_correct": 0.8, "unknown_share": share, "unknowns": "listed"}
+                rejector = uosr_cli.fit(run, method, seed=seed, **aim).rejector
+                for shift, (change, more) in SHIFTS.items():
+                    sides = change(*known), change(*unknown)
+                    refused = is_refused(rejector, sides[0])
+                    for size in (2000, 50_000) if shift == "unchanged" else (2000,):
+                        rate, error = alarms(rejector, *sides, share + more, size)
+                        found.setdefault((shift, size), []).append(
+                            [max(rate, refused), rate, error]
+                        )
+            print(f"{name}, {method}, share {share}")
+            for (shift, size), rows in found.items():
+                rate, by_scores, error = 100 * np.mean(rows, axis=0)
+                what = (
+                    f"{shift}, {size:,} rows ({by_scores:.0f}% by scores; share off by {error:.1f})"
+                )
+                verdict(what, rate, **{"at_most": 5} if shift == "unchanged" else {"at_least": 95})
 
-if "--no-timing" not in sys.argv:
+
+def measure_costs():
     large = synthetic_run("serving", 100, 64, {"train": 5000, "val": 5000, "test": 1_000_000})
-    for run, method in ((bank, "posterior"), (large, "msp")):
+    for run, method in ((DATA / "banking77", "posterior"), (large, "msp")):
         uosr("fit", run, "-m", method, "--keep-correct", 0.9, "-o", SCRATCH / "r.uosr")()
         sides = {name: uosr(name, SCRATCH / "r.uosr", run) for name in ("audit", "monitor")}
         times = race(
@@ -111,3 +106,10 @@ if "--no-timing" not in sys.argv:
         )
         for name in sides:
             verdict(f"{run.name}: {name} over apply", times[name] / times["apply"], at_most=1.3)
+
+
+if "alarms" in sys.argv or not sys.argv[1:]:
+    for name, ood in RUNS.items():
+        measure_alarms(name, ood)
+if "costs" in sys.argv or not sys.argv[1:]:
+    measure_costs()

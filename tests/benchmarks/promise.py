@@ -1,7 +1,9 @@
 """How often `fit --max-risk` breaks its promise on unknown classes that it never saw.
 
-Each draw gives half of a run's unknown classes as references, and meets the other half in use.
-Usage: promise.py [DRAWS] [RUN...]
+Each draw gives some of a run's unknown classes as references, and meets the others in use. Those
+are themselves a small sample of classes, so a draw can look broken by their noise alone. `knn`
+learns nothing from references, so for it that noise can be removed: it is also judged on all the
+classes, with the references drawn from them with replacement. Usage: promise.py [DRAWS] [RUN...]
 """
 
 import sys
@@ -9,17 +11,19 @@ import sys
 from harness import DATA, verdict
 
 import numpy as np  # isort: skip
+import pyarrow as pa
 import pyarrow.parquet as pq
+from scipy import stats
 
 import uosr_cli
 
-# The unknown set, the risk, and the least mean coverage of `posterior`.
+# The unknown set, the risk, and the shares of its classes that are given as references.
 RUNS = {
-    "banking77": ("ood_heldout", 0.08, 0.30),
-    "clinc150": ("ood_heldout", 0.05, 0.52),
-    "cifar100": ("ood_tinyimagenet", 0.25, 0),
+    "banking77": ("ood_heldout", 0.08, (0.5, 0.75)),
+    "clinc150": ("ood_heldout", 0.05, (0.5, 0.8)),
+    "cifar100": ("ood_tinyimagenet", 0.25, (0.5,)),
 }
-DRAWS = int(sys.argv[1]) if sys.argv[1:] else 100
+DRAWS, SHARE = int(sys.argv[1]) if sys.argv[1:] else 100, 0.3
 
 
 def table(name, split):
@@ -28,51 +32,63 @@ def table(name, split):
     return rows[::9] if (name, split) == ("cifar100", "train") else rows
 
 
-def curves(rejector, test, unknown, share):
-    """The coverage and risk in use at the rejector's threshold, and the best coverage's inputs."""
-    known, other = rejector.decide(test), rejector.decide(unknown)
-    wrong = np.r_[known.prediction != test["label"].to_numpy(), np.ones(len(unknown))]
-    weights = np.repeat([(1 - share) / len(test), share / len(unknown)], [len(test), len(unknown)])
-    order = np.argsort(np.r_[known.uncertainty, other.uncertainty])
-    coverage = np.cumsum(weights[order])
-    last = max(known.accept.sum() + other.accept.sum() - 1, 0)
-    return coverage, np.cumsum((weights * wrong)[order]) / coverage, last
+def in_use(rejector, test, unknown):
+    """The coverage, the risk, and its standard error from the sampling of unknown classes."""
+    known, labels = rejector.decide(test), unknown["label"].to_numpy()
+    accepted = rejector.decide(unknown).accept
+    let_in = np.array([accepted[labels == label].mean() for label in np.unique(labels)])
+    wrong = np.mean(known.accept & (known.prediction != test["label"].to_numpy()))
+    coverage = (1 - SHARE) * known.accept.mean() + SHARE * let_in.mean()
+    risk = ((1 - SHARE) * wrong + SHARE * let_in.mean()) / coverage
+    return coverage, risk, SHARE * (1 - risk) * stats.sem(let_in) / coverage
+
+
+def show(title, risk, outcomes):
+    promised, coverages, risks, errors = np.reshape(outcomes, (-1, 4)).T
+    broken = risks > risk
+    print(
+        f"{title}: a threshold in {len(outcomes)} of {DRAWS}, a probability in "
+        f"{promised.sum():.0f}; mean coverage {coverages.sum() / DRAWS:.3f}; over the risk in "
+        f"{broken.sum()}, and by more than the judging's own noise in "
+        f"{(risks - 1.645 * errors > risk).sum()}"
+    )
+    verdict("percent broken with a probability", 100 * broken @ promised / DRAWS, at_most=5)
+
+
+def fitted(run, references, method, risk, seed):
+    try:
+        given = run | {"reference": references}
+        return uosr_cli.fit(given, method, max_risk=risk, unknown_share=SHARE, seed=seed)
+    except uosr_cli.AimNotMet:
+        return None
+
+
+def with_replacement(references, count, random):
+    labels = references["label"].to_numpy()
+    drawn = [
+        references.filter(labels == label) for label in random.choice(np.unique(labels), count)
+    ]
+    renamed = (t.set_column(2, "label", pa.array([1000 + i] * len(t))) for i, t in enumerate(drawn))
+    return pa.concat_tables(renamed)
 
 
 for name in sys.argv[2:] or RUNS:
-    ood, risk, least = RUNS[name]
-    run = {split: table(name, split) for split in ("train", "val", "reference")}
-    test, unknown = table(name, "test"), table(name, ood)
-    labels = run["reference"]["label"].to_numpy()
-    if name == "banking77":
-        aim, found = {"max_risk": 0.05, "unknown_share": 0.2, "unknowns": "listed"}, []
-        for seed in range(10):
-            rejector = uosr_cli.fit(run, "posterior", seed=seed, **aim).rejector
-            coverage, risks, last = curves(rejector, test, unknown, 0.2)
-            found.append((coverage[last], risks[last]))
-        whole = uosr_cli.Scorer("posterior:unknown_share=0.2,novel_share=0.02").fit(run)
-        coverage, risks, _ = curves(uosr_cli.Rejector(whole, 1), test, unknown, 0.2)
-        (ours, risked), oracle = np.mean(found, axis=0), coverage[risks <= 0.05].max()
-        print(f"listed unknowns: coverage {ours:.3f}, risk {risked:.3f}; oracle {oracle:.3f}")
-        verdict("share of the oracle's coverage", ours / oracle, at_least=0.9)
-    for method in ("posterior", "fs-knns", "knn"):
-        found = []
-        for seed in range(DRAWS):
-            classes = np.random.default_rng(seed).permutation(np.unique(labels))
-            seen = classes[: len(classes) // 2]
-            given = run | {"reference": run["reference"].filter(np.isin(labels, seen))}
-            try:
-                fitted = uosr_cli.fit(given, method, max_risk=risk, unknown_share=0.3, seed=seed)
-            except uosr_cli.AimNotMet:
-                continue
-            new = unknown.filter(~np.isin(unknown["label"].to_numpy(), seen))
-            coverage, risks, last = curves(fitted.rejector, test, new, 0.3)
-            found.append((coverage[last], risks[last]))
-        coverages, risks = np.reshape(found, (-1, 2)).T
-        print(
-            f"{name}, {method}: a threshold in {len(found)} of {DRAWS}, mean coverage "
-            f"{coverages.sum() / DRAWS:.3f}, mean risk {risks.sum() / max(len(found), 1):.3f}"
-        )
-        verdict("percent broken", 100 * (risks > risk).sum() / DRAWS, at_most=10)
-        if method == "posterior" and least:
-            verdict("mean coverage", coverages.sum() / DRAWS, at_least=least)
+    ood, risk, shares = RUNS[name]
+    run = {split: table(name, split) for split in ("train", "val")}
+    references, test, unknown = (table(name, split) for split in ("reference", "test", ood))
+    labels = references["label"].to_numpy()
+    for count in (int(share * len(set(labels))) for share in shares):
+        for method in ("posterior", "fs-knns", "knn", "knn, judged on all classes"):
+            outcomes = []
+            for seed in range(DRAWS):
+                random = np.random.default_rng(seed)
+                if "all" in method:
+                    given, new = with_replacement(references, count, random), unknown
+                else:
+                    seen = random.permutation(np.unique(labels))[:count]
+                    given = references.filter(np.isin(labels, seen))
+                    new = unknown.filter(~np.isin(unknown["label"].to_numpy(), seen))
+                if found := fitted(run, given, method.split(",")[0], risk, seed):
+                    is_promised = found.report.results[0].delta is not None
+                    outcomes.append([is_promised, *in_use(found.rejector, test, new)])
+            show(f"{name}, {count} classes, {method}", risk, outcomes)

@@ -82,6 +82,7 @@ VALUES = {
     "--full-spectrum": "",
     "--ties": "file-order",
     "--by": "prediction",
+    "--blank-labels": "skip",
     "--trials": "2",
     "--train-rows": "100",
     "--known": "4",
@@ -92,13 +93,15 @@ VALUES = {
 CHANGE_NO_NUMBER = {
     *("--format", "--output", "--report", "--plots", "--plot-format", "--plot-size"),
     *("--highlight", "--metric", "--show", "--require", "--threads", "--cache"),
-    *("--allow-chance", "--allow-overlap"),
+    *("--allow-chance", "--allow-overlap", "--allow-other-model"),
 }
 REFUSED = {
     ("compare", "--by"): "takes label",
     **{(command, "--first-label"): "--first-label" for command in CALLS},
     ("audit", "--classes"): "differs from the classes",
     ("openworld", "--method"): "cannot add a class",
+    ("monitor", "--by"): "a column of periods",
+    ("audit", "--keep-outputs"): "--allow-other-model",
     ("fit", "--threshold"): "exactly one aim",
     **{
         (command, "--method"): "holds its whole method" for command in ("apply", "audit", "monitor")
@@ -108,6 +111,7 @@ REFUSED = {
 # Here the option has nothing to act on unless another is given too.
 NEEDS = {
     **{(command, "--group"): "--bootstrap 20" for command in ("evaluate", "fewshot", "calibrate")},
+    **{(command, "--blank-labels"): "--column label=partial_label" for command in ("fit", "audit")},
     ("calibrate", "--seed"): "--bootstrap 20",
     ("monitor", "--seed"): "--clusters 9",
     ("fit", "--exclude-ood-class"): "--calibration run",
@@ -155,6 +159,7 @@ def arrays(seed):
         rows["weight"] = random.random(count).round(1) + 0.5
         rows["other_features"] = rows["features"] + random.normal(0, 0.5, rows["features"].shape)
         if "logits" in rows:
+            rows["partial_label"] = np.where(np.arange(count) % 9, rows["label"], np.nan)
             rows["other_logits"] = rows["other_features"] @ run["head"]["weight"].T
     return run
 
@@ -218,9 +223,9 @@ def test_a_shared_option_takes_effect_or_is_refused(command, option):
     if (command, option) in REFUSED:
         assert REFUSED[command, option] in refusal(*arguments(command, given))
         return
-    (plain_signature, plain), (signature, changed) = (
-        outcome(command, more) for more in (needed, f"{needed} {given}")
-    )
+    otherwise = f"{needed} --blank-labels unknown" if option == "--blank-labels" else needed
+    plain_signature, plain = outcome(command, otherwise)
+    signature, changed = outcome(command, f"{needed} {given}")
     assert signature is None or signature != plain_signature
     if (command, option) in NOTED:
         assert NOTED[command, option] in cli(*arguments(command, given)).stderr

@@ -27,7 +27,8 @@ def rejector(run, tmp_path):
 def write_parts(folder, count):
     folder.mkdir()
     for number in range(count):
-        rows = without(make_run(seed=number)["test"], "label")
+        features, head = make_run(seed=number)["test"]["features"], make_run()["head"]
+        rows = {"logits": features @ head["weight"].T + head["bias"], "features": features}
         write(folder / f"p{number}.parquet", rows | {"id": np.arange(160) + 160 * number})
     return folder
 

@@ -15,15 +15,24 @@ CLASS_MEANS = {
     "alike": lambda random, count: random.normal(3, 1, count),
     "widely different": lambda random, count: random.normal(4, 3, count),
     "some like known rows": lambda random, count: random.uniform(-1, 6, count),
+    "a rare hard kind": lambda random, count: np.where(random.random(count) < 0.2, -1, 4.5),
 }
 
 
 @pytest.mark.parametrize(
-    ("spread", "classes"), [("alike", 25), *((name, 10) for name in CLASS_MEANS)]
+    ("spread", "classes", "least_found", "least_promised"),
+    [
+        ("alike", 25, 115, 110),
+        ("alike", 10, 60, 0),
+        ("widely different", 25, 5, 5),
+        ("some like known rows", 10, 1, 0),
+        ("a rare hard kind", 10, 7, 0),
+        ("a rare hard kind", 40, 2, 2),
+    ],
 )
-def test_new_classes_in_simulation(spread, classes):
+def test_new_classes_in_simulation(spread, classes, least_found, least_promised):
     """Known rows score N(0, 1), wrong ones N(2, 1), and each unknown class N(its mean, 1)."""
-    random, broken, coverage, found = np.random.default_rng(0), 0, 0, 0
+    random, outcomes = np.random.default_rng(0), []
     everyone = CLASS_MEANS[spread](random, 5000)
     for _ in range(120):
         kinds = np.r_[random.random(1000) < 0.03, np.full(30 * classes, 2)]
@@ -31,13 +40,16 @@ def test_new_classes_in_simulation(spread, classes):
         labels = np.r_[np.full(1000, -1), np.repeat(np.arange(classes), 30)]
         sweep = Sweep(random.normal(means), kinds, 0.3, classes=labels)
         if (index := sweep.within_risk(0.1, 0.05)) is not None:
-            at, found = sweep.at(index).threshold, found + 1
+            at = sweep.at(index).threshold
             wrong = 0.7 * 0.03 * stats.norm.cdf(at - 2) + 0.3 * stats.norm.cdf(at - everyone).mean()
             accepted = wrong + 0.7 * 0.97 * stats.norm.cdf(at)
-            broken, coverage = broken + (wrong / accepted > 0.1), coverage + accepted / 120
-    assert broken <= 6
-    assert found >= (100 if classes == 25 else 1)
-    assert classes == 10 or coverage > 0.55
+            outcomes.append([sweep.has_enough_classes(at, 0.1, 0.05), wrong / accepted, accepted])
+    promised, risks, coverages = np.transpose(outcomes)
+    assert len(outcomes) >= least_found
+    assert promised.sum() >= least_promised if least_promised else not promised.any()
+    # With ten classes, a rare hard kind is missed too often, which is why nothing is promised.
+    assert (risks > 0.1).sum() <= 6 or (spread, classes) == ("a rare hard kind", 10)
+    assert (spread, classes) != ("alike", 25) or coverages.sum() / 120 > 0.55
 
 
 @pytest.mark.parametrize(("wrong", "let_in"), [(0.0625, 0), (0.03, 0.1091), (0, 0.2105)])
@@ -84,11 +96,7 @@ def test_too_few_or_unlabelled_classes_are_refused(tmp_path):
     arguments = ("-mknn", "--max-risk", 0.3, "--unknown-share", 0.2, "-o", tmp_path / "r")
     run = make_run(unknown_classes=10)
     (found,) = cli_json("fit", write_run(tmp_path / "a", run), *arguments)["results"]
-    assert (found["unknowns"], found["unknown_classes"], found["bound"]) == (
-        "new",
-        10,
-        "approximate",
-    )
+    assert (found["unknowns"], found["unknown_classes"], found["bound"]) == ("new", 10, "estimate")
     assert "have 3. Add classes" in refusal(
         "fit", write_run(tmp_path / "b", make_run()), *arguments
     )
@@ -160,7 +168,7 @@ def test_a_coarse_model_and_ids_that_restart_are_no_leak(run):
         {split: without(run[split], "features", "id") for split in ("train", "val", "test")},
     ):
         assert not [n for n in uosr.evaluate(given, "temperature").notes if "also in" in n]
-        assert sum(uosr.fit(given, "msp", coverage=0.5).report.results[0].counts.values()) == 200
+        assert sum(uosr.fit(given, "msp", coverage=1).report.results[0].counts.values()) == 200
 
 
 def test_a_leak_that_only_ids_show(run):
@@ -199,8 +207,8 @@ def test_repeating_rows_does_not_narrow_an_interval(run):
     assert width(without(joined(*[rows] * 9), "id")) < width(rows) / 2
 
 
-def test_one_blank_label_is_no_sample(run):
-    run["val"]["label"] = [None, *run["val"]["label"][1:].tolist()]
+def test_one_unknown_row_is_no_sample(run):
+    run["val"]["label"][0] = -1
     with pytest.raises(InputError, match="only 1, which is no sample"):
         uosr.fit(run, "msp", max_risk=0.3)
     found = uosr.fit(run, "msp", max_risk=0.3, unknown_share=0.1, unknowns="listed")

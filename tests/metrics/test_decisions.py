@@ -6,10 +6,20 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from uosr_cli.errors import InputError
 from uosr_cli.metrics import bounds
+from uosr_cli.metrics.curves import axis_scale, curve
 from uosr_cli.metrics.decisions import decision_metrics, paired_change
+from uosr_cli.metrics.names import metric_key
+from uosr_cli.metrics.open_set import best_threshold
+from uosr_cli.metrics.outcomes import Outcomes
 from uosr_cli.metrics.shares import share_weights
-from uosr_cli.metrics.significance import against_best, mean_ranks
+from uosr_cli.metrics.significance import (
+    against_best,
+    mean_ranks,
+    paired_rate_difference,
+    rate_difference,
+)
 from uosr_cli.metrics.thresholds import Sweep
 
 # 8 InC (6 accepted), 2 InW (1 accepted) and 5 OoD (2 accepted).
@@ -153,3 +163,63 @@ def test_what_could_be_met_instead():
     assert sweep.least_risk(0.05, 0.05) == (0.14, 1)  # 1 - 0.05 ** (1 / 20) is 0.139
     assert sweep.growth_needed(0.05, 0.05) == 3
     assert Sweep(np.zeros(20), np.ones(20, int), None).growth_needed(0.05, 0.05) is None
+
+
+def test_korn_and_graubards_correction_follows_the_level():
+    hits, sizes = np.array([0, 1, 2, 5, 2]), np.full(5, 10)
+    effect = 5 / 4 * 14 / (10 * 0.8)
+    for level in (0.2, 0.05):
+        raised = effect * (stats.t.ppf(level, 4) / stats.norm.ppf(level)) ** 2
+        assert bounds.observed_correlation(hits, sizes, level) == pytest.approx((raised - 1) / 9)
+    assert bounds.observed_correlation(0 * hits, sizes, 0.05) == 0
+
+
+def test_differences_of_rates_are_agrestis():
+    before, after = np.arange(8) < 8, np.arange(8) < 5
+    assert rate_difference(before, after[:6]) == pytest.approx(
+        (0.75 - 0.9, math.sqrt(0.009 + 0.1875 / 8))
+    )
+    assert paired_rate_difference(before, after) == pytest.approx((-0.3, math.sqrt(4 - 0.9) / 10))
+
+
+def test_a_curve_by_hand():
+    found = curve(Outcomes(np.arange(5.0), np.array([1, 0, 0, 2, 0])))
+    assert found.risk().tolist() == pytest.approx([1, 1, 1 / 2, 1 / 3, 1 / 2, 2 / 5])
+    assert [found.keeping(share) for share in (1 / 3, 2 / 3, 1)] == [2, 3, 5]
+
+
+@pytest.mark.parametrize(
+    ("scores", "axis"),
+    [
+        ([4, 4], ("linear", 2, 6, 1)),
+        ([0, 0], ("linear", -0.5, 0.5, 1)),
+        (np.r_[1e-30, np.full(98, 1e-3), 1], ("log", 1e-9, 1, 1)),
+        (np.arange(1, 102), ("linear", 1, 101, 11)),
+        (np.r_[-1e4, np.ones(99)], ("symlog", -1e4, 1, 1)),
+    ],
+)
+def test_the_scale_of_an_axis(scores, axis):
+    scale, *numbers = axis_scale(np.array(scores, float))
+    assert (scale, numbers) == (axis[0], pytest.approx(axis[1:]))
+
+
+def test_operating_points_are_named_by_a_fraction():
+    assert [metric_key(text) for text in ("coverage@0", "risk@100%")] == ["coverage@0", "risk@1"]
+    for text in ("risk@0", "coverage@1.5"):
+        with pytest.raises(InputError):
+            metric_key(text)
+
+
+def test_the_best_threshold_weighs_missed_known_rows_against_accepted_unknown_ones():
+    """The last known row costs two unknown ones: the F1 is 38 / 39 without it, and 40 / 42 with."""
+    unknown = np.r_[np.zeros(19), 1, 1, 0, 1].astype(bool)
+    assert best_threshold(np.arange(23.0), unknown) == pytest.approx(18)
+    assert best_threshold(
+        np.arange(22.0), np.r_[np.zeros(18), 1, 0, 0, 1].astype(bool)
+    ) == pytest.approx(20)
+
+
+def test_a_share_counts_only_the_known_rows_of_a_group_as_room():
+    kinds = np.repeat([0, 2], [100, 4000])
+    assert not Sweep(np.zeros(4100), kinds, 0.01).could_pass(0.05, 0.05)
+    assert Sweep(np.zeros(4100), kinds, None).could_pass(0.05, 0.05)

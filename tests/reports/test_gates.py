@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,6 +9,8 @@ from scipy import stats
 import uosr_cli as uosr
 from uosr_cli.metrics.names import METRICS
 from uosr_cli.metrics.outcomes import Outcomes, Weighable
+from uosr_cli.reports.comparison import Comparison, comparison_verdicts, corrected
+from uosr_cli.reports.gates import in_both_units
 
 
 def normal_scores(seed, gap=1.0, count=150):
@@ -175,3 +178,84 @@ def test_two_rows_prove_nothing():
     )
     assert {result.p_value for result in report.results} == {None}
     assert not report.passed
+
+
+def test_rows_are_paired_by_place_only_if_their_labels_agree():
+    random = np.random.default_rng(0)
+    labels = random.integers(4, size=400)
+    rows = {
+        "label": labels,
+        "prediction": (labels + (random.random(400) < 0.4)) % 4,
+        "uncertainty": random.random(400),
+    }
+    reordered = {name: column.reshape(-1, 4).T.ravel() for name, column in rows.items()}
+    renamed = rows | {name: np.array(list("dcba"))[rows[name]] for name in ("label", "prediction")}
+    counters = {"id": np.arange(400)}
+    for other, is_paired in (
+        (rows, True),
+        (renamed, True),
+        (reordered, False),
+        (reordered | counters, False),
+    ):
+        report = uosr.compare(rows | counters, other, bootstrap=20)
+        assert report.results[0].paired == is_paired
+        assert ("not paired" in uosr.as_text(report, "csv")) != is_paired
+
+
+def test_a_model_seldom_regresses_against_itself_on_a_few_rows_of_each_class():
+    random, labels = np.random.default_rng(0), np.arange(500) % 100
+
+    def drawn(first_id):
+        wrong = random.random(500) < 0.3
+        return {
+            "id": first_id + np.arange(500),
+            "label": labels,
+            "prediction": (labels + wrong) % 100,
+            "uncertainty": random.random(500),
+        }
+
+    options = {"by": "label", "no_regression": "accuracy", "metrics": "accuracy", "bootstrap": 30}
+    assert sum(not uosr.compare(drawn(0), drawn(1000), **options).passed for _ in range(30)) <= 2
+
+
+@pytest.mark.parametrize(("metric", "sign"), [("accuracy", -1), ("aurc", 1)])
+@pytest.mark.parametrize(
+    ("margin", "passes"), [(0.06, [False, False]), (0.1, [True, False]), (0.14, [True, True])]
+)
+def test_a_candidate_that_is_worse_by_a_tenth(metric, sign, margin, passes):
+    names = {
+        "baseline_source": "a",
+        "baseline_method": "m",
+        "source": "b",
+        "method": "m",
+        "ood": None,
+    }
+    result = Comparison(
+        **names,
+        paired=True,
+        metric=metric,
+        baseline=0.5,
+        candidate=0.5,
+        difference=sign / 10,
+        stderr=0.02,
+    )
+    verdicts = [
+        next(comparison_verdicts([result], {metric: margin}, must_prove))
+        for must_prove in (False, True)
+    ]
+    assert [verdict.passed for verdict in verdicts] == passes
+    assert verdicts[0].subject == "m"
+    assert f"p = {stats.norm.sf((0.1 - margin) / 0.02):.2g}" in verdicts[0].measured
+    assert corrected(result, 2).interval == pytest.approx(
+        stats.norm.interval(0.975, sign / 10, 0.02)
+    )
+    assert corrected(result, 2).p_value == pytest.approx(4 * stats.norm.sf(5))
+    two_sets = [result, replace(result, ood="far")]
+    assert (
+        list(comparison_verdicts(two_sets, {metric: margin}, False))[1].subject == "m against far"
+    )
+
+
+def test_a_verdict_shows_its_value_as_the_table_does():
+    shown = [in_both_units(METRICS[key], 0.25) for key in ("ece", "accuracy", "aurc")]
+    assert shown == ["0.25", "0.25 (25.00%)", "0.25 (250.00 in the table)"]

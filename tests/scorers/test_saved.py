@@ -6,7 +6,7 @@ import zipfile
 
 import numpy as np
 import pytest
-from helpers import ROOT, SHARED, needs_shared, refusal, run_for, without, write
+from helpers import ROOT, SHARED, needs_shared, refusal, run_for, unit, without, write
 
 import uosr_cli as uosr
 from uosr_cli import InputError, Rejector
@@ -16,13 +16,12 @@ from uosr_cli.scorers.catalogue import catalogue
 from uosr_cli.scorers.families import joint, neighbours
 
 FIXTURES = ROOT / "tests" / "fixtures"
-RELEASED = SHARED / "data" / "released-v1"
 
 
 @pytest.mark.parametrize("name", catalogue())
 def test_every_method_scores_the_same_after_loading(name, tmp_path):
     run = run_for(name)
-    uosr.fit(run, name, coverage=0.5, calibration=run["test"]).rejector.save(tmp_path / "r.uosr")
+    uosr.fit(run, name, coverage=0.99, calibration=run["test"]).rejector.save(tmp_path / "r.uosr")
     rejector = Rejector.load(tmp_path / "r.uosr")
     found = rejector.decide(run["test"]["logits"], run["test"]["features"])
     truth = uosr.score(without(run, "ood"), [name])
@@ -30,7 +29,7 @@ def test_every_method_scores_the_same_after_loading(name, tmp_path):
     own = f"prediction_{name}" if f"prediction_{name}" in truth.table.column_names else "prediction"
     assert found.prediction.tolist() == truth.table[own].to_pylist()
     assert (found.accept == (found.uncertainty <= rejector.threshold)).all()
-    assert found.accept.sum() >= 80
+    assert found.accept.sum() >= 158
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
@@ -51,8 +50,8 @@ def test_damaged_or_newer_rejectors_are_refused(run, tmp_path):
         path.write_bytes(data)
         assert "damaged" in refusal("apply", path, rows)
     with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("rejector.json", json.dumps({"format_version": 3}))
-    assert "format version 3" in refusal("apply", path, rows)
+        archive.writestr("rejector.json", json.dumps({"format_version": 4}))
+    assert "format version 4" in refusal("apply", path, rows)
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in FIXTURES.glob("rejectors-*.zip")))
@@ -70,9 +69,11 @@ def test_released_rejectors_still_open(name, tmp_path):
 
 
 @needs_shared
-def test_the_shared_rejectors_of_the_first_release():
-    for name, truth in json.loads((RELEASED / "expected.json").read_text())["rejectors"].items():
-        found = Rejector.load(RELEASED / name).decide(RELEASED / "rows.parquet")
+@pytest.mark.parametrize("release", ["released-v1", "released-v2"])
+def test_the_shared_rejectors_of_each_release(release):
+    folder = SHARED / "data" / release
+    for name, truth in json.loads((folder / "expected.json").read_text())["rejectors"].items():
+        found = Rejector.load(folder / name).decide(folder / "rows.parquet")
         assert found.uncertainty == pytest.approx(truth["uncertainty"], rel=1e-4, abs=1e-6), name
         assert (found.prediction.tolist(), found.accept.tolist()) == (
             truth["prediction"],
@@ -118,9 +119,12 @@ def test_state_has_the_names_of_its_definition(run):
     }
 
 
-def test_probes_are_not_real_rows(run):
-    probes = uosr.Scorer("l1-norm").fit({"val": run["val"]}).probes["probes.features"]
-    assert np.abs(probes[:, None] - run["val"]["features"]).max(axis=2).min() > 0.01
+@pytest.mark.parametrize("rows", [2, 200])
+def test_probes_resemble_no_real_row(rows):
+    features = np.random.default_rng(5).normal(size=(rows, 200))
+    table = {"features": features, "prediction": np.zeros(rows, int)}
+    probes = uosr.Scorer("l1-norm").fit({"val": table}).probes["probes.features"]
+    assert (unit(probes) @ unit(features).T).max() < 0.35
 
 
 @pytest.mark.parametrize(
