@@ -54,7 +54,8 @@ def test_python_examples(clone):
 
 def test_the_ci_job(clone, monkeypatch):
     (clone / "run").symlink_to(SAMPLE)
-    cli("score", SAMPLE, "-m", "knn", "-o", "baseline.parquet")
+    cli("fit", SAMPLE, "-m", "knn", "--max-risk", 0.1, "--unknown-share", 0.3, "-o", "old.uosr")
+    cli("apply", "old.uosr", SAMPLE, "-o", "baseline.parquet")
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", "summary.md")
     shell("\n".join(re.findall(r"- run: (uosr .*)", *blocks("ci.md", "yaml"))))
     assert (clone / "summary.md").read_text().count("| passed |") == 2

@@ -52,7 +52,8 @@ def show(title, risk, outcomes):
         f"{broken.sum()}, and by more than the judging's own noise in "
         f"{(risks - 1.645 * errors > risk).sum()}"
     )
-    verdict("percent broken with a probability", 100 * broken @ promised / DRAWS, at_most=5)
+    by_chance = stats.binom.ppf(0.95, DRAWS, 0.05)  # What a true 5% can show in this many draws.
+    verdict("draws broken with a probability", broken @ promised, at_most=by_chance)
 
 
 def fitted(run, references, method, risk, seed):
