@@ -42,7 +42,9 @@ def refusal(*arguments, **options):
     return result.stderr
 
 
-def make_run(seed=0, classes=4, width=12, noise=0.9, train=60, scale=1.0, unknown_classes=3):
+def make_run(
+    seed=0, classes=4, width=12, noise=0.9, train=60, scale=1.0, unknown_classes=3, head=None
+):
     """Non-negative class clusters under a linear head. Unknown classes are fainter."""
     random = np.random.default_rng(seed)
     centres = np.full((classes + 3, width), 0.8)
@@ -51,6 +53,8 @@ def make_run(seed=0, classes=4, width=12, noise=0.9, train=60, scale=1.0, unknow
     centres[np.arange(classes, classes + 3), -np.arange(1, 4)] = 2.5
     weight = np.eye(classes, width) * 1.5 + random.normal(0, 0.05, (classes, width))
     weight, bias = weight * scale, random.normal(0, 0.1, classes) * scale
+    if head:  # other rows from the same model
+        weight, bias = head["weight"], head["bias"]
 
     def rows(labels, offset=0):
         spread = np.where(np.arange(width) < classes, noise, noise / 3)
@@ -86,7 +90,10 @@ def judged(run, column):
 
 def to_table(columns):
     return pa.table(
-        {name: np.asarray(v).tolist() if np.ndim(v) > 1 else v for name, v in columns.items()}
+        {
+            name: v if isinstance(v, pa.Array) or np.ndim(v) < 2 else np.asarray(v).tolist()
+            for name, v in columns.items()
+        }
     )
 
 

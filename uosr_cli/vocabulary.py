@@ -6,3 +6,8 @@ EVALUATED = "evaluated"  # the split of rows being scored: the test rows and eve
 LEARNING_SPLITS = ("val", "reference", "outliers")  # what a method may use beyond `train`
 UNKNOWN_CLASS = "unknown class"  # a column that numbers the labels of unknown rows
 Need: TypeAlias = tuple[str | None, Any]  # (split, column), or (None, name) for a given value
+
+
+VERDICT = "correct"  # the role of a column that says whether the model's answer was right
+ABSTENTION = "abstention"  # a column that marks the rows on which the model gave no answer
+ABSTAINED = 1e30  # the uncertainty of such a row, which no rule accepts

@@ -3,9 +3,11 @@
 Each compares uosr with a peer or a limit in one run. Sides take turns, and the best time counts.
 """
 
+import io
 import os
 import subprocess
 import sys
+import tarfile
 import tempfile
 import time
 from pathlib import Path
@@ -69,6 +71,15 @@ def uosr(*arguments):
 
 def python(*arguments, env=None):
     return Process(sys.executable, *arguments, env=env)
+
+
+def source_at(commit):
+    """A folder with the package as it was at a commit, to put on PYTHONPATH."""
+    folder = SCRATCH / f"source-{commit}"
+    if not folder.exists():
+        archive = subprocess.check_output(["git", "archive", commit, "uosr_cli"], cwd=ROOT)
+        tarfile.open(fileobj=io.BytesIO(archive)).extractall(folder, filter="data")
+    return folder
 
 
 def seconds(work):

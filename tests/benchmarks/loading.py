@@ -18,10 +18,11 @@ for batch in file.iter_batches(256, columns=["features"]):
     start += len(values)
 """
 OURS = """
-import sys, uosr_cli
+import sys
+from uosr_cli.data.open_run import open_run
 from uosr_cli.engine.graph import collect, column
 from uosr_cli.engine.session import Session
-Session(uosr_cli.Run(sys.argv[1])).compute([collect("train", column("features"))])
+Session(open_run(sys.argv[1])).compute([collect("train", column("features"))])
 assert "pandas" not in sys.modules
 """
 

@@ -10,6 +10,7 @@ from collections import Counter
 from functools import cache
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.csv
 import pytest
 from helpers import cli, make_run, refusal, to_table, write, write_run
@@ -70,6 +71,8 @@ VALUES = {
     "--first-label": "1",
     "--keep-outputs": "outputs.txt",
     "--ignore-label": "3",
+    "--abstention": "9 --column prediction=answer",
+    "--ragged": "--column logits=ragged_logits",
     "--group": "subject",
     "--score": "weight",
     "--confidence": "weight",
@@ -147,8 +150,9 @@ PAIRS = [
 
 
 def arrays(seed):
-    run, random = make_run(seed, classes=6, noise=1.2, train=30), np.random.default_rng(seed)
-    run["test_blurred"] = make_run(seed + 2, classes=6, noise=2)["test"]
+    head, random = make_run(classes=6)["head"], np.random.default_rng(seed)
+    run = make_run(seed, classes=6, noise=1.2, train=30, head=head)
+    run["test_blurred"] = make_run(seed + 2, classes=6, noise=2, head=head)["test"]
     run["test"] = {name: column[np.arange(240) % 18 != 1] for name, column in run["test"].items()}
     for place, split in enumerate(name for name in run if name != "head"):
         rows, count = run[split], len(run[split]["features"])
@@ -160,6 +164,8 @@ def arrays(seed):
         rows["other_features"] = rows["features"] + random.normal(0, 0.5, rows["features"].shape)
         if "logits" in rows:
             rows["partial_label"] = np.where(np.arange(count) % 9, rows["label"], np.nan)
+            rows["answer"] = np.where(np.arange(count) % 7, rows["logits"].argmax(axis=1), 9)
+            rows["ragged_logits"] = pa.array([z[: 5 + i % 2] for i, z in enumerate(rows["logits"])])
             rows["other_logits"] = rows["other_features"] @ run["head"]["weight"].T
     return run
 
@@ -169,6 +175,7 @@ def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("every")
     write_run(folder / "run", run := arrays(0))
     write_run(folder / "other", other := arrays(1))
+    np.savez(folder / "other/head.npz", **make_run(1, classes=6)["head"])
     write(folder / "other/ood.parquet", {name: c[:70] for name, c in other["ood"].items()})
     (folder / "mine.py").write_text(SCORER)
     (folder / "classes.txt").write_text("\n".join(map(str, [1, 0, 2, 3, 4, 5])))

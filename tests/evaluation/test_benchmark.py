@@ -167,13 +167,14 @@ def test_a_sweep_is_a_row_and_a_figure_for_each_value():
 def test_tuning_is_a_loop_over_validation_rows(unknown):
     run, ks = make_run(3, noise=1.5), (1, 3, 10, 40)
     if unknown == "val_ood":
-        run["val_ood"] = make_run(9, noise=2)["ood"]
+        run["val_ood"] = make_run(9, noise=2, head=run["head"])["ood"]
     held = {"train": run["train"], "test": run["val"], "ood": run[unknown]}
     wrong = np.r_[
         run["val"]["logits"].argmax(1) != run["val"]["label"], [True] * len(held["ood"]["label"])
     ]
     aurocs = [roc_auc_score(wrong, scores(held, f"knn:k={k}")) for k in ks]
-    for other in (run, run | {"test": make_run(4)["test"], "ood": make_run(4)["ood"]}):
+    fresh = make_run(4, head=run["head"])
+    for other in (run, run | {"test": fresh["test"], "ood": fresh["ood"]}):
         (found,) = uosr.evaluate(other, "knn:k=1,3,10,40", tune="auroc_uosr").results
         assert (found.method, found.spec) == ("knn", f"knn:k={ks[np.argmax(aurocs)]}")
         assert list(found.tuned.values()) == pytest.approx(aurocs)

@@ -41,13 +41,14 @@ def test_only_new_rows_and_changed_code_are_computed(folder, tmp_path):
         return len(log.read_text())
 
     assert [rows_scored(), rows_scored()] == [258, 0]  # 8 rows are scored again, as a check
-    write(folder / "ood_more.parquet", make_run(1)["ood"])
+    write(folder / "ood_more.parquet", make_run(1, head=make_run()["head"])["ood"])
     assert [rows_scored(), rows_scored(), rows_scored("-")] == [98, 0, 348]
 
 
 @pytest.mark.parametrize("change", ["train", "head", "test", "option", "damage", "swap"])
 def test_stale_and_damaged_entries_are_not_used(folder, tmp_path, change):
-    cache, methods, other = tmp_path / "cache", ["knn", "react", "fs-knn"], make_run(1)
+    cache, methods = tmp_path / "cache", ["knn", "react", "fs-knn"]
+    other = make_run(1, head=None if change == "head" else make_run()["head"])
     uosr.score(folder, methods, cache=cache)
     files = sorted(cache.iterdir())
     if change in other:

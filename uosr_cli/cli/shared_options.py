@@ -105,6 +105,7 @@ SPLITS = panel(
         list[str],
         "exclude_ood_classes",
     ),
+    Option("--allow-other-model", "Go on even if a split seems to come from another model."),
     purpose=Purpose.RUN,
 )
 _READING = "Reading the input"
@@ -131,6 +132,13 @@ READING = panel(
         "ignore_labels",
         lambda labels: list(filter(None, labels)),
     ),
+    Option(
+        "--abstention NAME",
+        "A prediction by which the model declines to answer. Such rows are always rejected.",
+        list[str],
+        "abstentions",
+    ),
+    Option("--ragged", "Rows have different numbers of choices; the missing ones are masked."),
     Option("--allow-chance", "Go on even if the accuracy is no better than chance."),
     Option(
         "--group COLUMN", "Rows with the same value here, such as a subject, count as one unit."

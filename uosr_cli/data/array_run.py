@@ -1,7 +1,7 @@
 """Splits that are already checked NumPy arrays, for fitting many times over without rereading."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from uosr_cli.numerics.arrays import Array, blocks
@@ -56,5 +56,11 @@ class ArrayRun:
     def states_predictions(self) -> bool:
         return False
 
-    def check_widths(self, needs: Iterable[Need]) -> None:
-        """The arrays are rows of one table, so their widths agree."""
+    def has_verdicts(self) -> bool:
+        return False
+
+    def abstentions(self) -> None:
+        """There is no model here that could abstain."""
+
+    def require_one_model(self, needs: Collection[Need]) -> None:
+        """The arrays are rows of one table, so they agree."""

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import TypeAlias
 
 from uosr_cli.errors import InputError
+from uosr_cli.vocabulary import VERDICT
 
 FORMAT_COLUMN = "uosr_format"
 BLANK_LABEL_COLUMN = "uosr_blank_label"  # marks the rows that only a blank label made unknown
@@ -36,6 +37,8 @@ ROLE_NAMES = {
         "prediction_confidence max_prob max_probability top1_prob",
         "",
     ),
+    VERDICT: ("correct is_correct", ""),
+    "mask": ("attention_mask token_mask mask", ""),
     "is_ood": ("is_ood isood is_unknown", "ood"),
     "id": ("id", "ids sample_id image_id row_id uid"),
     "group": ("", ""),
@@ -91,6 +94,8 @@ class Columns:
                     break
         if "probs" in self.chosen and "logits" not in self.chosen and "probs" in self.roles:
             self.roles.pop("logits", None)
+        if VERDICT in self.roles and "label" in self.roles:
+            del self.roles["label" if VERDICT in self.chosen else VERDICT]
         self.scores = {
             name.strip()[len(SCORE_PREFIX) + 1 :].strip() or SCORE_PREFIX: self.single(name)
             for name in names

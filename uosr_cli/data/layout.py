@@ -125,6 +125,8 @@ def _folder_layout(folder: Path, need_test: bool) -> dict[str, Any]:
 
 def find_layout(run: TableLike, need_test: bool = True) -> dict[str, Any]:
     """Splits, `head` and `classes`, by name. Whatever is not a run is its own `test` split."""
+    if run is None:
+        return {}
     if isinstance(run, Mapping):
         tables = {key if key == "head" else split_name(str(key)): v for key, v in run.items()}
         if {"train", "val", "test"} & set(tables):
@@ -211,7 +213,8 @@ class Layout:
         parts |= given
         parts.pop("keep_outputs", None)
         head, classes = parts.pop("head", None), parts.pop("classes", None)
-        shown = given.get("test", source) if is_path(source) and source == "." else source
+        is_default = source is None or (is_path(source) and source == ".")
+        shown = given.get("test", "." if source is None else source) if is_default else source
         return cls(
             name=str(shown) if is_path(shown) else "arrays",
             sources=parts,

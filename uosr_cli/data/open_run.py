@@ -1,6 +1,6 @@
 """A run as one call works with it: the rows of each split, some of them perhaps replaced."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -19,7 +19,8 @@ from uosr_cli.data.split import Split
 from uosr_cli.data.table_slice import TableSlice
 from uosr_cli.errors import InputError
 from uosr_cli.io.opening import TableLike
-from uosr_cli.lists import listing
+from uosr_cli.lists import listing, unique
+from uosr_cli.numerics.arrays import Array
 from uosr_cli.vocabulary import EVALUATED, Need
 
 
@@ -148,6 +149,13 @@ class OpenRun:
     def states_predictions(self) -> bool:
         return any(part.table.has("prediction") for part in self.rows(EVALUATED).slices)
 
+    def has_verdicts(self) -> bool:
+        return self.rows(EVALUATED).verdicts is not None
+
+    def abstentions(self) -> Array | None:
+        """Those of the judged rows; None if the model has no way to abstain."""
+        return self.rows(EVALUATED).abstentions if self.classes.abstentions else None
+
     def given(self, name: Any) -> Any:
         """The value of a graph's `given` leaf: the last layer, or the names of the classes."""
         if name == "head":
@@ -160,14 +168,38 @@ class OpenRun:
         rows = self.rows(EVALUATED)
         if rows.why_unavailable("features") or rows.why_unavailable("log_probs"):
             return None
-        head = None
+        others = [self.all_rows(split) for split in KNOWN_SPLITS if self.has(split)]
+        return ModelSketch.of([rows, *others], self._given_head())
+
+    def _given_head(self) -> Mapping[str, Any] | None:
         if self.source.layout.head is not None:
             with suppress(InputError):  # a method that needs the layer says what is wrong with it
-                head = self.given("head")
-        others = [self.all_rows(split) for split in KNOWN_SPLITS if self.has(split)]
-        return ModelSketch.of([rows, *others], head)
+                return dict(self.given("head"))
+        return None
 
-    def check_widths(self, needs: Iterable[Need]) -> None:
+    def require_one_model(self, needs: Collection[Need]) -> None:
+        """Refuse splits that are not outputs of one model, as far as the request reads them."""
+        self._require_equal_widths(needs)
+        splits = unique(split for split, column in needs if split and column == "features")
+        # The judged rows come last, since they are the likeliest to hold a stray file.
+        rows = [
+            self.rows(split)
+            for split in sorted(splits, key=lambda s: (s != "train", s == EVALUATED))
+        ]
+        tables = {part.table for split in rows for part in split.slices if part.outputs.role}
+        if len(tables) < 2 or tables <= self.reader.tables_of_one_model:
+            return
+        self.reader.tables_of_one_model |= tables
+        sketch = ModelSketch.of(rows, self._given_head())
+        for mismatch in filter(None, map(sketch.mismatch, rows)) if sketch else ():
+            if not self.options.allow_other_model:
+                raise InputError(
+                    f"{mismatch}, so this split seems to be from another model than the rest of "
+                    "the run. Export every split from one model, or pass `--allow-other-model`."
+                )
+            self.caveat(f"{mismatch}, so this split seems to be from another model.")
+
+    def _require_equal_widths(self, needs: Iterable[Need]) -> None:
         """Refuse vectors whose width differs between the splits that the request reads."""
         first: dict[str, tuple[TableSlice, tuple[int, ...]]] = {}
         for split, column in sorted(needs, key=lambda need: need[0] != EVALUATED):

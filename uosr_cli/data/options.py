@@ -25,11 +25,14 @@ class ReadOptions:
     classes: tuple[Value, ...] | None = None
     keep_outputs: tuple[int, ...] | None = None
     ignore_labels: tuple[Value, ...] = (PADDING,)
+    abstentions: tuple[Value, ...] = ()
+    ragged: bool = False
     first_label: int | None = None
     exclude_ood_classes: tuple[Value, ...] = ()
     scores: tuple[str, ...] = ()
     confidences: tuple[str, ...] = ()
     allow_chance: bool = False
+    allow_other_model: bool = False
     # The columns that a rejector was fitted with. Unlike `columns`, a table need not have them.
     expected_columns: Mapping[str, str] = field(default_factory=dict)
 
@@ -66,6 +69,8 @@ class ReadOptions:
             expected_columns=columns,
             keep_outputs=self.keep_outputs,
             ignore_labels=self.ignore_labels,
+            abstentions=self.abstentions,
+            ragged=self.ragged,
         )
 
     @classmethod
@@ -77,7 +82,7 @@ class ReadOptions:
     def settings(self) -> dict[str, Any]:
         """The options that can change a number, as a signature shows them."""
         shown = self.changed()
-        shown.pop("allow_chance", None)
+        shown = {name: value for name, value in shown.items() if not name.startswith("allow_")}
         if self.classes:  # there may be thousands
             shown["classes"] = f"{len(self.classes)}:{zlib.crc32(repr(self.classes).encode()):08x}"
         if not self.ignore_labels:

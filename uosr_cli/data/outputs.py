@@ -9,6 +9,7 @@ import numpy as np
 
 from uosr_cli.data.probabilities import (
     ProbabilityForm,
+    are_fractions,
     falls,
     is_distribution,
     is_log_distribution,
@@ -142,7 +143,7 @@ class Outputs:
     def _logit_kind(self) -> str:
         table, first = self._table, self._first
         could_be_chance = self.shape == (1,) and len(table) < 10
-        whole = 100 if self.shape != (1,) and first.max() > 1 else 1
+        whole = 1 if self.shape == (1,) or are_fractions(first) else 100
         if could_be_chance or "logits" in table.columns.chosen or first.min() < 0:
             is_logs = is_log_distribution(first) and self._every_row(is_log_distribution)
             return "log-probabilities" if is_logs else "logits"
@@ -151,9 +152,8 @@ class Outputs:
             stem = name if len(table.columns.roles["logits"][0]) == 1 else name.rstrip("_01")
             raise InputError(
                 f"{table.name}: every row of column '{table.columns.describe('logits')}' is a "
-                f"distribution, so these look like probabilities, not logits. Rename it to "
-                f"'probs' or pass `--column probs={stem}`; if they are logits, "
-                f"`--column logits={stem}`."
+                "distribution, so these are probabilities and not logits. Rename it to 'probs', or "
+                f"pass `--column probs={stem}`."
             )
         return "logits"
 

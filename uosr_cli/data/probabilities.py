@@ -14,10 +14,23 @@ from uosr_cli.numerics.softmax import log_mean_softmax
 OUTPUT_COLUMNS = ("logits", "log_probs", "passes", "argmax")
 _SMALLEST = np.finfo(np.float64).smallest_subnormal
 _SUM_ROOM = 0.05
+ROUNDING_ROOM = 1e-3  # how far outside 0 to 1 a probability may be written; fastText adds 1e-5
+
+
+def are_fractions(values: Array) -> bool:
+    return bool(values.min() >= -ROUNDING_ROOM and values.max() <= 1 + ROUNDING_ROOM)
+
+
+def _require_fractions(rows: Array) -> None:
+    is_bad = (rows.min(axis=1) < -ROUNDING_ROOM) | (rows.max(axis=1) > 1 + ROUNDING_ROOM)
+    remedy = "Mend or drop the row."
+    if len(rows) > 1 and np.mean(rows.min(axis=1) < -ROUNDING_ROOM) > 0.1:
+        remedy = "If these are logits, say `--column logits=NAME`."
+    refuse_first(is_bad, f"a probability lies outside 0 to 1. {remedy}")
 
 
 def is_distribution(rows: Array, tolerance: float = 0.01) -> bool:
-    if rows.min() < 0 or rows.max() > 1:
+    if not are_fractions(rows):
         return False
     return bool(rows.shape[-1] == 1 or np.abs(rows.sum(axis=-1) - 1).max() < tolerance)
 
@@ -38,11 +51,8 @@ class ProbabilityForm(NamedTuple):
     def logs(self, probs: Array) -> Array:
         """A single probability is that of class 1."""
         probs = probs.astype(np.float64) / self.whole
-        flat = probs.reshape(len(probs), -1)
-        refuse_first(
-            (flat.min(axis=1) < 0) | (flat.max(axis=1) > 1 + 1e-6),
-            "a probability lies outside 0 to 1. If these are logits, say `--column logits=NAME`.",
-        )
+        if not are_fractions(probs):
+            _require_fractions(probs.reshape(len(probs), -1))
         if probs.shape[-1] == 1:
             probs = np.concatenate([1 - probs, probs], axis=-1)
         short = 1 - probs.sum(axis=-1, keepdims=True)

@@ -1,12 +1,13 @@
 """A run: where the splits of one model's outputs are, and how to read them."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from uosr_cli.data.layout import Layout
+from uosr_cli.data.layout import Layout, find_layout
 from uosr_cli.data.list_files import Listed, class_names, output_numbers
 from uosr_cli.data.options import PADDING, ReadOptions, parse_labels
 from uosr_cli.data.table import Table
@@ -14,6 +15,7 @@ from uosr_cli.errors import InputError
 from uosr_cli.io.opening import STANDARD_INPUT, TableLike, is_path
 from uosr_cli.io.targets import Inputs
 from uosr_cli.lists import as_list
+from uosr_cli.vocabulary import LEARNING_SPLITS, VERDICT
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -31,7 +33,7 @@ class Run:
 
     def __init__(
         self,
-        source: TableLike = ".",
+        source: TableLike | None = ".",
         *,
         train: TableLike | None = None,
         val: TableLike | None = None,
@@ -44,7 +46,10 @@ class Run:
         classes: Listed | None = None,
         keep_outputs: Listed | None = None,
         ignore_labels: Iterable[int | str] | None = None,
+        abstentions: Iterable[int | str] = (),
+        ragged: bool = False,
         allow_chance: bool = False,
+        allow_other_model: bool = False,
         first_label: int | None = None,
         group: str | None = None,
         exclude_ood_classes: Iterable[int | str] = (),
@@ -69,7 +74,10 @@ class Run:
             exclude_ood_classes=parse_labels(exclude_ood_classes),
             scores=tuple(as_list(scores)),
             confidences=tuple(as_list(confidences)),
+            abstentions=parse_labels(abstentions),
+            ragged=ragged,
             allow_chance=allow_chance,
+            allow_other_model=allow_other_model,
         )
         vars(self).update(layout=layout, options=options)
 
@@ -88,10 +96,15 @@ class Run:
     @cached_property
     def tables(self) -> dict[str, Table]:
         """The table of each split. None is opened before it is needed."""
-        return {
+        tables = {
             split: Table(source, _table_name(source, split), self.options)
             for split, source in self.layout.sources.items()
         }
+        if not self.options.ragged or self.options.classes:
+            return tables
+        # Rows of unequal length are padded to the longest in any split.
+        choices = max((table.interpretation.choices for table in tables.values()), default=0)
+        return {split: table.with_choices(choices) for split, table in tables.items()}
 
     def with_options(self, options: ReadOptions) -> "Run":
         """The same files, read in another way."""
@@ -119,7 +132,7 @@ def _is_an_output(options: ReadOptions, path: Path) -> bool:
     """Results often lie in a run folder under a name such as test_scores.csv."""
     try:
         table = Table(path, path.name, options)
-        return table.is_score_file or not table.has("label")
+        return table.is_score_file or not (table.has("label") or table.has(VERDICT))
     except InputError:
         return path.suffix != ".parquet"
 
@@ -128,3 +141,13 @@ def _table_name(source: TableLike, split: str) -> str:
     if isinstance(source, tuple):
         return f"{source[0]} and its sibling shards" if len(source) > 1 else str(source[0])
     return "standard input" if is_path(source) and source == STANDARD_INPUT else split
+
+
+def holds_model_outputs(folder: str, columns: Mapping[str, str]) -> bool:
+    """Whether a folder is a run that a method could learn from, and not just any folder."""
+    options = ReadOptions(columns=columns)
+    with suppress(InputError):
+        found = find_layout(folder, need_test=False)
+        tables = (Table(found[s], s, options) for s in ("train", *LEARNING_SPLITS) if s in found)
+        return any(t.has(role) for t in tables for role in ("logits", "probs", "features"))
+    return False

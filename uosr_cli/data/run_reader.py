@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from uosr_cli.data.classes import Classes, Evidence, find_classes, marks_unknown
+from uosr_cli.data.class_finding import Evidence, find_classes
+from uosr_cli.data.classes import Classes, marks_unknown
 from uosr_cli.data.layout import SPLIT_HELP, set_name, split_family, split_name
 from uosr_cli.data.run import Run
 from uosr_cli.data.split import Split
@@ -30,6 +31,7 @@ class RunReader:
         self.run, self._options, self._given_classes = run, run.options, classes
         self.notes: list[str] = []
         self.caveats: list[str] = []  # those notes that bear on a verdict
+        self.tables_of_one_model: set[Table] = set()  # those that have been checked
         self._slices: dict[str, list[TableSlice]] = {}
         self._padding_rows: dict[str, int] = {}
 
@@ -73,7 +75,7 @@ class RunReader:
             for split, table in self.run.tables.items():
                 if split_family(split) == family != "test":
                     parts[split] = _own_rows(table, split)
-            padded = [(part, part.padding(self._options.ignore_labels)) for part in parts.values()]
+            padded = [(part, part.padding()) for part in parts.values()]
             self._slices[family] = [part.where(~mask) for part, mask in padded if not mask.all()]
             self._padding_rows[family] = sum(int(mask.sum()) for _, mask in padded)
         return self._slices[family]
@@ -81,10 +83,10 @@ class RunReader:
     @cached_property
     def classes(self) -> Classes:
         if self._given_classes is not None:
-            return self._given_classes
+            return self._given_classes._replace(abstentions=self._options.abstentions)
         if not any(map(self.slices, ("test", "ood", *KNOWN_SPLITS))):
             raise self._nothing_to_judge()
-        return find_classes(Evidence(self.slices), self._options.classes, self._options.first_label)
+        return find_classes(Evidence(self.slices), self._options)
 
     def _nothing_to_judge(self) -> InputError:
         if self._padding_rows.get("test"):
@@ -102,8 +104,10 @@ class RunReader:
                 self.note(text)
         for split in splits:
             if count := self._padding_rows[split]:
-                labels = listing(self._options.ignore_labels)
-                self.note(f"left out {count:,} {split} rows whose label marks padding ({labels}).")
+                marks = f"label ({listing(self._options.ignore_labels)})"
+                if any(part.table.has("mask") for part in rows.slices):
+                    marks += " or mask"
+                self.note(f"left out {count:,} {split} rows whose {marks} marks padding.")
         if unread := self.run.layout.unread:
             self.note(
                 f"{listing(unread)} in {self.run.name}: not read, because no split has that name."

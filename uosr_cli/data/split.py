@@ -1,6 +1,6 @@
 """The rows of one split, from one source or several, as the engine and workflows see them."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from itertools import chain, repeat
 from typing import Any
@@ -8,16 +8,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from uosr_cli.data.classes import OUTSIDE, Classes, is_blank, refuse_near_miss
+from uosr_cli.data.batching import regrouped
+from uosr_cli.data.classes import ABSTENTION_REMEDY, OUTSIDE, Classes, is_blank, refuse_near_miss
 from uosr_cli.data.columns import BLANK_LABEL_COLUMN
 from uosr_cli.data.table_slice import ColumnName, Content, Stored, TableSlice, holds
 from uosr_cli.errors import InputError
 from uosr_cli.io import arrow, values
 from uosr_cli.io.values import Values
-from uosr_cli.numerics.arrays import Array, blocks
-from uosr_cli.vocabulary import UNKNOWN_CLASS
+from uosr_cli.numerics.arrays import Array
+from uosr_cli.vocabulary import ABSTENTION, UNKNOWN_CLASS, VERDICT
 
 DEFAULT_SET = "test"
+_CATEGORIES = ("label", "prediction", UNKNOWN_CLASS, ABSTENTION)
 
 
 class Split:
@@ -71,12 +73,50 @@ class Split:
                 rows[:] = part.flagged()
         return unknown
 
+    @cached_property
+    def verdicts(self) -> Array | None:
+        """Where a reviewer's verdict stands in for the label: 1 or 0, and -1 for other rows."""
+        if not any(part.table.has(VERDICT) for part in self.slices):
+            return None
+        return np.concatenate(
+            [
+                part.table.yes_or_no(VERDICT, part.rows, may_be_blank=True)
+                if part.table.has(VERDICT)
+                else np.full(len(part), -1)
+                for part in self.slices
+            ]
+        )
+
+    def is_right(self, predictions: Array | None, chosen: Array | slice = slice(None)) -> Array:
+        """Whether the predictions, which are of all the rows, are right on the `chosen` ones."""
+        labels = self.labels[chosen]
+        by_label = (labels != OUTSIDE) & (predictions is not None and predictions[chosen] == labels)
+        return np.asarray(
+            by_label if self.verdicts is None else by_label | (self.verdicts[chosen] == 1)
+        )
+
+    def require_classes(self, option: str) -> None:
+        if self.verdicts is not None:
+            raise InputError(
+                f"{option} needs each row's class, and {self.slices[0].table.name} has only "
+                "verdicts. Add a label column, or leave the option out."
+            )
+
+    @cached_property
+    def abstentions(self) -> Array:
+        """Where the model gave no answer, the position of what it said instead; elsewhere 0."""
+        if not self.classes.abstentions:
+            return np.zeros(len(self), np.int32)
+        return self.values("prediction").map(self.classes.abstention_position, np.int32)
+
     def blank_labels(self) -> Array:
-        """The rows that count as unknown only because their label is blank."""
+        """The rows with a blank verdict, or that are unknown only because their label is blank."""
         masks = []
         for part, unknown in zip(self.slices, self.by_slice(self.unknown)):
             if marked := part.table.columns.find(BLANK_LABEL_COLUMN):
                 masks.append(part.values((marked,)).among([1]))
+            elif part.table.has(VERDICT):
+                masks.append(~unknown & part.values(VERDICT).among([None]))
             elif part.table.has("is_ood") or part.unknown_set is not None:
                 masks.append(np.zeros(len(part), bool))
             else:
@@ -87,7 +127,9 @@ class Split:
         """Refuse rows that are said to be known but have no class."""
         unlabelled = (self.labels == OUTSIDE) & ~self.unknown
         for part, rows in zip(self.slices, self.by_slice(unlabelled)):
-            if rows.any():
+            if part.table.has(VERDICT):
+                part.table.yes_or_no(VERDICT, part.row_numbers()[rows])
+            elif rows.any():
                 why = "{} is not one of the model's classes, yet is_ood says that the row is "
                 why += "known. Give it a label, or flag it as unknown."
                 part.table.check("label", part.row_numbers()[rows], lambda _: True, why)
@@ -121,43 +163,15 @@ class Split:
         return any(part.table.has("id") for part in self.slices)
 
     def ids(self) -> pa.Array:
-        """Rows without an id are numbered by their place in the split."""
-        chunks = [
-            part.table.ids(part.rows)
-            if part.table.has("id")
-            else arrow.from_numpy(np.arange(start, start + len(part)))
-            for part, start in zip(self.slices, self._starts)
-        ]
+        """Rows without an id are numbered by their place, and tokens by that of their sequence."""
+        chunks, start = [], 0
+        for part in self.slices:
+            numbers = start + (
+                part.source_rows() if part.table.has_tokens else np.arange(len(part))
+            )
+            has_ids, start = part.table.has("id"), numbers[-1] + 1
+            chunks.append(part.table.ids(part.rows) if has_ids else arrow.from_numpy(numbers))
         return arrow.joined_ids(chunks)
-
-    def shown(self, names: Sequence[str]) -> dict[str, pa.Array]:
-        """Columns to carry along, such as a text. They are null where a table lacks them."""
-        found = {}
-        for name in names:
-            own = [part.table.columns.find(name) for part in self.slices]
-            if not any(own):
-                raise InputError(f"`--show {name}`: {self.slices[0].table.absent(name)}.")
-            chunks = [
-                arrow.plain(chunk)
-                for part, column in zip(self.slices, own)
-                for chunk in (
-                    part.table.chunks(column, part.rows)
-                    if column
-                    else [pa.nulls(len(part), pa.string())]
-                )
-            ]
-            alike = len({chunk.type for chunk in chunks}) == 1 and arrow.is_number(chunks[0].type)
-            try:
-                found[name] = (
-                    pa.concat_arrays(chunks)
-                    if alike
-                    else pa.concat_arrays([c.cast(pa.large_string()) for c in chunks])
-                )
-            except pa.ArrowException:
-                raise InputError(
-                    f"`--show {name}`: it must hold text or one number per row."
-                ) from None
-        return found
 
     def group_names(self) -> pa.Array | None:
         """Each row's value in the `--group` column; None if no table of these rows has it."""
@@ -169,12 +183,18 @@ class Split:
     def dependent_units(self) -> Array | None:
         """The `units`, or None if every row is a unit of its own."""
         options = self.slices[0].table.options
+        by_id = self.has_ids() and options.all_columns().get("group") != ""
         if (names := self.group_names()) is not None:
             codes = arrow.codes_of(names)
         elif wanted := options.columns.get("group"):
             raise InputError(f"`--group {wanted}`: {self.slices[0].table.absent(wanted)}.")
-        elif self.has_ids() and options.all_columns().get("group") != "":
-            by_slice = [arrow.codes_of(part.texts("id")) for part in self.slices]
+        elif by_id or any(part.table.has_tokens for part in self.slices):
+            by_slice = [
+                arrow.codes_of(part.texts("id"))
+                if by_id and part.table.has("id")
+                else np.unique(part.source_rows(), return_inverse=True)[1]
+                for part in self.slices
+            ]
             codes = np.concatenate([ids + start for ids, start in zip(by_slice, self._starts)])
         else:
             return None
@@ -184,7 +204,8 @@ class Split:
     def units(self) -> Array:
         """A number for each row, shared by rows that are not independent of each other.
 
-        The `--group` column says which those are. Without one, an id that repeats in a table does.
+        The `--group` column says which those are. Without one, an id that repeats in a table does,
+        and the tokens of one sequence are one unit.
         """
         return np.arange(len(self)) if self.dependent_units is None else self.dependent_units
 
@@ -192,14 +213,15 @@ class Split:
         """The column of numbers behind a column, or None if it is one of classes."""
         if column == "prediction" and not part.table.has("prediction"):
             return "argmax"
-        of_classes = column in ("label", "prediction", UNKNOWN_CLASS) or holds(
-            column, Content.CLASS
-        )
+        of_classes = column in _CATEGORIES or holds(column, Content.CLASS)
         return None if of_classes else column
 
     def why_unavailable(self, column: ColumnName) -> str | None:
-        """Why the column cannot be had, if it cannot."""
-        for part in self.slices if column != UNKNOWN_CLASS else ():
+        """Why the column cannot be had, if it cannot. Labels give the verdict too."""
+        if column == VERDICT:
+            without = (part for part in self.slices if not part.table.has(VERDICT))
+            return Split(without, self.classes).why_unavailable("label")
+        for part in self.slices if column not in (UNKNOWN_CLASS, ABSTENTION) else ():
             if column == "label" and not part.table.has("label") and part.flagged().all():
                 continue
             if column == "prediction" and not (part.table.has("prediction") or part.outputs.role):
@@ -233,19 +255,30 @@ class Split:
             return self.classes.positions(part, part.table.key_of(column.name))
         positions = self.classes.positions(part, "prediction")
         stray = positions == OUTSIDE
+        if self.classes.abstentions:
+            abstained = self.by_slice(self.abstentions)[self.slices.index(part)] < 0
+            stray &= ~abstained
+            if part.outputs.role and abstained.any():  # methods see the class that it leaned to
+                positions[abstained] = part.where(abstained).argmax()
         if not part.outputs.role:  # nothing is looked up by position, so only gaps are faults
             stray &= part.values("prediction").map(lambda value: value is None) & ~part.flagged()
         if stray.any():
             why = f"{{}} is not a class of the model, going by {self.classes.origin or 'its rows'}"
-            why += ". Give a class for every row, or ignore the column with `--column prediction=`"
+            why += ". Give a class for every row, or ignore the column with "
+            why += f"`--column prediction=`. {ABSTENTION_REMEDY}"
             part.table.check("prediction", part.row_numbers()[stray], lambda _: True, why)
         return positions
 
     def _categories(self, part: TableSlice, column: ColumnName) -> Array:
-        if column not in ("label", UNKNOWN_CLASS):
+        if column == "label":
+            whole = self.labels
+        elif column == UNKNOWN_CLASS:
+            whole = self.unknown_classes
+        elif column == ABSTENTION:
+            whole = self.abstentions
+        else:
             return self._predictions(part, column)
         start = self._starts[self.slices.index(part)]
-        whole = self.labels if column == "label" else self.unknown_classes
         return whole[start : start + len(part)]
 
     def _slice_batches(
@@ -267,27 +300,9 @@ class Split:
     def batches(self, columns: Collection[ColumnName], size: int) -> Iterator[dict[Any, Array]]:
         """Exactly `size` rows each, but for the last, however the files are divided."""
         if not columns:
-            yield from repeat({}, -(-len(self) // size))
-            return
-        held: list[dict[Any, Array]] = []
-        filled = 0
-        for count, batch in chain.from_iterable(
+            return repeat({}, -(-len(self) // size))
+        by_slice = (
             self._slice_batches(part, columns, stored, size)
             for part, stored in self._numeric(columns)
-        ):
-            first = min(count, size - filled)
-            rest = (slice(first + s.start, first + s.stop) for s in blocks(count - first, size))
-            for span in (slice(0, first), *rest):
-                held.append({column: batch[column][span] for column in columns})
-                filled += span.stop - span.start
-                if filled == size:
-                    yield _stacked(held)
-                    held, filled = [], 0
-        if held:
-            yield _stacked(held)
-
-
-def _stacked(batches: list[dict[Any, Array]]) -> dict[Any, Array]:
-    if len(batches) == 1:
-        return batches[0]
-    return {column: np.concatenate([batch[column] for batch in batches]) for column in batches[0]}
+        )
+        return regrouped(chain.from_iterable(by_slice), columns, size)

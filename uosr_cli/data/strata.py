@@ -25,12 +25,14 @@ def stratum_values(by: str, rows: Split, predictions: Array | None, strict: bool
     column, unless `strict` makes that an error.
     """
     if by in (BY_PREDICTION, BY_LABEL):
+        if by == BY_LABEL:
+            rows.require_classes("`--by label`")
         positions = predictions if by == BY_PREDICTION else rows.labels
         if positions is None:
             raise InputError(
                 "`--by prediction` needs the model's predictions. Add logits, or name a column."
             )
-        return values.joined([Values(positions, [*rows.classes.names, None])])
+        return values.joined([Values(positions, rows.classes.answers)])
     return values.joined(
         repeated(None, len(part))
         if not strict and part.unknown_set is not None and not part.table.columns.find(by)

@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import accumulate
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import Any, NoReturn, TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from uosr_cli.data.batching import file_batches
 from uosr_cli.data.columns import (
     FORMAT_COLUMN,
     ROLE_NAMES,
@@ -28,6 +30,7 @@ from uosr_cli.io import arrow, values, vectors
 from uosr_cli.io.arrow import CellError
 from uosr_cli.io.opening import Shard, TableLike, data_files, existing, is_path, open_readers
 from uosr_cli.io.reader import Batch, FileReader
+from uosr_cli.io.reshaping import SEQUENCE, with_fields
 from uosr_cli.io.values import Value, Values
 from uosr_cli.lists import listing
 from uosr_cli.numerics.arrays import Array
@@ -59,7 +62,7 @@ class Table:
     @cached_property
     def stored(self) -> list[FileReader]:
         """The files as they are, before any convention is applied."""
-        return open_readers(self._table, self.name, self._is_column)
+        return list(map(with_fields, open_readers(self._table, self.name, self._is_column)))
 
     def files(self) -> list[Path] | None:
         """None for a table in memory or a stream."""
@@ -72,7 +75,7 @@ class Table:
 
     def how_read(self) -> str:
         """What, beyond its bytes, decides the values that it gives."""
-        return repr((self.options.all_columns(), self.options.classes, self.options.keep_outputs))
+        return repr((self.options.for_new_rows(), self.options.classes))
 
     @cached_property
     def interpretation(self) -> Interpretation:
@@ -103,9 +106,12 @@ class Table:
     def __len__(self) -> int:
         return self._starts[-1]
 
-    @property
-    def part_sizes(self) -> list[int]:
-        return [end - start for start, end in zip(self._starts, self._starts[1:])]
+    def with_choices(self, count: int) -> "Table":
+        """The same table, with its rows of unequal length padded to this many choices."""
+        if count == self.interpretation.choices:
+            return self
+        options = replace(self.options, classes=tuple(range(count)))
+        return Table(tuple(self.stored), self.name, options)
 
     def is_same(self, other: "Table") -> bool:
         ours: Any = self._table
@@ -152,7 +158,11 @@ class Table:
         try:
             yield
         except CellError as error:
-            self.refuse(key, int(rows[error.row]), str(error))
+            problem, roles = str(error), self.columns.roles
+            of_outputs = key in (*roles.get("logits", ()), *roles.get("probs", ()))
+            if of_outputs and isinstance(error, vectors.UnequalLengths):
+                problem += " If the rows have different numbers of choices, pass `--ragged`."
+            self.refuse(key, int(rows[error.row]), problem)
 
     def _batches(
         self, columns: Collection[str], size: int, rows: Array | None = None
@@ -161,39 +171,7 @@ class Table:
         for reader, start, end in zip(self.readers, self._starts, self._starts[1:]):
             if start == end or (rows is not None and not np.diff(rows.searchsorted([start, end]))):
                 continue
-            for column in columns:
-                if column not in reader.columns:
-                    raise InputError(f"{reader.name} has no '{column}' column. Export it again.")
-            yield from self._reader_batches(reader, list(columns), size, rows, range(start, end))
-
-    def _reader_batches(
-        self, reader: FileReader, columns: list[str], size: int, rows: Array | None, span: range
-    ) -> Iterator[tuple[Array, Batch]]:
-        def refuse_length(column: str) -> NoReturn:
-            raise InputError(
-                f"{reader.name}: column '{column}' does not have the {len(span):,} rows of "
-                f"'{self._counted_column}' (it has {reader.count(column):,}, or the file is "
-                "damaged). Give every column the same length."
-            )
-
-        start = span.start
-        for batch in reader.read(columns, size):
-            count = len(batch[columns[0]])
-            for column in columns:
-                if len(batch[column]) != count or start + count > span.stop:
-                    refuse_length(column)
-            batch = {column: arrow.without_views(batch[column]) for column in columns}
-            numbers = np.arange(start, start + count)
-            if rows is not None:
-                numbers = rows[slice(*rows.searchsorted([start, start + count]))]
-                if 0 < len(numbers) < count:
-                    keep = arrow.from_numpy(numbers - start)
-                    batch = {column: array.take(keep) for column, array in batch.items()}
-            if len(numbers):
-                yield numbers, batch
-            start += count
-        if start != span.stop:
-            refuse_length(columns[0])
+            yield from file_batches(reader, range(start, end), list(columns), size, rows)
 
     def _readings(self, key: Key) -> list[Reading]:
         return self.columns.roles[key] if isinstance(key, str) else [key]
@@ -280,18 +258,47 @@ class Table:
             row = index if rows is None else int(rows[index])
             self.refuse(key, row, why.replace("{}", value[:60], 1))
 
+    def yes_or_no(self, role: str, rows: Array | None, may_be_blank: bool = False) -> Array:
+        """1 for yes, 0 for no, and -1 for a blank."""
+
+        def flag(value: Value) -> int:
+            return _FLAGS.get(value.lower() if isinstance(value, str) else value, -1)
+
+        why = "{} is not a flag. Write true or false, or 1 or 0."
+        self.check(role, rows, lambda v: flag(v) < 0 and not (may_be_blank and v is None), why)
+        return self.values(role).take(rows).map(flag, np.int8)
+
     @cached_property
     def flags(self) -> Array:
         """Which rows `is_ood` marks as unknown."""
-
-        def flag(value: Value) -> bool | None:
-            return _FLAGS.get(value.lower() if isinstance(value, str) else value)
-
         if not self.has("is_ood"):
             return np.zeros(len(self), bool)
-        why = "{} is not a flag. Write true or false, or 1 or 0."
-        self.check("is_ood", None, lambda value: flag(value) is None, why)
-        return self.values("is_ood").map(flag)
+        return np.asarray(self.yes_or_no("is_ood", None) == 1)
+
+    @property
+    def has_tokens(self) -> bool:
+        return bool(self.interpretation.per_token)
+
+    @cached_property
+    def _source_starts(self) -> Array:
+        if not self.has_tokens:
+            return np.array(self._starts)
+        column = self.interpretation.per_token[0]
+        return np.cumsum([0, *(reader.count(column) for reader in self.stored)])
+
+    @cached_property
+    def sequences(self) -> Array | None:
+        """If the rows are tokens, the number of each one's sequence."""
+        if not self.has_tokens:
+            return None
+        in_file = np.concatenate(list(map(arrow.to_numpy, self.chunks(SEQUENCE, None))))
+        return np.asarray(in_file + np.repeat(self._source_starts[:-1], np.diff(self._starts)))
+
+    def places(self, source_rows: Array) -> tuple[Array, Array]:
+        """For rows as they are stored: the number of each one's file, and its row in that file."""
+        files = self._source_starts.searchsorted(source_rows, "right") - 1
+        first_rows = np.array([reader.first_row for reader in self.stored])
+        return files, source_rows + (first_rows - self._source_starts[:-1])[files]
 
     def chunks(self, column: str, rows: Array | None) -> list[pa.Array]:
         """A column as it is stored."""
@@ -324,7 +331,8 @@ class Table:
     def stored_class_names(self) -> list[Value]:
         """The names of a Hugging Face `ClassLabel`, from the schema's metadata."""
         try:
-            features: Any = json.loads(self.readers[0].metadata[b"huggingface"])["info"]["features"]
+            schema: Any = self.readers[0].schema
+            features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
             names = features[self.columns.roles["label"][0][0]]["names"]
             return [values.parse_value(name) for name in names]
         except (KeyError, ValueError, TypeError, AttributeError):

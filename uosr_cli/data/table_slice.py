@@ -88,16 +88,32 @@ class TableSlice:
             else pa.nulls(len(self), pa.int64())
         )
 
-    def padding(self, labels: Collection[Value]) -> Array:
-        """The rows with these labels. Unknown rows that have no other label just lack one."""
-        if (
-            not labels
-            or not self.table.has("label")
-            or not (found := self.values("label").among(labels)).any()
-        ):
-            return np.zeros(len(self), bool)
+    def padding(self) -> Array:
+        """The rows that a mask or their label marks. Unknown rows may merely lack a label."""
+        masked = np.zeros(len(self), bool)
+        if self.table.has("mask"):
+            masked = self.table.yes_or_no("mask", self.rows) == 0
+        found = self.values("label").among(self.table.options.ignore_labels)
+        if not found.any():
+            return masked
         flagged = self.flagged()
-        return found & ~flagged if self.table.is_score_file or found[flagged].all() else found
+        if self.table.is_score_file or found[flagged].all():
+            found &= ~flagged
+        return np.asarray(masked | found)
+
+    def answered(self) -> "TableSlice":
+        """Without the rows on which the model abstained."""
+        if not (names := {str(name).casefold() for name in self.table.options.abstentions}):
+            return self
+        return self.where(self.values("prediction").map(lambda v: str(v).casefold() not in names))
+
+    def argmax(self) -> Array:
+        return np.concatenate([batch["argmax"] for batch in self.read(["argmax"], 1024)])
+
+    def source_rows(self) -> Array:
+        """Each row's number in the files. For a token, that is the number of its sequence."""
+        sequences = self.table.sequences
+        return self.row_numbers() if sequences is None else sequences[self.row_numbers()]
 
     def flagged(self) -> Array:
         """The rows that are unknown whatever their label."""

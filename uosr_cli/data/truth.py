@@ -16,7 +16,7 @@ from uosr_cli.io import arrow, values
 from uosr_cli.io.values import Values
 from uosr_cli.lists import counted, listing
 from uosr_cli.numerics.arrays import Array
-from uosr_cli.vocabulary import EVALUATED
+from uosr_cli.vocabulary import EVALUATED, VERDICT
 
 BlankLabels: TypeAlias = Literal["unknown", "skip"]
 _ROWS_TO_TELL = 100
@@ -26,7 +26,7 @@ _CLEAR_SKILL = 0.25  # of the way from chance to no errors
 def labelled_rows(run: OpenRun) -> Split:
     """The judged rows, checked to have what judging needs before any long work starts."""
     rows = run.rows(EVALUATED)
-    if reason := rows.why_unavailable("label"):
+    if reason := rows.why_unavailable(VERDICT):
         raise InputError(f"{reason}. To score rows without labels, use `uosr score`.")
     rows.require_labels()
     return rows
@@ -41,8 +41,9 @@ def row_sets(rows: Split) -> dict[str | None, Array]:
 
 def class_column(rows: Split, positions: Array) -> pa.Array:
     """Classes by the names that the labels use."""
-    names = rows.classes.names
-    return Values(positions, [*names, None]).to_arrow(any(isinstance(name, str) for name in names))
+    names = rows.classes.answers
+    as_text = any(isinstance(name, str) for name in names)
+    return Values(positions % len(names), names).to_arrow(as_text)
 
 
 def label_values(rows: Split) -> Values:
@@ -53,8 +54,11 @@ def label_values(rows: Split) -> Values:
 
 
 def truth_columns(rows: Split, unknown: Array) -> dict[str, pa.Array]:
-    columns = {
-        "label": label_values(rows).to_arrow(),
+    if rows.verdicts is None:
+        columns = {"label": label_values(rows).to_arrow()}
+    else:
+        columns = {VERDICT: arrow.from_numpy(rows.verdicts == 1, rows.verdicts < 0)}
+    columns |= {
         "is_ood": arrow.from_numpy(unknown),
         "ood_set": rows.unknown_sets.to_arrow(as_text=True),
     }
@@ -70,6 +74,11 @@ def settle_blank_labels(run: OpenRun, rows: Split, rule: BlankLabels | None) -> 
     """A blank label may mean an unknown class, or a row that nobody has labelled yet."""
     if rule == "unknown" or not (blank := rows.blank_labels()).any():
         return rows
+    if rule is None and rows.verdicts is not None:
+        raise InputError(
+            f"{rows.locate(int(blank.argmax()))}, column '{VERDICT}': the verdict is blank. Fill "
+            "it in, or pass `--blank-labels skip` to leave out the rows that have none."
+        )
     if rule is None:
         raise InputError(
             f"{rows.locate(int(blank.argmax()))}, column 'label': the label is blank, as it is in "
@@ -148,7 +157,7 @@ def at_chance(rows: Split, predictions: Array) -> str | None:
 def require_skill(run: OpenRun, predictions: Array | None) -> list[str]:
     """Refuse accuracy at chance, unless the run allows it. Lesser doubts come back as notes."""
     rows = run.rows(EVALUATED)
-    if predictions is None:
+    if predictions is None or rows.verdicts is not None:
         return []
     if (doubt := at_chance(rows, predictions)) and not run.options.allow_chance:
         where = rows.slices[0].table.name

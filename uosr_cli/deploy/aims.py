@@ -178,12 +178,17 @@ class Coverage(Aim):
         """Tied rows are accepted together, so the coverage may jump far past the target."""
         index = sweep.covering(self.target)
         room = _COVERAGE_ROOM + 2 / sweep.rows
-        if sweep.tied_rows(index) == 1 or sweep.at(index).coverage <= self.target + room:
-            return sweep.at(index)
+        point = sweep.at(index)
+        if point.coverage < self.target - room:  # the model abstains too often
+            return None
+        if sweep.tied_rows(index) == 1 or point.coverage <= self.target + room:
+            return point
         return _at(sweep, index - 1) if sweep.at(index - 1).coverage >= self.target - room else None
 
     def rows_needed(self, sweep: Sweep, classes: int = 0) -> str:
         index = sweep.covering(self.target)
+        if (most := sweep.at(index).coverage) < self.target:
+            return f"The model answers only {most:.1%} of them."
         return (
             f"There is a tie between {sweep.tied_rows(index):,} calibration rows, so the coverage "
             f"jumps from {sweep.at(index - 1).coverage:.1%} to {sweep.at(index).coverage:.1%}."
@@ -192,7 +197,7 @@ class Coverage(Aim):
     def why_not_met(self, sweep: Sweep, classes: int) -> str:
         return (
             f"no threshold accepts about {self.target:.1%} of the rows. {self.rows_needed(sweep)} "
-            "Ask for one of those, or use a method with finer scores."
+            "Ask for a coverage that can be reached, or use another method."
         )
 
     def claim(self, by: str | None) -> str:

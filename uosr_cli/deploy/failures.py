@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from uosr_cli.data.carried import shown_columns
 from uosr_cli.data.split import Split
 from uosr_cli.data.truth import label_values
 from uosr_cli.numerics.arrays import Array
@@ -22,8 +23,8 @@ def describe_rows(
     keep[numbers] = True
     chosen = rows.where(keep)
     ids = chosen.ids().to_pylist() if rows.has_ids() else list(map(rows.locate, numbers[order]))
-    shown = {name: values.to_pylist() for name, values in chosen.shown(show).items()}
-    names = [*rows.classes.names, None]
+    shown = {name: values.to_pylist() for name, values in shown_columns(chosen, show).items()}
+    names = rows.classes.answers
     return [
         {
             "id": ids[place],
@@ -39,7 +40,9 @@ def worst_failures(
     rows: Split, failed: Array, positions: Array, uncertainty: Array, show: Sequence[str]
 ) -> list[dict[str, Any]]:
     """The most trusted of the `failed` rows."""
-    rows.where(np.arange(len(rows)) == 0).shown(show)  # a wrong name is refused even with none
+    shown_columns(
+        rows.where(np.arange(len(rows)) == 0), show
+    )  # a wrong name is refused even with none
     numbers = np.flatnonzero(failed)
     numbers = numbers[np.argsort(uncertainty[numbers], kind="stable")[:_LISTED]]
     labels, described = (

@@ -150,7 +150,7 @@ class Rejector:
         if found.rows is not None and group is None:
             return stratum_values(by, found.rows, found.positions, strict=True)
         if by == BY_PREDICTION:
-            return Values(found.positions, [*self.scorer.recipe.classes.names, None])
+            return Values(found.positions, self.scorer.recipe.classes.answers)
         if group is None or np.size(group) not in (1, len(found.uncertainty)):
             raise InputError(
                 f"the rejector has a threshold for each '{by}'. Pass group=..., one for each row."

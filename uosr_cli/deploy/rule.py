@@ -4,8 +4,11 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from uosr_cli.io.values import Value, Values
 from uosr_cli.numerics.arrays import Array
+from uosr_cli.vocabulary import ABSTAINED
 
 POOL = "(pooled)"  # the name of all the groups that have no threshold of their own
 
@@ -24,7 +27,7 @@ class AcceptRule(NamedTuple):
         return groups.map(lambda group: self.thresholds.get(group, self.threshold), float)
 
     def accepts(self, uncertainty: Array, groups: Values | None) -> Array:
-        return uncertainty <= self.limits(groups)
+        return uncertainty <= np.minimum(self.limits(groups), ABSTAINED / 2)
 
     def description(self) -> dict[str, Any]:
         def finite(limit: float) -> float | None:

@@ -24,7 +24,7 @@ from uosr_cli.scorers.catalogue import ANALYSIS_METHODS
 from uosr_cli.scorers.choice import MethodLike
 from uosr_cli.scorers.running.requests import requests_for
 from uosr_cli.scorers.running.scoring import MethodScores
-from uosr_cli.vocabulary import EVALUATED
+from uosr_cli.vocabulary import ABSTAINED, EVALUATED
 
 ANALYSED_METRICS = ("auroc_inc_inw", "auroc_inw_ood", "auroc_inc_ood", "auroc_uosr", "auroc_osr")
 _MOST_ROWS = 5000
@@ -88,7 +88,7 @@ def _analysis(
 ) -> Analysis:
     metrics = outcomes.metrics()
     by_kind = {
-        name: outcomes.uncertainty[outcomes.kinds == kind]
+        name: outcomes.uncertainty[(outcomes.kinds == kind) & (outcomes.uncertainty < ABSTAINED)]
         for name, kind in zip(COUNT_TITLES, KINDS)
     }
     return Analysis(
@@ -120,7 +120,7 @@ def analyze(
     prediction = scored.prediction
     if prediction is None:
         prediction = next(iter(scored.methods.values())).prediction
-    kinds = row_kinds(rows.unknown, np.asarray(prediction == rows.labels))
+    kinds = row_kinds(rows.unknown, rows.is_right(prediction))
     spaces = [space for space in ("features", "logits") if not rows.why_unavailable(space)]
     for ood, mask in row_sets(rows).items():
         results += [

@@ -22,10 +22,11 @@ class Describer:
 
     def __init__(self, rows: Split) -> None:
         self._rows, self._labels = rows, rows.values("label")
+        self._answers = rows.classes.answers
         self._ids: pa.Array | None = rows.ids() if rows.has_ids() else None
 
     def _class(self, position: int) -> Value:
-        return self._rows.classes.names[position] if position >= 0 else None
+        return self._answers[position]
 
     def _failures(self, scored: MethodScores, predictions: Array, rows: Array) -> list[Failure]:
         if len(rows) > _LISTED:
@@ -43,15 +44,15 @@ class Describer:
         ]
 
     def _confusions(self, predictions: Array, unknown: Array, accepted: Array) -> list[Confusion]:
-        codes, width = self._labels.codes, len(self._rows.classes.names) + 1
+        codes, width = self._labels.codes, len(self._answers)
         pairs, counts = np.unique(
-            codes[accepted].astype(int) * width + predictions[accepted] + 1, return_counts=True
+            codes[accepted].astype(int) * width + predictions[accepted] % width, return_counts=True
         )
         sizes, top = np.bincount(codes[unknown]), np.argsort(-counts, kind="stable")[:_LISTED]
         return [
             Confusion(
                 self._labels.distinct[pair // width],
-                self._class(pair % width - 1),
+                self._class(pair % width),
                 count,
                 int(sizes[pair // width]),
             )
@@ -59,7 +60,7 @@ class Describer:
         ]
 
     def detail(self, scored: MethodScores, episodes: Sequence[Outcomes], mask: Array) -> Detail:
-        assert scored.prediction is not None
+        predictions = scored.predictions()
         curves, judged, numbers = (
             [curve(each) for each in episodes],
             episodes[0],
@@ -79,7 +80,7 @@ class Describer:
             Curve(*np.mean(curves, axis=0)),
             histogram(judged),
             reliability(judged),
-            {kind: self._failures(scored, scored.prediction, of_kind[kind]) for kind in (INW, OOD)},
-            self._confusions(scored.prediction, of_kind[OOD], accepted),
+            {kind: self._failures(scored, predictions, of_kind[kind]) for kind in (INW, OOD)},
+            self._confusions(predictions, of_kind[OOD], accepted),
             fusion,
         )

@@ -4,11 +4,13 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from uosr_cli.data.classes import with_abstentions
 from uosr_cli.data.open_run import OpenRun, open_run
 from uosr_cli.data.overlap import VECTORS, comparable, read_fingerprints, shared_rows, shared_with
 from uosr_cli.data.run import Run
@@ -72,8 +74,11 @@ def _describe(split: str, part: TableSlice, rows: Split, warnings: list[str]) ->
     source, found = part.table, _read_through(rows)
     name = split if split != "ood" or part.unknown_set == "ood" else f"ood_{part.unknown_set}"
     counts: dict[str, int | None] = {"inc": None, "inw": None, "ood": int(rows.unknown.sum())}
-    if "prediction" in found and not rows.why_unavailable("label"):
-        counts |= count_kinds(row_kinds(rows.unknown, found["prediction"] == rows.labels))
+    if rows.verdicts is not None:
+        counts |= count_kinds(row_kinds(rows.unknown, rows.is_right(None)))
+    elif "prediction" in found and not rows.why_unavailable("label"):
+        answers = with_abstentions(found["prediction"], rows.abstentions)
+        counts |= count_kinds(row_kinds(rows.unknown, rows.is_right(answers)))
         if warning := at_chance(rows, found["prediction"]) or shifted_labels(
             rows, found["prediction"]
         ):
@@ -94,9 +99,10 @@ def _describe(split: str, part: TableSlice, rows: Split, warnings: list[str]) ->
     return SplitInfo(name, source.name, len(rows), columns, outputs, shapes, counts, unused)
 
 
-def _leaks(run: OpenRun) -> Iterator[str]:
+def _leaks(run: OpenRun, has_test: bool) -> Iterator[str]:
     splits = {s: run.all_rows(s) for s in ("train", *LEARNING_SPLITS) if run.has(s)}
-    splits[EVALUATED] = run.rows(EVALUATED)
+    if has_test:
+        splits[EVALUATED] = run.rows(EVALUATED)
     prints = cache(lambda split, column: read_fingerprints(splits[split], column))
     for split, other in [*((EVALUATED, s) for s in splits if s != EVALUATED), ("val", "train")]:
         if not len(splits.get(split, ())) or not len(splits.get(other, ())):
@@ -132,18 +138,18 @@ def _of_rejector(path: str) -> Inspection:
 
 
 def _of_run(run: OpenRun) -> Inspection:
+    if not (has_test := run.has("test") or run.has("ood")):  # as in a run that is made for `fit`
+        run = run.judging(run.all_rows(*filter(run.has, ("val", "train"))) or run.rows(EVALUATED))
     judged = run.rows(EVALUATED)
-    widths = [
-        (s, c) for s in (EVALUATED, "train", "val", "reference") for c in ("log_probs", "features")
-    ]
-    run.check_widths([need for need in widths if not run.why_unavailable(need)])
+    widths = product((EVALUATED, "train", *LEARNING_SPLITS), ("log_probs", "features"))
+    run.require_one_model([need for need in widths if not run.why_unavailable(need)])
     warnings: list[str] = []
     splits = [
         _describe(split, part, Split([part], run.classes), warnings)
         for split in (*_SPLITS, "val_ood", *run.shifted_splits())
         for part in run.all_rows(split).slices
     ]
-    warnings += _leaks(run)
+    warnings += _leaks(run, has_test)
     if not run.why_unavailable((None, "head")) and (note := run.given("head").get("note")):
         warnings.append(note)
     scoring = ScoringPlan(run)

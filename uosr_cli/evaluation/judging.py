@@ -63,10 +63,9 @@ def judge(
     def taken(column: Array | None) -> Any:
         return None if column is None else column[chosen]
 
-    is_right = np.asarray(taken(scored.prediction) == rows.labels[chosen])
     return Outcomes(
         scored.uncertainty[chosen],
-        row_kinds(rows.unknown[chosen], is_right),
+        row_kinds(rows.unknown[chosen], rows.is_right(scored.prediction, chosen)),
         taken(scored.probability) if rows.classes.aligned else None,
         taken(rows.dependent_units) if resampled else None,
     )

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
+from uosr_cli.data.carried import token_column
 from uosr_cli.data.classes import OUTSIDE
 from uosr_cli.data.columns import BLANK_LABEL_COLUMN, FORMAT_COLUMN, SCORE_PREFIX
 from uosr_cli.data.layout import SHIFTED
@@ -49,7 +50,8 @@ class Scores:
 
 def _table(rows: Split, model: Array | None, scored: Mapping[str, MethodScores]) -> pa.Table:
     truth = truth_columns(rows, rows.unknown)
-    columns = {"id": rows.ids(), "label": truth.pop("label")}
+    first = next(iter(truth))  # the label, or the verdict
+    columns = {"id": rows.ids(), **token_column(rows), first: truth.pop(first)}
     if model is not None:
         columns["prediction"] = class_column(rows, model)
     if not rows.blank_labels().any():

@@ -34,6 +34,8 @@ def _column_weights(rows: Split, column: str) -> Array:
 class RowWeights:
     def __init__(self, rows: Split, settings: JudgingSettings) -> None:
         self._rows, self._settings = rows, settings
+        if settings.balanced:
+            rows.require_classes("`--balanced`")
         column = settings.weight
         self._given = np.ones(len(rows)) if column is None else _column_weights(rows, column)
 

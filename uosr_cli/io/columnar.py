@@ -32,7 +32,7 @@ def parquet_reader(
                 yield {column: arrays[column] for column in columns}
 
     rows = sum(footer.row_group(g).num_rows for g in groups) if groups else footer.num_rows
-    return FileReader(name, names, lambda _: int(rows), read, schema.metadata or {})
+    return FileReader(name, names, lambda _: int(rows), read, schema)
 
 
 def arrow_reader(name: str, location: Location) -> FileReader:
@@ -65,4 +65,4 @@ def arrow_reader(name: str, location: Location) -> FileReader:
         with reading(name, "Arrow"):
             return sum(map(len, batches([column])))
 
-    return FileReader(name, names, count, read, schema.metadata or {})
+    return FileReader(name, names, count, read, schema)

@@ -8,8 +8,12 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
+
+import pyarrow.parquet as pq
 
 from uosr_cli.errors import InputError
+from uosr_cli.io.reader import reading
 
 _SHARD = re.compile(r"(.*)-(\d+)-of-(\d+)\b")
 _SNAPSHOT = "so some of its files may be stale. Export the live snapshot: "
@@ -47,10 +51,11 @@ def _listed(path: Path, key: str) -> list[Any] | None:
 def live_entries(folder: Path, entries: Collection[str]) -> list[str]:
     """Hugging Face saves over a folder without clearing it, and lists what belongs there."""
     live = None
-    if "dataset_dict.json" in entries:
-        live = _listed(folder / "dataset_dict.json", "splits")
-    elif "state.json" in entries and (files := _listed(folder / "state.json", "_data_files")):
+    # With both manifests, `load_from_disk` goes by state.json.
+    if "state.json" in entries and (files := _listed(folder / "state.json", "_data_files")):
         live = [file["filename"] for file in files]
+    elif "dataset_dict.json" in entries:
+        live = _listed(folder / "dataset_dict.json", "splits")
     if live is None:
         return list(entries)
     if absent := [name for name in live if name not in entries]:
@@ -58,6 +63,52 @@ def live_entries(folder: Path, entries: Collection[str]) -> list[str]:
             f"{folder} lacks {absent[0]}, which its manifest lists. Save or copy it again."
         )
     return live
+
+
+def _spark_commits(log: Path) -> set[str]:
+    """The names of the files that a Spark stream finished. Others are from failed attempts."""
+    with reading(str(log), "Spark's log of files"):
+        batches = (path for path in log.iterdir() if path.name[0].isdigit())
+        lines = (line for path in batches for line in path.read_text().splitlines()[1:])
+        entries = [json.loads(line) for line in lines if line.strip()]
+        names = {action: set[str]() for action in ("add", "delete")}
+        for entry in entries:
+            names[entry["action"]].add(unquote(entry["path"].rpartition("/")[2]))
+    return names["add"] - names["delete"]
+
+
+def _require_summarised(summary: Path, files: Collection[Path]) -> None:
+    """A file that `_metadata` leaves out may be stale, or may have been added on purpose."""
+    with reading(str(summary), "a Parquet summary"):
+        footer = pq.read_metadata(summary)
+        groups = (footer.row_group(group) for group in range(footer.num_row_groups))
+        listed = {summary.parent / (group.column(0).file_path or "") for group in groups}
+        odd = [file for file in files if file not in listed and pq.read_metadata(file).num_rows]
+    if odd and not listed.isdisjoint(files):
+        raise InputError(
+            f"{odd[0]} is not listed in {summary}, so it may be left from an earlier output. "
+            "Remove the file, or remove _metadata if the file belongs."
+        )
+
+
+def committed_files(folder: Path, files: Collection[Path]) -> list[Path]:
+    """Without the files that a Spark or Dask manifest in their folders, or above, leaves out."""
+    real = {Path(os.path.abspath(file)): file for file in files}
+    top = Path(os.path.abspath(folder))
+    while "=" in top.name:  # the manifest of a partition lies at the top of its table
+        top = top.parent
+    above = {
+        above for parent in {file.parent for file in real} for above in (parent, *parent.parents)
+    }
+    for root in sorted(root for root in above if root.is_relative_to(top)):
+        if (log := root / "_spark_metadata").is_dir():
+            names = _spark_commits(log)
+            real = {k: v for k, v in real.items() if k.name in names or not k.is_relative_to(root)}
+        elif (summary := root / "_metadata").is_file():
+            _require_summarised(summary, [file for file in real if file.is_relative_to(root)])
+    if not real:
+        raise InputError(f"{folder} holds no file that its _spark_metadata lists. Write it again.")
+    return list(real.values())
 
 
 def require_every_shard(paths: Iterable[Path]) -> None:

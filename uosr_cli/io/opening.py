@@ -17,6 +17,7 @@ from uosr_cli.io import columnar, named_arrays, text
 from uosr_cli.io.archive import is_archive
 from uosr_cli.io.arrow import from_numpy, from_strings
 from uosr_cli.io.manifests import (
+    committed_files,
     live_entries,
     refuse_versioned_table,
     refuse_within_versioned_table,
@@ -106,7 +107,7 @@ def _open_file(name: str, location: Location, is_column: Callable[[str], bool]) 
     return _READERS[kind](name, location)
 
 
-def natural_order(path: Path) -> list[tuple[int, str]]:
+def natural_order(path: Path | str) -> list[tuple[int, str]]:
     """part-2 before part-10."""
     pieces = re.split(r"([0-9]+)", str(path))
     return [(int(piece), "") if i % 2 else (-1, piece) for i, piece in enumerate(pieces)]
@@ -134,8 +135,9 @@ def data_files(folder: Path) -> list[Path]:
             )
         for name in names:
             path = Path(parent, name)
-            is_json_shard = re.fullmatch(r"part-.*\.json", name)  # as Spark names JSON Lines
-            kind = "JSON Lines" if is_json_shard else format_of(path)
+            kind = format_of(path)
+            if text.text_suffix(path) == ".json":  # Spark names its JSON Lines part-*.json
+                kind = "JSON Lines" if name.startswith("part-") else "JSON"
             # Hugging Face leaves the caches of `map` and `filter` beside the data.
             if (
                 kind
@@ -150,13 +152,15 @@ def data_files(folder: Path) -> list[Path]:
             f"{folder} holds no data files. Name a run folder (with test.parquet, train.parquet "
             "and so on) or a file."
         )
-    if len(found) > 1:
-        found.pop("pickle", None)
+    for kind in ("pickle", "JSON"):  # beside other data, these are checkpoints and settings
+        if len(found) > 1:
+            found.pop(kind, None)
     if len(found) > 1:
         examples = " and ".join(str(paths[0]) for paths in found.values())
         raise InputError(f"{folder} mixes formats ({examples}). Name one file, or part them.")
-    require_every_shard(*found.values())
-    return sorted(*found.values(), key=natural_order)
+    (files,) = found.values()
+    require_every_shard(files)
+    return sorted(committed_files(folder, files), key=natural_order)
 
 
 def _with_partition(part: FileReader, folders: Sequence[str]) -> FileReader:

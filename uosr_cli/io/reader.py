@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import pyarrow as pa
 
@@ -22,7 +22,7 @@ class FileReader(NamedTuple):
     columns: list[str]
     count: Callable[[str], int]  # rows, going by the given column
     read: Callable[[Sequence[str], int], Iterator[Batch]]  # columns, most rows in a batch
-    metadata: Mapping[Any, Any] = {}
+    schema: pa.Schema | None = None  # if it is known before any row is read
     first_row: int = 0  # in its file
     episode_terms: Mapping[str, Array] = {}  # what a few-shot file of the paper holds beside rows
 
@@ -61,9 +61,7 @@ def table_reader(name: str, table: pa.Table) -> FileReader:
             for batch in chosen.slice(start, size).combine_chunks().to_batches():
                 yield dict(zip(columns, batch.columns))
 
-    return FileReader(
-        name, table.column_names, lambda _: len(table), read, table.schema.metadata or {}
-    )
+    return FileReader(name, table.column_names, lambda _: len(table), read, table.schema)
 
 
 def file_digest(path: Path, kind: str = "a file") -> str:

@@ -1,7 +1,7 @@
 """Readers over another reader: columns worked out from its own, and sequences as rows."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +11,12 @@ from uosr_cli.errors import InputError
 from uosr_cli.io import arrow
 from uosr_cli.io.arrow import CellError
 from uosr_cli.io.reader import Batch, FileReader
+from uosr_cli.io.vectors import is_spark_vector
 from uosr_cli.lists import unique
 from uosr_cli.numerics.arrays import Array, blocks
+
+# Tokens get these columns: the row that each came from, and its place in that row.
+SEQUENCE, TOKEN = "uosr_sequence", "uosr_token"
 
 
 class Derived(NamedTuple):
@@ -39,8 +43,41 @@ def with_derived(reader: FileReader, derived: Mapping[str, Derived]) -> FileRead
             yield found
 
     return reader._replace(
-        columns=[*reader.columns, *derived], count=lambda c: reader.count(stored([c])[0]), read=read
+        columns=unique([*reader.columns, *derived]),
+        count=lambda c: reader.count(stored([c])[0]),
+        read=read,
     )
+
+
+def _leaves(path: tuple[str, ...], kind: pa.DataType) -> Iterator[tuple[str, ...]]:
+    if not pa.types.is_struct(kind) or is_spark_vector(kind):
+        yield path
+        return
+    for field in kind:
+        yield from _leaves((*path, field.name), field.type)
+
+
+def _field(path: Sequence[str], records: pa.Array) -> pa.Array:
+    for name in path:
+        records = records.flatten()[records.type.names.index(name)]
+    return records
+
+
+def with_fields(reader: FileReader) -> FileReader:
+    """Each column of records gives way to its fields, under names such as `answer.name`."""
+    if reader.schema is None:
+        return reader
+    fields = {
+        ".".join(path): Derived(path[:1], partial(_field, path[1:]))
+        for column in reader.schema
+        if column.name in reader.columns and pa.types.is_struct(column.type)
+        for path in _leaves((column.name,), column.type)
+        if len(path) > 1
+    }
+    if not fields:
+        return reader
+    records, reader = {field.sources[0] for field in fields.values()}, with_derived(reader, fields)
+    return reader._replace(columns=[name for name in reader.columns if name not in records])
 
 
 def list_lengths(array: pa.Array) -> Array | None:
@@ -50,8 +87,9 @@ def list_lengths(array: pa.Array) -> Array | None:
     return np.where(arrow.nulls(array), 0, arrow.to_numpy(array.value_lengths()))
 
 
-def as_tokens(reader: FileReader, label: str, per_token: Collection[str]) -> FileReader:
-    """A row for each entry of the `label` lists. Other columns than `per_token` are repeated."""
+def as_tokens(reader: FileReader, per_token: Sequence[str]) -> FileReader:
+    """A row for each entry of the lists in the `per_token` columns. The others are repeated."""
+    first = per_token[0]
 
     def lengths(batch: Batch, column: str, start: int, expected: Array | None = None) -> Array:
         found = list_lengths(batch[column])
@@ -59,29 +97,36 @@ def as_tokens(reader: FileReader, label: str, per_token: Collection[str]) -> Fil
             row = start + (0 if found is None else int((found != expected).argmax()))
             raise InputError(
                 f"{reader.name}, row {row}, column '{column}': it needs one entry for each token "
-                f"of '{label}'. Pad or cut both alike."
+                f"of '{first}'. Pad or cut both alike."
             )
         return found
 
     @cache
     def count() -> int:
-        return sum(int(lengths(batch, label, 0).sum()) for batch in reader.read([label], 1 << 14))
+        return sum(int(lengths(batch, first, 0).sum()) for batch in reader.read([first], 1 << 10))
 
     def read(columns: Sequence[str], size: int) -> Iterator[Batch]:
-        start, per_row = 0, max(count() // max(reader.count(label), 1), 1)
-        for batch in reader.read(unique([label, *columns]), max(size // per_row, 1)):
-            tokens, found = lengths(batch, label, start), {}
-            for column in columns:
+        start, per_row = 0, max(count() // max(reader.count(first), 1), 1)
+        stored = [column for column in columns if column not in (SEQUENCE, TOKEN)]
+        for batch in reader.read(unique([first, *stored]), max(size // per_row, 1)):
+            tokens = lengths(batch, first, start)
+            rows = np.repeat(np.arange(len(tokens)), tokens)
+            places = np.arange(len(rows)) - (np.cumsum(tokens) - tokens)[rows]
+            found = {SEQUENCE: arrow.from_numpy(start + rows), TOKEN: arrow.from_numpy(places)}
+            for column in stored:
                 array = arrow.plain(arrow.without_views(batch[column]))
                 if column in per_token:
                     lengths(batch, column, start, tokens)
                     found[column] = array.flatten()
                 else:
-                    found[column] = array.take(
-                        arrow.from_numpy(np.repeat(np.arange(len(tokens)), tokens))
-                    )
+                    found[column] = array.take(arrow.from_numpy(rows))
             start += len(tokens)
             for span in blocks(int(tokens.sum()), size):
-                yield {column: array[span] for column, array in found.items()}
+                yield {column: found[column][span] for column in columns}
 
-    return reader._replace(name=f"{reader.name} (by token)", count=lambda _: count(), read=read)
+    return reader._replace(
+        name=f"{reader.name} (by token)",
+        columns=[*reader.columns, SEQUENCE, TOKEN],
+        count=lambda _: count(),
+        read=read,
+    )

@@ -19,8 +19,14 @@ _MISSING = "the value is missing (null or empty). Fill it in or drop the row."
 # What Python, NumPy and PyTorch print around the numbers of a vector.
 _DRESSING = r"np\.\w+\(|tensor\(|array\(|dtype=[\w.]+|device='[\w:]+'|grad_fn=<\w+>|[\[\](){},]"
 _VECTOR_TEXT = re.compile(r"^(?:[\[({]|tensor\(|array\()|\d[\s;]+[-+.\d]|,.*,")
-_SPARK_FIELDS = {"type", "size", "indices", "values"}
 _INNER_BOUNDARY = r"\][\s,]*\["
+
+
+FILLERS = {"logits": -np.inf, "probs": 0.0}  # what stands for a choice that a row does not have
+
+
+class UnequalLengths(CellError):
+    """Rows differ in their number of values."""
 
 
 def _check_width(width: int) -> None:
@@ -35,7 +41,7 @@ def _check_width(width: int) -> None:
 def _require_equal(lengths: Array, expected: int) -> None:
     if (odd := lengths != expected).any():
         row = int(odd.argmax())
-        raise CellError(
+        raise UnequalLengths(
             row,
             f"the vector has {lengths[row]} values where the rows before it have {expected}. "
             "Every row needs the same length.",
@@ -73,6 +79,39 @@ def _parse(texts: pa.Array, allow_missing: bool) -> Array:
     raise CellError(good, problem if text else _MISSING)
 
 
+def as_lists(array: pa.Array) -> pa.Array:
+    """A column of lists as it is, or printed vectors as lists of the texts of their numbers."""
+    array = arrow.plain(array)
+    refuse_first(arrow.nulls(array), _MISSING)
+    if arrow.is_list(array.type):
+        return array
+    pc, texts = arrow.compute(), array.cast(pa.large_string())
+    if "," not in texts[0].as_py():
+        texts = pc.replace_substring(texts, ";", " ")
+    texts = pc.utf8_trim_whitespace(pc.replace_substring_regex(texts, _DRESSING, " "))
+    refuse_first(arrow.to_numpy(pc.binary_length(texts)) == 0, _MISSING)
+    return pc.ascii_split_whitespace(texts)
+
+
+def padded(array: pa.Array, width: int, filler: float) -> Array:
+    """Vectors of unequal length, as [rows, width]."""
+    lists = as_lists(array)
+    lengths = arrow.to_numpy(lists.value_lengths())
+    refuse_first(lengths == 0, _MISSING)
+    refuse_first(lengths > width, f"it has more choices than the {width} classes. Drop the row.")
+    _check_width(width)
+    try:
+        numbers = _decode(lists.flatten(), (), False)
+    except CellError as error:
+        row = int(np.cumsum(lengths).searchsorted(error.row, "right"))
+        raise CellError(row, str(error)) from None
+    if numbers.ndim > 1:
+        raise CellError(0, "`--ragged` takes one list of numbers for each row. Leave it out.")
+    rows = np.full((len(lengths), width), filler)
+    rows[np.arange(width) < lengths[:, None]] = numbers
+    return rows
+
+
 def _from_text(texts: pa.Array, shape: tuple[int, ...], allow_missing: bool) -> Array:
     pc = arrow.compute()
     texts = pc.utf8_trim_whitespace(texts.cast(pa.large_string()))
@@ -83,13 +122,8 @@ def _from_text(texts: pa.Array, shape: tuple[int, ...], allow_missing: bool) -> 
         )
     if not _VECTOR_TEXT.search(first):
         return _parse(texts, allow_missing)
-    refuse_first(arrow.nulls(texts), _MISSING)
     inner = pc.count_substring_regex(texts[:1], _INNER_BOUNDARY)[0].as_py() + 1
-    if "," not in first:
-        texts = pc.replace_substring(texts, ";", " ")
-    texts = pc.utf8_trim_whitespace(pc.replace_substring_regex(texts, _DRESSING, " "))
-    refuse_first(arrow.to_numpy(pc.binary_length(texts)) == 0, _MISSING)
-    flat = _from_lists(pc.ascii_split_whitespace(texts), shape and (math.prod(shape),), True)
+    flat = _from_lists(as_lists(texts), shape and (math.prod(shape),), True)
     if flat.shape[1] % inner:
         raise CellError(0, "the inner vectors differ in length. Give them all the same length.")
     return flat.reshape(len(flat), inner, -1)
@@ -118,10 +152,20 @@ def _from_lists(lists: pa.Array, shape: tuple[int, ...], of_tokens: bool = False
     return inner.reshape(len(lists), width, *inner.shape[1:])
 
 
+def is_spark_vector(kind: pa.DataType) -> bool:
+    names = set(kind.names) if pa.types.is_struct(kind) else set()
+    return {"type", "values"} <= names <= {"type", "size", "indices", "values"}
+
+
 def _from_spark(vectors: pa.Array, shape: tuple[int, ...]) -> Array:
     """Spark ML's vector type, in which each row is dense (type 1) or sparse (type 0)."""
     refuse_first(arrow.nulls(vectors), _MISSING)
-    fields = dict(zip(vectors.type.names, vectors.flatten()))
+    # In JSON, a dense vector has no size or indices.
+    fields = {
+        "size": pa.nulls(len(vectors)),
+        "indices": pa.nulls(len(vectors), pa.list_(pa.int8())),
+    }
+    fields |= dict(zip(vectors.type.names, vectors.flatten()))
     refuse_first(arrow.nulls(fields["values"]), _MISSING)
     sparse = arrow.to_numpy(fields["type"]) == 0
     stored = arrow.to_numpy(fields["values"].value_lengths())
@@ -167,7 +211,7 @@ def _decode(array: pa.Array, shape: tuple[int, ...], allow_missing: bool) -> Arr
             return _from_text(array, shape, allow_missing)
         except pa.ArrowInvalid:
             raise CellError(0, "it holds raw bytes. Export each vector as a list.") from None
-    if pa.types.is_struct(array.type) and set(array.type.names) == _SPARK_FIELDS:
+    if is_spark_vector(array.type):
         return _from_spark(array, shape)
     raise CellError(0, f"it holds {str(array.type)[:60]}, not numbers. Export numbers or lists.")
 
@@ -196,7 +240,7 @@ def _checked(
     found = tuple(size for size in values.shape[1:] if size != 1) or (1,)
     _check_width(math.prod(found))
     if shape and found != shape:
-        raise CellError(
+        raise UnequalLengths(
             0,
             f"the shape is {found} where the rows before it have {shape}. "
             "Every row needs the same length.",

@@ -8,6 +8,7 @@ from uosr_cli.metrics.calibration import BINS, confidence_bins
 from uosr_cli.metrics.outcomes import Outcomes
 from uosr_cli.metrics.ranking import INC, KINDS, OOD, Reweighted, rank
 from uosr_cli.numerics.arrays import Array
+from uosr_cli.vocabulary import ABSTAINED
 
 _EVEN_POINTS, _END_POINTS = 400, 50
 HISTOGRAM_BINS = 48
@@ -70,7 +71,9 @@ def axis_scale(values: Array) -> tuple[Literal["linear", "log", "symlog"], float
 
 
 def histogram(judged: Outcomes) -> Histogram:
-    scale, low, high, size = axis_scale(judged.uncertainty[:: max(1, len(judged.kinds) // 50_000)])
+    sample = judged.uncertainty[:: max(1, len(judged.kinds) // 50_000)]
+    answered = sample[sample < ABSTAINED]
+    scale, low, high, size = axis_scale(answered if len(answered) else sample)
     if scale == "symlog":
         ends = np.arcsinh(low / size), np.arcsinh(high / size)
         edges = size * np.sinh(np.linspace(*ends, HISTOGRAM_BINS + 1))

@@ -17,6 +17,7 @@ from uosr_cli.metrics.bounds import (
 from uosr_cli.metrics.ranking import OOD, rank
 from uosr_cli.metrics.shares import share_weights
 from uosr_cli.numerics.arrays import Array
+from uosr_cli.vocabulary import ABSTAINED
 
 _START_SPACING = 2.5
 _GROWTHS = (1.25, 1.5, 2, 3, 5, 7, 10, 15, 20, 30, 50, 100, 200, 500, 1000)
@@ -102,6 +103,7 @@ class Sweep:
         self._scale = 1.0  # to ask what more rows like these would show
 
     def at(self, index: int) -> Operating:
+        index -= int(index > 0 and self._scores[index - 1] >= ABSTAINED)
         coverage, correct = float(self._coverage[index]), int(self._inc[-1])
         risk = float(self._errors[index] / coverage) if coverage else None
         kept = int(self._inc[index]) / correct if correct else None

@@ -70,13 +70,14 @@ class Softmax(NamedTuple):
         depth = np.maximum(np.log(TINY) - self.log_odds(), 0)
         return np.where(self.rest < TINY, TINY / (1 + depth), values)
 
-    def against(self, labels: Array) -> Array:
-        """Per row: the confidence, and the log loss and Brier score for its label."""
-        confidence = self.confidence()
+    def probability_of(self, classes: Array) -> Array:
+        return np.asarray(np.exp(pick(self.shifted, classes)) * self.confidence())
+
+    def losses(self, labels: Array) -> Array:
+        """The log loss and the Brier score of each row, as [rows, 2]."""
         log_loss = np.log1p(self.rest) - pick(self.shifted, labels)
-        squares = (1 + row_dots(self.others, self.others)) * confidence**2
-        brier = np.maximum(squares - 2 * np.exp(-log_loss) + 1, 0)
-        return np.stack([confidence, log_loss, brier], axis=1)
+        squares = (1 + row_dots(self.others, self.others)) * self.confidence() ** 2
+        return np.stack([log_loss, np.maximum(squares - 2 * np.exp(-log_loss) + 1, 0)], axis=1)
 
 
 def softmax(logits: Array, temperature: float = 1.0) -> Softmax:

@@ -152,7 +152,7 @@ class ClassSplitExperiment:
         if self.run.has("train"):
             if train_rows is not None:
                 raise InputError("`--train-rows` is for one file; this input has a train split.")
-            self.run.check_widths([(EVALUATED, "features"), ("train", "features")])
+            self.run.require_one_model([(EVALUATED, "features"), ("train", "features")])
             seen = same_units(self.run.rows(EVALUATED), self.run.rows("train"))
             return self._read("train"), self._unseen(rows, seen)
         if train_rows is None:

@@ -81,10 +81,19 @@ def fit(given: Given) -> None:
 
     With several methods, or with all, it keeps the one that meets the aim best.
     """
+    from uosr_cli.data.run import holds_model_outputs
     from uosr_cli.io.targets import check_target
 
-    run = given.run(given["run"])
-    presenter = Presenter(given, [run], given.keywords.get("calibration"), to_file=False)
+    calibration = given.keywords.get("calibration")
+    if (
+        given["run"]
+        or not calibration
+        or holds_model_outputs(".", given.reading.get("columns", {}))
+    ):
+        run = given.run(given["run"])
+    else:  # the calibration rows are all that there is, whatever else lies in this folder
+        run = uosr.Run(None, **given.reading)
+    presenter = Presenter(given, [run], calibration, to_file=False)
     check_target(given["output"], presenter.inputs)
     rejector, report = uosr.fit(run, **given.keywords)
     rejector.save(given["output"])

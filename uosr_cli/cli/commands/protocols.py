@@ -20,7 +20,8 @@ _SHARED = (
     shared.SEED,
     *shared.OUTPUT,
     *shared.PICTURES,
-    *shared.READING,
+    # The protocols train their own classifiers, so the model's answers play no part.
+    *(option for option in shared.READING if option.flag not in ("--abstention", "--ragged")),
 )
 
 

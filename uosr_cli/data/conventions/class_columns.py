@@ -22,6 +22,12 @@ _USUAL = re.compile(
     re.IGNORECASE,
 )
 _EDGE = re.compile(r"[\s_.:=()\[\]-]|(?<=[A-Za-z])(?=\d)")
+# What people work out from the outputs, and save beside them.
+_STATISTIC = re.compile(
+    r"(_?(margin|gap|diff|max|min|mean|avg|median|sum|std|var|norm|range|entropy|energy|logsumexp"
+    r"|lse|argmax|top_?\d\d?|l[12]))+"
+)
+_FEW_STRAYS, _ROWS_FOR_EACH_CLASS = 3, 20
 Affix: TypeAlias = tuple[str, str]
 
 
@@ -51,7 +57,12 @@ def _affixes(column: str, classes: Collection[Value]) -> Iterator[Affix]:
 
 def _groups(names: Sequence[str], classes: Collection[Value]) -> Iterator[tuple[Affix, Reading]]:
     for affix in unique(affix for name in names for affix in _affixes(name, classes)):
-        members = tuple(name for name in names if _within(name, affix) is not None)
+        inner = {name: _key(_within(name, affix)) for name in names}
+        members = tuple(
+            name
+            for name, key in inner.items()
+            if key is not None and (key in classes or not _STATISTIC.fullmatch(str(key)))
+        )
         yield affix, members
         if affix == ("", ""):  # with nothing around them, other columns may stand among them
             yield affix, tuple(name for name in members if _key(_within(name, affix)) in classes)
@@ -103,6 +114,25 @@ def _chosen_list(sample: Sample) -> None:
                 ]
 
 
+def _refuse_stray_column(
+    sample: Sample, reading: Reading, names: Sequence[Value], seen: Collection[Value]
+) -> None:
+    """Logits need not sum to anything, so only the labels can show that a column is no class."""
+    strays = [place for place, name in enumerate(names) if name not in seen]
+    if not 0 < len(strays) <= min(_FEW_STRAYS, len(names) / 3):
+        return
+    logits = sample.numbers(reading)
+    if logits is None or len(logits) < _ROWS_FOR_EACH_CLASS * len(names):
+        return
+    wins = np.bincount(logits.argmax(axis=1), minlength=len(names))[strays]
+    if wins.max() > len(logits) / len(names) / 2:
+        raise InputError(
+            f"{sample.name}: column '{reading[strays[wins.argmax()]]}' often holds the largest "
+            "logit, yet it is never a label. If it is no class, list the other columns with "
+            "`--column logits=A,B,C`. If it is one, list the classes with `--classes FILE`."
+        )
+
+
 def named_after_classes(sample: Sample) -> None:
     columns = sample.columns
     if sample.has_outputs():
@@ -132,6 +162,12 @@ def named_after_classes(sample: Sample) -> None:
             )
         if readings:
             names = widest[readings[0]][1]
+            for column in unused:
+                stem = _STATISTIC.sub("", simplified(column))
+                if column not in readings[0] and simplified(readings[0][0]).startswith(f"{stem}_"):
+                    sample.found.notes.append(f"{sample.name}: '{column}' is not read as a class.")
+            if wanted == "logits":
+                _refuse_stray_column(sample, readings[0], names, seen.values())
             others = [c for c in seen.values() if c not in names] if len(names) == 1 else []
             columns.roles[wanted], sample.found.class_names = readings, [*others, *names]
             columns.gaps.pop(wanted, None)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -11,14 +12,15 @@ from uosr_cli.data.conventions.class_columns import named_after_classes
 from uosr_cli.data.conventions.sample import Interpretation, Sample
 from uosr_cli.data.conventions.top_k import with_their_classes
 from uosr_cli.data.options import ReadOptions
-from uosr_cli.data.probabilities import output_columns, probability_form
+from uosr_cli.data.probabilities import are_fractions, output_columns, probability_form
 from uosr_cli.errors import InputError
-from uosr_cli.io import arrow, values
+from uosr_cli.io import arrow, values, vectors
 from uosr_cli.io.arrow import CellError
 from uosr_cli.io.reader import FileReader
-from uosr_cli.io.reshaping import list_lengths
+from uosr_cli.io.reshaping import TOKEN, Derived, list_lengths
 from uosr_cli.lists import listing, unique
 from uosr_cli.numerics.softmax import softmax
+from uosr_cli.vocabulary import VERDICT
 
 _UNSURE_LOGITS = ("rawprediction", "raw_prediction", "decision_function")
 _SAMPLED = 64
@@ -28,27 +30,64 @@ def _depth(kind: pa.DataType) -> int:
     return 1 + _depth(kind.value_type) if arrow.is_list(kind) else 0
 
 
+def _token_marker(sample: Sample, outputs: str) -> str | None:
+    """The column which shows that [N, T, C] outputs are of tokens, and not of several passes."""
+    roles, lengths = sample.columns.roles, list_lengths(sample.raw(outputs, _SAMPLED))
+    assert lengths is not None
+    if label := roles.get("label", [()])[0]:
+        labels = sample.raw(label[0], _SAMPLED)
+        if len(label) > 1 or _depth(labels.type) != 1:
+            return None
+        with suppress(CellError):
+            values.decode(labels)  # one class for each row, as a one-hot vector
+            if "mask" not in roles:
+                return None
+        return label[0]
+    for (mask,) in roles.get("mask", ()):
+        if np.array_equal(list_lengths(sample.raw(mask, _SAMPLED)), lengths):  # type: ignore[arg-type]
+            return mask
+    return outputs if np.ptp(lengths) else None
+
+
 def _tokens(sample: Sample) -> None:
-    """Outputs of [N, T, C] with labels of [N, T]."""
-    roles = sample.columns.roles
+    """Outputs of [N, T, C], with labels or a mask of [N, T], or with a T of their own each."""
+    columns, roles = sample.columns, sample.columns.roles
     outputs = [r[0] for role in ("logits", "probs") for r in roles.get(role, ()) if len(r) == 1]
-    if not outputs or len(label := roles.get("label", [()])[0]) != 1:
-        return
-    labels = sample.raw(label[0], _SAMPLED)
-    if _depth(labels.type) != 1 or _depth(sample.raw(outputs[0]).type) != 2:
-        return
-    with suppress(CellError):
-        values.decode(labels)
-        return  # one class per row, as a one-hot vector: the outputs are passes
-    lengths = list_lengths(labels)
-    vectors = {r[0] for role in ("logits", "probs", "features") for r in roles.get(role, ())}
+    is_deep = outputs and _depth(sample.raw(outputs[0]).type) == 2
+    if marker := _token_marker(sample, outputs[0]) if is_deep else None:
+        lengths = list_lengths(sample.raw(marker, _SAMPLED))
+        of_vectors = {r[0] for role in ("logits", "probs", "features") for r in roles.get(role, ())}
 
-    def is_per_token(name: str) -> bool:
-        found = sample.raw(name, _SAMPLED)
-        deep_enough = _depth(found.type) > (name in vectors)
-        return deep_enough and (name in outputs or np.array_equal(list_lengths(found), lengths))  # type: ignore[arg-type]
+        def is_per_token(name: str) -> bool:
+            found = sample.raw(name, _SAMPLED)
+            deep_enough = _depth(found.type) > (name in of_vectors)
+            return deep_enough and (name in outputs or np.array_equal(list_lengths(found), lengths))  # type: ignore[arg-type]
 
-    sample.found.per_token = unique([label[0], *filter(is_per_token, sample.columns.names)])
+        sample.found.per_token = unique([marker, *filter(is_per_token, columns.names)])
+        columns.add(TOKEN)
+    if (
+        "mask" in roles
+        and "mask" not in columns.chosen
+        and roles["mask"][0][0] not in sample.found.per_token
+    ):
+        del roles["mask"]  # it was for the model's input
+
+
+def _padded(width: int, filler: float, lists: pa.Array) -> pa.Array:
+    return arrow.from_numpy(vectors.padded(lists, width, filler))
+
+
+def _ragged(sample: Sample) -> None:
+    """With `--ragged`, the choices that a row lacks are masked."""
+    for role in ("logits", "probs") if sample.is_ragged else ():
+        if len(reading := sample.columns.roles.get(role, [()])[0]) != 1:
+            continue
+        width = len(sample.listed)
+        with suppress(CellError):  # reading the rows will point at the bad one
+            for (array,) in () if width else sample.batches(reading, None):
+                width = max(width, *list_lengths(vectors.as_lists(array)).tolist())  # type: ignore[union-attr]
+        padded = partial(_padded, width or 1, vectors.FILLERS[role])
+        sample.found.choices, sample.found.derived[reading[0]] = width, Derived(reading, padded)
 
 
 def _raw_predictions(sample: Sample) -> None:
@@ -104,7 +143,7 @@ def _lone_probability(sample: Sample) -> None:
     chances, predicted = sample.numbers(reading, None), sample.classes("prediction")
     if chances is None or predicted is None or len(chances) != len(predicted.codes):
         return
-    chances = chances[:, 0] / (100 if chances.max() > 1 else 1)
+    chances = chances[:, 0] / (1 if are_fractions(chances) else 100)
     by_class = {name: chances[predicted.among([name])] for name in predicted.present()[:3]}
     low, *rest = sorted(by_class, key=lambda name: by_class[name].mean())
     if len(rest) == 1 and by_class[low].max() <= by_class[rest[0]].min():  # cut at a threshold
@@ -118,7 +157,14 @@ def _lone_probability(sample: Sample) -> None:
         )
 
 
-_RULES = (_tokens, with_their_classes, named_after_classes, _raw_predictions, _lone_probability)
+_RULES = (
+    _tokens,
+    _ragged,
+    with_their_classes,
+    named_after_classes,
+    _raw_predictions,
+    _lone_probability,
+)
 
 
 def interpret(name: str, readers: Sequence[FileReader], options: ReadOptions) -> Interpretation:
@@ -126,7 +172,8 @@ def interpret(name: str, readers: Sequence[FileReader], options: ReadOptions) ->
     chosen = options.all_columns()
     if {"accept", "uncertainty"} <= set(first.columns) or FORMAT_COLUMN in first.columns:
         # uosr names the columns of its own outputs, whatever those of its input were called.
-        kept = ("group",) if "label" in first.columns else ("group", "label")
+        has_truth = {"label", VERDICT} & set(first.columns)
+        kept = ("group",) if has_truth else ("group", "label")
         chosen = {role: name for role, name in chosen.items() if role in (*kept, *options.columns)}
     found = Interpretation(columns := Columns(first.name, first.columns, chosen))
     for reader in others:
@@ -138,7 +185,7 @@ def interpret(name: str, readers: Sequence[FileReader], options: ReadOptions) ->
                     "so they are not parts of one table. Name one file, or part them."
                 )
     if columns.find(FORMAT_COLUMN) is None:  # what uosr wrote follows no other convention
-        sample = Sample(name, readers, found, options.classes or ())
+        sample = Sample(name, readers, found, options)
         for rule in _RULES:
             rule(sample)
     for error in columns.gaps.values():

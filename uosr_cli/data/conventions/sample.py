@@ -1,4 +1,4 @@
-"""What a habit's rule may look at, and what it may decide."""
+"""What a convention's rule may look at, and what it may decide."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from uosr_cli.data.columns import Columns
+from uosr_cli.data.options import ReadOptions
 from uosr_cli.io import arrow, values, vectors
 from uosr_cli.io.arrow import CellError
 from uosr_cli.io.reader import FileReader
@@ -25,14 +26,16 @@ class Interpretation:
 
     columns: Columns
     class_names: list[Value] | None = None  # where the columns name them
+    sorts_classes: bool = False  # whether uosr put those names in order
+    choices: int = 0  # what rows of unequal length are padded to
     derived: dict[str, Derived] = field(default_factory=dict)
-    per_token: list[str] = field(default_factory=list)  # the label column first
+    per_token: list[str] = field(default_factory=list)  # the columns with an entry for each token
     notes: list[str] = field(default_factory=list)
     outputs: Any = None  # their `OutputForm`, if that is settled too
 
     def applied(self, reader: FileReader) -> FileReader:
         if self.per_token:
-            reader = as_tokens(reader, self.per_token[0], self.per_token)
+            reader = as_tokens(reader, self.per_token)
         return with_derived(reader, self.derived) if self.derived else reader
 
 
@@ -44,10 +47,11 @@ class Sample:
         name: str,
         readers: Sequence[FileReader],
         found: Interpretation,
-        listed: Sequence[Value],
+        options: ReadOptions,
     ) -> None:
         self.name, self.found, self.columns = name, found, found.columns
-        self.listed = listed  # classes that are known from elsewhere
+        self.is_ragged = options.ragged
+        self.listed = options.classes or ()  # classes that are known from elsewhere
         self._readers = readers
 
     def batches(self, columns: Sequence[str], rows: int | None) -> Iterator[list[pa.Array]]:

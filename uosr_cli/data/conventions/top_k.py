@@ -5,24 +5,30 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import permutations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from uosr_cli.data.columns import Reading
 from uosr_cli.data.conventions.sample import Sample
-from uosr_cli.data.probabilities import falls, probability_form
+from uosr_cli.data.probabilities import ROUNDING_ROOM, falls, probability_form
 from uosr_cli.io import arrow, values, vectors
 from uosr_cli.io.arrow import CellError
+from uosr_cli.io.opening import natural_order
 from uosr_cli.io.reshaping import Derived, list_lengths
-from uosr_cli.io.values import Value, Values, value_order
+from uosr_cli.io.values import Value, Values
 from uosr_cli.lists import listing, unique
 from uosr_cli.numerics.arrays import Array, pick
 
 _OF_VALUES = re.compile(r"prob|score|conf|logit|value|softmax", re.IGNORECASE)
 _NUMBER = re.compile(r"\d+")
 _SAMPLED = 64
+
+
+def _by_number(name: Value) -> tuple[Any, ...]:
+    """LABEL_2 comes before LABEL_10."""
+    return (False, name) if isinstance(name, int) else (True, natural_order(name or ""))
 
 
 def _field(arrays: Sequence[pa.Array], name: str | None) -> Sequence[pa.Array]:
@@ -120,7 +126,7 @@ def _candidates(sample: Sample) -> Iterator[_Ranked]:
 
 def with_their_classes(sample: Sample) -> None:
     columns, found = sample.columns, sample.found
-    if {"logits", "probs"} & columns.chosen or columns.scores:
+    if {"logits", "probs"} & columns.chosen or columns.scores or sample.is_ragged:
         return
     for ranked in _candidates(sample):
         outputs = [r for role in ("logits", "probs") for r in columns.roles.get(role, ())]
@@ -133,10 +139,12 @@ def with_their_classes(sample: Sample) -> None:
         ordered = np.sort(codes, axis=1)
         if numbers.ndim > 2 or codes.shape[1] < 2 or (np.diff(ordered, axis=1) == 0).any():
             continue
-        names = sorted((distinct[code] for code in ordered[0]), key=value_order)
+        names = sorted((distinct[code] for code in ordered[0]), key=_by_number)
         # One-hot labels of two classes look the same, but are all that there is of the label.
         if names == [0, 1] and columns.roles.get("label") == [ranked.classes]:
             continue
+        if set(names) == set(sample.listed):
+            names = list(sample.listed)
         columns.release(ranked.sources)
         where = f"{listing(ranked.values, 2)} and {listing(ranked.classes, 2)}"
         is_logits = "logit" in ranked.values[0].lower()
@@ -150,12 +158,14 @@ def with_their_classes(sample: Sample) -> None:
                 ranked.sources, partial(ranked.in_order, names)
             )
             columns.roles[role], found.class_names = [(f"{role} by class",)], names
+            found.sorts_classes = set(names) != set(sample.listed)
             found.notes.append(f"{sample.name}: {where} are put into one order of classes.")
             return
         found.derived["top class"] = Derived(ranked.sources, ranked.best_class)
-        are_fractions = not is_logits and numbers.min() >= 0 and np.median(numbers.max(axis=1)) <= 1
-        highest = 1 + 1e-6 if are_fractions else math.inf
-        is_probability = are_fractions or "prob" in ranked.values[0].lower()
+        highest = 1 + ROUNDING_ROOM
+        if is_logits or numbers.min() < 0 or np.median(numbers.max(axis=1)) > highest:
+            highest = math.inf
+        is_probability = highest < math.inf or "prob" in ranked.values[0].lower()
         best = "top probability" if is_probability else "top score"
         found.derived[best] = Derived(ranked.sources, partial(ranked.best_value, highest))
         columns.roles.setdefault("prediction", [("top class",)])

@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from uosr_cli.data.carried import shown_columns, token_column
 from uosr_cli.data.columns import FORMAT_COLUMN
 from uosr_cli.data.layout import protected_paths
 from uosr_cli.data.options import ReadOptions
@@ -46,6 +47,7 @@ from uosr_cli.numerics.blas import held_to
 from uosr_cli.numerics.parallel import parallel_map
 from uosr_cli.reports.settings import Settings
 from uosr_cli.scorers.choice import MethodLike
+from uosr_cli.vocabulary import VERDICT
 
 _WRITTEN_ROWS = 1 << 16
 
@@ -121,7 +123,7 @@ def carried_columns(rejector: Rejector, rows: Split, show: Sequence[str]) -> dic
     """The columns in `show`, and those that `audit` needs to test the rejector's promise."""
     needed = (rejector.rule.by, rejector.scorer.intake.reading.expected_columns.get("group"))
     present = [name for name in needed if name and name != BY_PREDICTION and has_strata(name, rows)]
-    return rows.shown(unique([*show, *present]))
+    return token_column(rows) | shown_columns(rows, unique([*show, *present]))
 
 
 def _decisions(
@@ -132,10 +134,9 @@ def _decisions(
     if not settings.allow_other_model:
         rejector.other_model(rows, allowed=False)
     more = carried_columns(rejector, rows, settings.show)
-    if rows.slices[0].table.has("label") or rows.slices[0].unknown_set is not None:
-        padding = np.concatenate(
-            [part.padding(part.table.options.ignore_labels) for part in rows.slices]
-        )
+    first = rows.slices[0]
+    if first.table.has("label") or first.table.has(VERDICT) or first.unknown_set is not None:
+        padding = np.concatenate([part.padding() for part in rows.slices])
         more |= truth_columns(rows, rows.unknown & ~padding)
         more[REJECTOR_COLUMN] = repeated(rejector.identity, len(rows)).to_arrow()
         more[FORMAT_COLUMN] = arrow.from_numpy(np.full(len(rows), SCORE_FORMAT, np.int8))
@@ -176,8 +177,9 @@ def _write_parts(tasks: Sequence[Task], rejector: Rejector | None = None) -> lis
     rejector = rejector or first.rejector.load()
     incoming = open_shards([task.plan for task in tasks], rejector.scorer.intake)
     table = pa.concat_tables(_decisions(rejector, incoming, first.settings))
-    for task, stamp, is_kept, (_, numbers) in zip(tasks, stamps, reused, incoming.pieces):
-        part = table[start : (start := start + len(numbers))]
+    sizes = np.bincount(incoming.places()[0], minlength=len(tasks)).tolist()
+    for task, stamp, is_kept, size in zip(tasks, stamps, reused, sizes):
+        part = table[start : (start := start + size)]
         if not is_kept:
             write_part(part, task.target, stamp, task.source)
         done.append(Applied(len(part), _accepted(part), 1, is_kept))
@@ -235,7 +237,7 @@ def _into_folder(
     saved = saved._replace(method=rejector.scorer.recipe.own_code)
     plans = plan_shards(source, intake.options(settings.reading()))
     first = open_shards(plans[:1], intake).rows  # a wrong input is refused before any writing
-    first.shown(settings.show)
+    shown_columns(first, settings.show)
     rejector.other_model(first, settings.allow_other_model)
     tasks = [
         Task(

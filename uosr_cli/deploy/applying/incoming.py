@@ -18,31 +18,34 @@ from uosr_cli.deploy.applying.shards import find_shards
 from uosr_cli.io import arrow
 from uosr_cli.io.opening import STANDARD_INPUT, Shard, TableLike, existing, is_path
 from uosr_cli.lists import unique
+from uosr_cli.numerics.arrays import Array
 from uosr_cli.numerics.parallel import in_turn
 from uosr_cli.scorers.fitted.intake import Intake
 
 _MOST_TOGETHER, _MOST_BYTES = 200, 1 << 23
 
 
-class Piece(NamedTuple):
-    """Consecutive rows of one file."""
-
-    relative: str  # the file within the input folder; empty if the input is that file
-    numbers: range
-
-
 class Incoming(NamedTuple):
     rows: Split
-    pieces: Sequence[Piece] = ()
+    files: Sequence[str] = ()  # each shard's name in its folder; an empty one if there is no folder
+
+    def places(self) -> tuple[Array, Array]:
+        """The number of each row's shard, and its row in that shard's file."""
+        (part,) = self.rows.slices
+        return part.table.places(part.source_rows())
 
     def ids(self) -> pa.Array:
-        if self.rows.has_ids() or not self.pieces:
+        if self.rows.has_ids() or not self.files:
             return self.rows.ids()
-        if self.pieces[0].relative:
-            return arrow.from_strings(
-                [f"{name}:{n}" for name, numbers in self.pieces for n in numbers]
-            )
-        return arrow.from_numpy(np.concatenate([np.array(piece.numbers) for piece in self.pieces]))
+        shards, numbers = self.places()
+        if not self.files[0]:
+            return arrow.from_numpy(numbers)
+        places = zip(shards.tolist(), numbers.tolist())
+        return arrow.from_strings([f"{self.files[shard]}:{number}" for shard, number in places])
+
+    def without_padding(self) -> "Incoming":
+        padding = np.concatenate([part.padding() for part in self.rows.slices])
+        return self._replace(rows=self.rows.where(~padding))
 
 
 class ShardPlan(NamedTuple):
@@ -63,11 +66,7 @@ def open_shards(plans: Sequence[ShardPlan], intake: Intake) -> Incoming:
         shards, f"{first.shard.path} and the files after it", first.options, first.settled
     )
     rows = intake.split_of([TableSlice(table, unknown_set=first.unknown_set)])
-    pieces = [
-        Piece(plan.relative, range(plan.shard.first_row, plan.shard.first_row + count))
-        for plan, count in zip(plans, table.part_sizes)
-    ]
-    return Incoming(rows, pieces)
+    return Incoming(rows, [plan.relative for plan in plans])
 
 
 def batch_small_shards(plans: Sequence[ShardPlan]) -> Iterator[slice]:
@@ -128,4 +127,4 @@ def incoming_rows(intake: Intake, source: TableLike, given: ReadOptions) -> Iter
         yield Incoming(intake.open(source))
     else:
         table = Table(source, "standard input" if is_path(source) else "arrays", options)
-        yield Incoming(intake.split_of([TableSlice(table)]))
+        yield Incoming(intake.split_of([TableSlice(table)]), [""])

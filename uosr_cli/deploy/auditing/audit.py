@@ -32,6 +32,7 @@ from uosr_cli.reports.gates import ALL_ROWS, Gate, Subject, check_gates, parse_g
 from uosr_cli.reports.report import Report, Verdict, optional
 from uosr_cli.reports.settings import Settings, signature, unsigned
 from uosr_cli.scorers.choice import MethodLike
+from uosr_cli.vocabulary import EVALUATED
 
 _GATED_METRICS = DECISION_METRICS | CHANGE_METRICS
 
@@ -113,7 +114,7 @@ class _Auditor:
     """Measures a rejector's decisions on any subset of the labelled rows."""
 
     def __init__(self, rejector: Rejector, run: OpenRun, settings: _AuditSettings) -> None:
-        if not rejector.scorer.predicts:
+        if not rejector.scorer.predicts and run.rows(EVALUATED).verdicts is None:
             raise InputError(
                 "the rejector was fitted with no predictions, so it has none to audit. Fit it "
                 "with them."

@@ -5,7 +5,7 @@ import os
 import numpy as np
 import pyarrow as pa
 
-from uosr_cli.data.classes import with_those_seen
+from uosr_cli.data.classes import OUTSIDE, with_abstentions, with_those_seen
 from uosr_cli.data.open_run import OpenRun, open_run
 from uosr_cli.data.split import Split
 from uosr_cli.data.strata import has_strata, stratum_values
@@ -20,7 +20,7 @@ from uosr_cli.io.targets import REJECTOR_COLUMN, SAMPLE_COLUMN
 from uosr_cli.metrics.traffic import Decided
 from uosr_cli.scorers.choice import MethodLike
 from uosr_cli.scorers.fitted.saved import read_saved_description
-from uosr_cli.vocabulary import EVALUATED
+from uosr_cli.vocabulary import EVALUATED, VERDICT
 
 _ROUNDING = 1e-4
 
@@ -34,7 +34,9 @@ def _is_decided(part: TableSlice) -> bool:
 
 
 def _stored(rows: Split) -> Decided:
-    wanted: list[ColumnName] = [Stored("uncertainty"), "prediction"]
+    wanted: list[ColumnName] = [Stored("uncertainty")]
+    if rows.verdicts is None or rows.values("prediction").present() != [None]:
+        wanted.append("prediction")
     batch, flags = next(rows.batches(wanted, len(rows))), []
     for part in rows.slices:
         key = part.table.key_of("accept")
@@ -42,7 +44,8 @@ def _stored(rows: Split) -> Decided:
             key, part.rows, lambda v: v not in (0, 1), "{} is not a decision. Write true or false."
         )
         flags.append(part.values(key).among([1]))
-    return Decided(batch[wanted[0]].astype(np.float64), batch["prediction"], np.concatenate(flags))
+    positions = with_abstentions(batch.get("prediction", OUTSIDE), rows.abstentions)
+    return Decided(batch[wanted[0]].astype(np.float64), positions, np.concatenate(flags))
 
 
 def is_sample(rows: Split) -> bool:
@@ -73,7 +76,7 @@ def decided_rows(
 ) -> tuple[Split, Decided]:
     """The labelled rows, and the rejector's decisions on them."""
     intake, rows = rejector.scorer.intake, run.rows(EVALUATED)
-    if reason := rows.why_unavailable("label"):
+    if reason := rows.why_unavailable(VERDICT):
         raise InputError(f"{reason}. Without labels, use `uosr monitor`.")
     if not _is_decided(rows.slices[0]):
         rows = settle_blank_labels(run, intake.split_of(rows.slices), blank_labels)

@@ -21,7 +21,7 @@ class Judged(NamedTuple):
 
     @classmethod
     def of(cls, rows: Split, decided: Decided) -> Self:
-        return cls(row_kinds(rows.unknown, decided.positions == rows.labels), decided.accepted)
+        return cls(row_kinds(rows.unknown, rows.is_right(decided.positions)), decided.accepted)
 
     def take(self, rows: Array) -> "Judged":
         return Judged(self.kinds[rows], self.accepted[rows])

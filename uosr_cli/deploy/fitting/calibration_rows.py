@@ -204,7 +204,7 @@ def calibration_rows(
         rows, joins, unknowns = _with_unknown_rows(run, rows, settings)
     elif settings.unknown_share == 0:
         rows = rows.where(~rows.unknown)
-    elif settings.aim.promises_risk:
+    elif settings.aim.promises_risk and rows.verdicts is None:  # a verdict covers both errors
         _require_sample_of_unknown_rows(rows)
     if rows.unknown.all():
         raise InputError("the calibration rows hold no known rows. Check their labels.")

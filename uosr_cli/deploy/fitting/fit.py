@@ -21,7 +21,7 @@ from uosr_cli.metrics.ranking import OOD
 from uosr_cli.metrics.traffic import Baseline
 from uosr_cli.scorers.choice import MethodLike
 from uosr_cli.scorers.running.requests import Request, requests_for, splits_needed
-from uosr_cli.vocabulary import EVALUATED
+from uosr_cli.vocabulary import EVALUATED, VERDICT
 
 _SUMMARY_ROWS = 10_000
 # The share of unknown rows that are taken to resemble no reference, for each kind of promise.
@@ -46,7 +46,7 @@ def _told_the_share(request: Request, settings: FitSettings) -> Request:
 def _candidate_requests(run: OpenRun, settings: FitSettings) -> list[Request]:
     """The methods to choose among. `run` has the calibration rows as its rows to score."""
     rows, options = run.rows(EVALUATED), run.options
-    if (unlabelled := rows.why_unavailable("label")) and settings.aim.needs_labels:
+    if (unlabelled := rows.why_unavailable(VERDICT)) and settings.aim.needs_labels:
         raise InputError(f"{unlabelled}. Only `--coverage` and `--threshold` work without labels.")
     if not (
         settings.method or options.scores or options.confidences or rows.slices[0].table.confidence
@@ -68,7 +68,7 @@ def _summary_for_monitor(trial: Trial, seed: int) -> Baseline:
     rows = np.sort(np.random.default_rng(seed).permutation(len(unknown))[:_SUMMARY_ROWS])
     return Baseline(
         scores.uncertainty[rows],
-        trial.predictions()[rows].astype(np.int32),
+        trial.scored.predictions()[rows].astype(np.int32),
         scores.kinds[rows],
         trial.accepted()[rows],
         trial.by_kind["new"][rows[unknown[rows]]] if "new" in trial.by_kind else np.zeros(0),
@@ -81,7 +81,7 @@ def fit_rejector(source: Source, settings: FitSettings) -> Fitted:
     requests = _candidate_requests(offered, settings)
     fitted_on = {split for request in requests for split in splits_needed(offered, request)}
     calibration = calibration_rows(source, fitted_on, settings)
-    if is_labelled := not calibration.rows.why_unavailable("label"):
+    if is_labelled := not calibration.rows.why_unavailable(VERDICT):
         calibration.rows.require_labels()
     trials, plan = scored_trials(calibration, requests, settings)
     if is_labelled:

@@ -92,7 +92,9 @@ def _threshold(
 ) -> Threshold:
     assert best.rule is not None
     rows, aim, point = calibration.rows, settings.aim, best.outcome()
-    is_judged = not rows.why_unavailable("label") and best.scored.prediction is not None
+    is_judged = rows.verdicts is not None or (
+        not rows.why_unavailable("label") and best.scored.prediction is not None
+    )
     is_exact = not settings.unknown_share and rows.dependent_units is None
     bound = "exact" if is_exact else "approximate" if best.is_sure else "estimate"
     return Threshold(
@@ -177,7 +179,7 @@ def fit_report(
     if settings.show:
         failed = best.accepted() & (best.scores.kinds != INC) & is_judged
         failures = worst_failures(
-            rows, failed, best.predictions(), best.scores.uncertainty, settings.show
+            rows, failed, best.scored.predictions(), best.scores.uncertainty, settings.show
         )
     return FitReport(
         "fit",

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uosr_cli.data.classes import OUTSIDE
+from uosr_cli.data.probabilities import are_fractions
 from uosr_cli.data.strata import BY_PREDICTION, stratum_values
 from uosr_cli.deploy.aims import Aim
 from uosr_cli.deploy.fitting.calibration_rows import CalibrationRows, count_classes, named_classes
@@ -27,6 +27,7 @@ from uosr_cli.numerics.arrays import Array
 from uosr_cli.scorers.running.requests import Request
 from uosr_cli.scorers.running.scoring import GivenValues, MethodScores, ScoringPlan
 from uosr_cli.scorers.scorer import FittedScorerBuilder
+from uosr_cli.vocabulary import ABSTAINED
 
 
 class Trial(NamedTuple):
@@ -50,11 +51,6 @@ class Trial(NamedTuple):
 
     def outcome(self, kind: Unknowns | None = None) -> Operating:
         return self.scores.outcome(self.accepted(kind))
-
-    def predictions(self) -> Array:
-        if self.scored.prediction is None:
-            return np.full(len(self.scored.uncertainty), OUTSIDE)
-        return self.scored.prediction
 
 
 def scored_trials(
@@ -80,7 +76,7 @@ def scored_trials(
             continue
         scores = CalibrationScores(
             by_kind[unknowns] if unknowns else scored.uncertainty,
-            row_kinds(rows.unknown, scored.is_right(rows.labels)),
+            row_kinds(rows.unknown, rows.is_right(scored.prediction)),
             settings.unknown_share,
             rows.dependent_units,
             classes,
@@ -94,10 +90,10 @@ def scored_trials(
 
 def _confidence_threshold(trial: Trial, least_confidence: float) -> float:
     """The threshold on the uncertainty, which is the negative of a confidence."""
-    confidences = -trial.scores.uncertainty
+    confidences = -trial.scores.uncertainty[trial.scores.uncertainty < ABSTAINED]
     low, high = confidences.min(), confidences.max()
-    if low >= 0 and high <= 1:
-        low, high = 0, 1
+    if are_fractions(confidences):
+        low, high = min(low, 0), max(high, 1)
     # The column's own 0.7 may be a float32, which is a little below the 0.7 that was typed.
     stored = float(np.array(least_confidence).astype(trial.scored.precision))
     if not low <= stored <= high:

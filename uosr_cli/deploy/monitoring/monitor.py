@@ -83,10 +83,12 @@ class _Traffic:
         self._units: list[Array] = []
         self._group_names: list[pa.Array | None] = []
         reading = ReadOptions(columns=settings.columns or {})
-        self.decided = Decided.joined(
-            self._add(rejector, incoming)
-            for incoming in incoming_rows(rejector.scorer.intake, source, reading)
-        )
+        shards = incoming_rows(rejector.scorer.intake, source, reading)
+        unpadded = (incoming.without_padding() for incoming in shards)
+        decided = [self._add(rejector, incoming) for incoming in unpadded if len(incoming.rows)]
+        if not decided:
+            raise InputError("every label marks padding. Ignore them with `--column label=`")
+        self.decided = Decided.joined(decided)
 
     def _add(self, rejector: Rejector, incoming: Incoming) -> Decided:
         rows, settings = incoming.rows, self._settings

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from uosr_cli.data.classes import Classes, with_those_seen
+from uosr_cli.data.classes import OUTSIDE, Classes, with_those_seen
 from uosr_cli.data.columns import is_known_column, simplified
 from uosr_cli.data.conventions.class_columns import has_class_columns
 from uosr_cli.data.layout import find_layout
@@ -32,7 +32,7 @@ from uosr_cli.io.opening import TableLike, is_path
 from uosr_cli.io.values import parse_value
 from uosr_cli.lists import listing
 from uosr_cli.numerics.arrays import Array
-from uosr_cli.vocabulary import EVALUATED
+from uosr_cli.vocabulary import ABSTENTION, EVALUATED
 
 Batch: TypeAlias = dict[Any, Array]
 _FEW_VALUES = 10  # so few lone logits may lie between 0 and 1 by chance
@@ -79,7 +79,7 @@ class Intake:
                 "Leave it out, and label the rows with those."
             )
         numbers = self.classes.synonyms or names
-        if run.options.first_label not in (None, next(iter(numbers))):
+        if run.options.first_label not in (None, next(iter(numbers), None)):
             raise InputError(
                 "`--first-label` differs from how the rejector numbers its classes. Leave it out, "
                 "and number the labels as they were when it was fitted."
@@ -89,9 +89,12 @@ class Intake:
     def _require_shape(self, role: str, shape: tuple[int, ...], where: str) -> None:
         if shape != (expected := self.shapes.get(role, shape)):
             found, wanted = (" x ".join(map(str, sizes)) for sizes in (shape, expected))
+            remedy = "Give outputs of the same model and layer."
+            if shape[1:] == expected:
+                remedy = "For tokens, give a table with a mask column that is 0 for padding."
             raise InputError(
                 f"{where} has width {found}, but the rejector was fitted on width {wanted}. "
-                "Give outputs of the same model and layer."
+                f"{remedy}"
             )
 
     def _require_own_predictions(self, where: str) -> None:
@@ -103,7 +106,10 @@ class Intake:
 
     def split_of(self, parts: Sequence[TableSlice]) -> Split:
         """The rows of tables, checked against what the scorer was fitted on."""
-        classes = self.classes
+        parts = [part.where(~part.padding()) if part.table.has_tokens else part for part in parts]
+        if not any(map(len, parts)):
+            raise InputError(f"every token of {parts[0].table.name} is padding. Check its mask.")
+        classes = self.classes._replace(abstentions=parts[0].table.options.abstentions)
         if classes.origin is None:  # those seen in fitting need not be all that there are
             classes = with_those_seen(classes, parts)
         for part in parts:
@@ -132,6 +138,8 @@ class Intake:
 
     def _rows(self, name: str, role: str, values: Any) -> Array:
         try:
+            if self.reading.ragged and role == "logits":
+                values = _padded(values, self.shapes[role][-1], vectors.FILLERS[name])
             rows = vectors.from_values(
                 values, self.shapes.get(role, (1,) * (role == "score")), name == "logits"
             )
@@ -173,9 +181,11 @@ class Intake:
         return rows
 
     def _class_numbers(self, prediction: Any) -> Array:
-        places = {**self.classes.synonyms, **{n: i for i, n in enumerate(self.classes.names)}}
+        classes = self.classes
+        places = {**classes.synonyms, **{name: i for i, name in enumerate(classes.names)}}
+        names = (parse_value(str(name)) for name in as_array(prediction).reshape(-1))
         try:
-            return np.array([places[parse_value(str(p))] for p in as_array(prediction).reshape(-1)])
+            return np.array([classes.abstention_position(name) or places[name] for name in names])
         except KeyError as error:
             raise InputError(
                 f"the prediction {error} is not one of the rejector's classes."
@@ -196,7 +206,12 @@ class Intake:
         if features is not None and "features" in self.columns:
             batch["features"] = self._rows("features", "features", features)
         if prediction is not None:
-            batch["prediction"] = self._class_numbers(prediction)
+            batch["prediction"] = positions = self._class_numbers(prediction)
+            if self.classes.abstentions and len(positions) == len(batch.get("argmax", positions)):
+                batch[ABSTENTION] = np.minimum(positions, 0)
+                batch["prediction"] = np.where(
+                    positions < 0, batch.get("argmax", OUTSIDE), positions
+                )
         elif "argmax" in batch:
             self._require_own_predictions("the call")
             batch["prediction"] = batch["argmax"]
@@ -221,3 +236,9 @@ class Intake:
             return "score"
         by_outputs = isinstance(column, str) and "logits" in self.shapes
         return "logits" if by_outputs else "prediction"
+
+
+def _padded(rows: Any, width: int, filler: float) -> Array:
+    """One row, or rows of unequal length, with the missing choices filled in."""
+    rows = rows if np.ndim(rows[0]) else [rows]
+    return vectors.padded(pa.array([as_array(row).tolist() for row in rows]), width, filler)

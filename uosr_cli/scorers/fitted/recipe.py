@@ -129,7 +129,7 @@ class Recipe:
         return cls(
             method=saved["method"],
             origin=_origin(saved, method, name),
-            classes=Classes(names, certain, synonyms),
+            classes=Classes(names, certain, synonyms, abstentions=reading.abstentions),
             shapes=shapes,
             reading=reading,
             whole=saved["whole"],

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from uosr_cli.data.classes import OUTSIDE
+from uosr_cli.data.classes import OUTSIDE, Classes, rejecting_abstentions, with_abstentions
 from uosr_cli.data.split import Split
 from uosr_cli.data.table_slice import ColumnName
 from uosr_cli.engine.graph import Node, Planner, either, states_under
@@ -17,7 +17,6 @@ from uosr_cli.engine.state import restored
 from uosr_cli.errors import InputError, Unavailable
 from uosr_cli.io.reader import reading
 from uosr_cli.io.targets import Inputs, check_target
-from uosr_cli.io.values import Value
 from uosr_cli.numerics import blas
 from uosr_cli.numerics.arrays import Array, blocks
 from uosr_cli.numerics.parallel import parallel_map
@@ -28,7 +27,7 @@ from uosr_cli.scorers.fitted import probes
 from uosr_cli.scorers.fitted.intake import Batch, Intake
 from uosr_cli.scorers.fitted.recipe import Recipe
 from uosr_cli.scorers.fitted.saved import read_saved, write_saved
-from uosr_cli.vocabulary import EVALUATED, Need
+from uosr_cli.vocabulary import ABSTENTION, EVALUATED, Need
 
 BATCH_ROWS = 1024
 # A rejector adds arrays to the file under these names: for `monitor`, and to know its model.
@@ -92,7 +91,7 @@ class FittedScorer:
             recipe.whole,
             recipe.trusts_logits,
         )
-        self._names = _with_none(recipe.classes.names, self.predicts)
+        self._names = _answer_names(recipe.classes, self.predicts)
 
     @cached_property
     def _without_prediction(self) -> Self:
@@ -170,8 +169,12 @@ class FittedScorer:
             if isinstance(result, Unavailable):
                 raise InputError(f"{self.method} cannot score these rows: {result.marked}")
         uncertainty = results[0].astype(np.float64, copy=False)
+        positions = results[1] if self.predicts else np.full(len(uncertainty), OUTSIDE)
+        if (abstentions := batch.get(ABSTENTION)) is None:
+            return Answers(uncertainty, positions)
         return Answers(
-            uncertainty, results[1] if self.predicts else np.full(len(uncertainty), OUTSIDE)
+            rejecting_abstentions(uncertainty, abstentions),
+            with_abstentions(positions, abstentions),
         )
 
     def _finite(self, answers: Answers, first_row: int, locate: Callable[[int], str]) -> Answers:
@@ -198,9 +201,8 @@ class FittedScorer:
 
     def answer_rows(self, rows: Split) -> Iterator[Answers]:
         size = rows.batch_size(self.columns)
-        return self.answer_batches(
-            rows.batches(self.columns, size), -(-len(rows) // size), rows.locate
-        )
+        columns = [*self.columns, ABSTENTION] if rows.classes.abstentions else self.columns
+        return self.answer_batches(rows.batches(columns, size), -(-len(rows) // size), rows.locate)
 
     def answers(
         self, logits: Any, features: Any, probs: Any, prediction: Any, score: Any
@@ -225,7 +227,7 @@ class FittedScorer:
         names = (
             self._names
             if answers.rows is None
-            else _with_none(answers.rows.classes.names, self.predicts)
+            else _answer_names(answers.rows.classes, self.predicts)
         )
         found: Array = names[answers.positions]
         return found
@@ -248,9 +250,11 @@ class FittedScorer:
         ).uncertainty
 
 
-def _with_none(names: Sequence[Value], predicts: bool) -> Array:
-    """The class names by position. Without predictions, every position is None."""
-    return np.array(names if predicts else [None])
+def _answer_names(classes: Classes, predicts: bool) -> Array:
+    """The name at each position. Without predictions, every position is None."""
+    if classes.abstentions:
+        return np.array(classes.answers, object)
+    return np.array(classes.names if predicts else [None])
 
 
 def _joined(batches: Iterable[Answers]) -> Answers:

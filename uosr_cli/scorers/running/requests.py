@@ -8,17 +8,18 @@ import numpy as np
 
 from uosr_cli.data.columns import simplified
 from uosr_cli.data.open_run import OpenRun
+from uosr_cli.data.probabilities import are_fractions
 from uosr_cli.data.table import Table
 from uosr_cli.data.table_slice import Content, Stored
-from uosr_cli.engine.graph import Node, Planner, collect, column, either, step
+from uosr_cli.engine.graph import Node, Planner, collect, column, either, step, when
 from uosr_cli.errors import InputError
 from uosr_cli.lists import as_list
 from uosr_cli.numerics.arrays import Array
-from uosr_cli.scorers.blocks.terms import LABEL, against, side_by_side
+from uosr_cli.scorers.blocks.terms import LABEL, PREDICTION, losses, probability_of, side_by_side
 from uosr_cli.scorers.catalogue import ALL, catalogue, installed_names, swept
 from uosr_cli.scorers.choice import Choice, MethodLike
 from uosr_cli.scorers.definition import Formula, Spec
-from uosr_cli.vocabulary import EVALUATED
+from uosr_cli.vocabulary import EVALUATED, VERDICT
 
 # Beside `uncertainty_<method>`, a score file holds these for a method with probabilities.
 PROBABILITY_COLUMNS = ("confidence", "nll", "brier")
@@ -39,7 +40,12 @@ class ScoreColumn(NamedTuple):
 
 
 def _probability(formula: Formula) -> Node | None:
-    return formula.softmax and either(against(formula.softmax, LABEL), None)
+    """For each row, the probability of its answer, and the log loss and Brier score."""
+    if formula.softmax is None:
+        return None
+    confidence = probability_of(formula.softmax, formula.prediction or PREDICTION)
+    labelled = side_by_side(confidence, losses(formula.softmax, LABEL))
+    return either(labelled, when(column(VERDICT), _as_probability(confidence, 1), None))
 
 
 class Request(NamedTuple):
@@ -83,16 +89,16 @@ def column_request(label: str, origin: ScoreColumn) -> Request:
 @step
 def _whole(confidences: Array) -> float:
     """What certainty is written as; NaN if these are no probabilities."""
-    low, high = confidences.min(), confidences.max()
-    return 1 if low >= 0 and high <= 1 else 100 if low >= 0 and 20 < high <= 100 else np.nan
+    if are_fractions(confidences):
+        return 1
+    return 100 if confidences.max() > 20 and are_fractions(confidences / 100) else np.nan
 
 
 @step
 def _as_probability(confidences: Array, whole: float) -> Array:
     """The log loss and Brier score need the other classes' probabilities too."""
-    return np.column_stack(
-        [confidences.astype(np.float64) / whole, np.full((len(confidences), 2), np.nan)]
-    )
+    chances = (confidences.astype(np.float64) / whole).clip(0, 1)
+    return np.column_stack([chances, np.full((len(chances), 2), np.nan)])
 
 
 def _confidence_request(name: str) -> Request:

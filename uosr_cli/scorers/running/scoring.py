@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from uosr_cli.data.array_run import ArrayRun
+from uosr_cli.data.classes import OUTSIDE, rejecting_abstentions, with_abstentions
 from uosr_cli.data.open_run import OpenRun
 from uosr_cli.engine.graph import Node, Planner, collect, column, either, given
 from uosr_cli.engine.session import Session
@@ -22,6 +23,7 @@ from uosr_cli.scorers.running.requests import Request
 from uosr_cli.vocabulary import EVALUATED, LEARNING_SPLITS, Need
 
 _MODEL = collect(EVALUATED, PREDICTION)
+_OWN_ANSWERS = "it gives answers of its own, and the verdicts are on the model's; add labels"
 
 
 class Job(NamedTuple):
@@ -60,6 +62,12 @@ class MethodScores(NamedTuple):
     def is_right(self, labels: Array) -> Array:
         return np.asarray(self.prediction == labels)
 
+    def predictions(self) -> Array:
+        """OUTSIDE for every row, if there are none."""
+        if self.prediction is None:
+            return np.full(len(self.uncertainty), OUTSIDE)
+        return self.prediction
+
 
 class GivenValues(dict[Node, Any]):
     """Values that a workflow hands to the graph, such as the rows of an episode."""
@@ -90,6 +98,7 @@ class ScoringPlan:
         self._jobs: list[Job] = []
         self._extra_roots: list[Node] = []
         self._notes: list[str] = []
+        self._abstentions: Array | None = None
 
     def _give_up(self, request: Request, reason: str) -> None:
         reason = reason.rstrip(".")
@@ -114,6 +123,11 @@ class ScoringPlan:
             return settled and collect(EVALUATED, settled)
 
         formula = request.formula
+        if needs_prediction and self.run.has_verdicts():
+            if formula.prediction:
+                self._give_up(request, _OWN_ANSWERS)
+                return None
+            needs_prediction = False
         model = PREDICTION if needs_prediction else either(PREDICTION, None)
         uncertainty = of_every_row(formula.uncertainty)
         assert uncertainty is not None
@@ -160,7 +174,7 @@ class ScoringPlan:
         return _MODEL
 
     def compute(self, allow_none: bool = False) -> None:
-        self.run.check_widths(self.needs)
+        self.run.require_one_model(self.needs)
         roots = unique([*(root for job in self._jobs for root in job.roots()), *self._extra_roots])
         named = {root for job in self._jobs if job.request.named for root in job.roots()}
         model, argmax = _MODEL, collect(EVALUATED, column("argmax"))
@@ -187,6 +201,9 @@ class ScoringPlan:
                 f"the prediction column disagrees with the argmax of the logits on {differing:,} "
                 f"of {len(values[model]):,} rows; the prediction column is used."
             )
+        self._abstentions = self.run.abstentions()
+        if self._abstentions is not None and self.model_prediction() is not None:
+            values[model] = with_abstentions(values[model], self._abstentions)
 
     def _failure(self, job: Job) -> str | None:
         values = self.session.values
@@ -222,10 +239,15 @@ class ScoringPlan:
             return None
         values = self.session.values
         fitted = {name: np.asarray(values[node]).tolist() for name, node in job.shown.items()}
+        uncertainty = values[job.uncertainty].astype(np.float64, copy=False)
         probability = self.value(job.probability)
+        if self._abstentions is not None:
+            uncertainty = rejecting_abstentions(uncertainty, self._abstentions)
+            if probability is not None and not np.isnan(probability[0, 0]):
+                probability[self._abstentions < 0, 0] = 0  # no answer has no chance to be right
         return MethodScores(
             job.request.spec_text(fitted | dict.fromkeys(self._shrunk(job), AUTO)),
-            values[job.uncertainty].astype(np.float64, copy=False),
+            uncertainty,
             self.value(job.prediction),
             None if probability is None or np.isnan(probability[0, 0]) else probability,
             fitted,
