@@ -12,7 +12,7 @@ from uosr_cli.io.arrow import CellError, refuse_first
 from uosr_cli.numerics.arrays import Array
 
 Value: TypeAlias = int | str | None
-_NUMBER = re.compile(r"[+-]?\d{1,18}(\.\d*)?([eE][+-]?\d{1,2})?", re.ASCII)
+_NUMBER = re.compile(r"[+-]?\d{1,18}(\.\d*)?([eE][+-]?\d{1,2})?")
 _FEW_ROWS = 50_000
 _TRUTH = {"true": 1, "false": 0}
 
