@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 EVALUATED = "evaluated"  # the split of rows being scored: the test rows and every unknown set
 LEARNING_SPLITS = ("val", "reference", "outliers")  # what a method may use beyond `train`
 UNKNOWN_CLASS = "unknown class"  # a column that numbers the labels of unknown rows
+NAMES_A_CLASS = "names a class"  # a column that is false where a label is blank or "unknown"
 Need: TypeAlias = tuple[str | None, Any]  # (split, column), or (None, name) for a given value
 
 

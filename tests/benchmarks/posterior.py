@@ -1,4 +1,4 @@
-"""The quality of `posterior` on referenced and new classes, and its cost in the 5-shot table."""
+"""The quality of `posterior` on referenced and new classes and with few training rows; its cost."""
 
 from statistics import geometric_mean
 
@@ -8,6 +8,7 @@ import numpy as np  # isort: skip
 import pyarrow.parquet as pq
 
 import uosr_cli
+from uosr_cli.numerics.arrays import members
 
 RUNS = [DATA / "cifar100", DATA / "clinc150", DATA / "banking77", ROOT / "sample_data"]
 DRAWS = 5
@@ -52,6 +53,20 @@ for run in RUNS:
         print(f"{title}: {ours / theirs:.3f} of FS-KNNS")
         verdict(f"  {ours / alone:.3f} of its E-AURC without references", ours / alone, at_most=1)
         verdict(f"  ECE {ece:.3f} on an even mix", ece, at_most=0.05)
+    train = pq.read_table(splits["train"])
+    classes = members(np.unique(train["label"].to_pylist(), return_inverse=True)[1])
+    for each in (2, 20, 50, len(train)):
+        random = np.random.default_rng(0)
+        thin = train.take(np.concatenate([random.permutation(rows)[:each] for rows in classes]))
+        others = {f"ood_{i}": path for i, path in enumerate(sorted(run.glob("ood_*")))}
+        given = {"train": thin, "val": splits["val"], "test": splits["test"], **others}
+        found = uosr_cli.evaluate(given, ["msp", "posterior"]).results
+        for theirs, ours in zip(found[::2], found[1::2]):
+            title = f"{run.name}, set {ours.ood}, {len(thin) // len(classes)} rows a class"
+            excess = ours.metrics["eaurc"]
+            verdict(
+                f"{title}: {excess:.5f}, over msp", excess / theirs.metrics["eaurc"], at_most=1.1
+            )
 for kind, found in ratios.items():
     print(f"geometric mean, {kind} classes: {geometric_mean(found):.3f}")
 

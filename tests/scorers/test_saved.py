@@ -13,6 +13,7 @@ from uosr_cli import InputError, Rejector
 from uosr_cli.scorers import definition
 from uosr_cli.scorers.blocks import terms
 from uosr_cli.scorers.catalogue import catalogue
+from uosr_cli.scorers.definition import Formula
 from uosr_cli.scorers.families import joint, neighbours
 
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -92,7 +93,9 @@ def test_a_changed_constant_or_formula_is_refused(run, tmp_path, monkeypatch):
     with pytest.raises(InputError, match="does not give the scores that it was saved with"):
         Rejector.load(path)
     path = saved_as(run, "scod", tmp_path)
-    monkeypatch.setattr(joint, "chance_of_either", lambda wrong, ratio, _: terms.sigmoid(ratio))
+    monkeypatch.setattr(
+        joint, "chance_of_either", lambda wrong, ratio, _: Formula(terms.sigmoid(ratio))
+    )
     with pytest.raises(InputError, match="fit it again"):
         Rejector.load(path)
 

@@ -9,17 +9,25 @@ import numpy as np
 import pyarrow as pa
 
 from uosr_cli.data.batching import regrouped
-from uosr_cli.data.classes import ABSTENTION_REMEDY, OUTSIDE, Classes, is_blank, refuse_near_miss
+from uosr_cli.data.classes import (
+    ABSTENTION_REMEDY,
+    OUTSIDE,
+    Classes,
+    is_blank,
+    names_a_class,
+    refuse_near_miss,
+)
 from uosr_cli.data.columns import BLANK_LABEL_COLUMN
 from uosr_cli.data.table_slice import ColumnName, Content, Stored, TableSlice, holds
 from uosr_cli.errors import InputError
 from uosr_cli.io import arrow, values
 from uosr_cli.io.values import Values
 from uosr_cli.numerics.arrays import Array
-from uosr_cli.vocabulary import ABSTENTION, UNKNOWN_CLASS, VERDICT
+from uosr_cli.vocabulary import ABSTENTION, NAMES_A_CLASS, UNKNOWN_CLASS, VERDICT
 
 DEFAULT_SET = "test"
-_CATEGORIES = ("label", "prediction", UNKNOWN_CLASS, ABSTENTION)
+_ALWAYS_THERE = (UNKNOWN_CLASS, NAMES_A_CLASS, ABSTENTION)
+_CATEGORIES = ("label", "prediction", *_ALWAYS_THERE)
 
 
 class Split:
@@ -221,7 +229,7 @@ class Split:
         if column == VERDICT:
             without = (part for part in self.slices if not part.table.has(VERDICT))
             return Split(without, self.classes).why_unavailable("label")
-        for part in self.slices if column not in (UNKNOWN_CLASS, ABSTENTION) else ():
+        for part in self.slices if column not in _ALWAYS_THERE else ():
             if column == "label" and not part.table.has("label") and part.flagged().all():
                 continue
             if column == "prediction" and not (part.table.has("prediction") or part.outputs.role):
@@ -274,6 +282,8 @@ class Split:
             whole = self.labels
         elif column == UNKNOWN_CLASS:
             whole = self.unknown_classes
+        elif column == NAMES_A_CLASS:
+            whole = self.values("label").map(names_a_class)
         elif column == ABSTENTION:
             whole = self.abstentions
         else:

@@ -11,7 +11,7 @@ from uosr_cli.scorers.catalogue import catalogue, find_method, installed_names, 
 from uosr_cli.scorers.choice import Choice, MethodLike
 from uosr_cli.scorers.definition import GROUPS, Method
 from uosr_cli.scorers.parameters import show
-from uosr_cli.vocabulary import EVALUATED, UNKNOWN_CLASS, Need
+from uosr_cli.vocabulary import EVALUATED, NAMES_A_CLASS, UNKNOWN_CLASS, Need
 
 _COLUMN_WORDS = {"log_probs": "logits or probs", "passes": "multi-pass logits", "label": "labels"}
 
@@ -35,7 +35,7 @@ def _in_words(needs: list[Need]) -> list[str]:
     columns: dict[str | None, list[str]] = {EVALUATED: []}
     for split, name in needs:
         has_outputs = any((split, other) in needs for other in ("logits", "log_probs"))
-        implied = name in ("classes", "seed", UNKNOWN_CLASS) or (
+        implied = name in ("classes", "seed", UNKNOWN_CLASS, NAMES_A_CLASS) or (
             name == "prediction" and has_outputs
         )
         if not implied and not (name == "log_probs" and (split, "logits") in needs):

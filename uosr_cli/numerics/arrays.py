@@ -71,6 +71,13 @@ def content_order(rows: Array) -> Array:
     return np.argsort(row_dots(rows, np.broadcast_to(direction, rows.shape)), kind="stable")
 
 
+def even_sample(rows: Array, count: int) -> Array:
+    """The numbers of at most `count` rows, chosen so that the rows' order has no say."""
+    if len(rows) <= count:
+        return np.arange(len(rows))
+    return content_order(rows).take(np.linspace(0, len(rows) - 1, count).round().astype(int))
+
+
 @cache
 def _multipliers(width: int) -> Array:
     return np.random.default_rng(0).integers(2**64, size=width, dtype=np.uint64)

@@ -32,6 +32,13 @@ class Rule(Enum):
     NEVER = auto()  # it never rejects
 
 
+class Causes(NamedTuple):
+    """The two ways for an answer to be wrong, as probabilities."""
+
+    unknown: Node  # the row is of an unknown class
+    wrong: Node  # the row is misclassified, given that it is of a known class
+
+
 class Formula(NamedTuple):
     """A method's result, where there is more to it than the uncertainty."""
 
@@ -41,6 +48,7 @@ class Formula(NamedTuple):
     shown: Mapping[str, Node] = {}  # fitted values to report
     parts: Mapping[str, Node] = {}  # the u0 and u1 of a fusion that shows its lambda, to plot
     rule: Rule | None = None
+    causes: Causes | None = None  # if it tells them apart, to explain a rejection
 
 
 @dataclass(frozen=True, eq=False)

@@ -86,3 +86,32 @@ def test_few_errors_one_reference_and_no_val():
     assert "only 0 errors" in uosr.score(run, ["posterior"]).notes[0]
     with pytest.raises(InputError, match="needs the val split"):
         scores(without(run, "val"), "posterior")
+
+
+def test_posterior_trusts_the_distance_only_as_far_as_it_has_earned():
+    run, random = (
+        without(make_run(train=20), "head", "reference", "outliers"),
+        np.random.default_rng(0),
+    )
+
+    def weight_of_distance():
+        return uosr.Scorer("posterior").fit(run).state["unlike_references.weights"][3]
+
+    trusting = weight_of_distance()
+    for rows in run.values():
+        rows["features"] = np.c_[rows["features"], random.normal(0, 5, (len(rows["label"]), 20))]
+    assert 0 <= weight_of_distance() < trusting / 10
+    theirs, ours = (result(run, method).metrics["eaurc"] for method in ("msp", "posterior"))
+    assert ours < 1.1 * theirs
+
+
+def test_posterior_expects_other_classes_the_fewer_its_references_name():
+    def bias_of_likeness(labels):
+        run = make_run()
+        run["reference"]["label"] = labels
+        state = uosr.Scorer("posterior").fit(run).state
+        return state["like_references.bias"]
+
+    # With one prototype either way, the two fits differ only in the weight of each part.
+    one_class, unnamed = bias_of_likeness(np.full(30, 7)), bias_of_likeness(np.full(30, -1))
+    assert one_class - unnamed == pytest.approx(np.log((1 + 0.4 * 16 / 36) / (1 + 0.4 * 16)))

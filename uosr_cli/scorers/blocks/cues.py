@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from uosr_cli.engine.graph import Node, collect, named, step, when, whether
-from uosr_cli.numerics.arrays import TINY, Array, pick, row_dots, row_norms
+from uosr_cli.engine.graph import Node, collect, either, named, step, when, whether
+from uosr_cli.numerics.arrays import TINY, Array, blocks, even_sample, pick, row_dots, row_norms
 from uosr_cli.numerics.covariance import span_whitener, spectrum_of
 from uosr_cli.numerics.neighbours import Largest, Neighbours
 from uosr_cli.numerics.softmax import Softmax
@@ -15,11 +15,12 @@ from uosr_cli.scorers.blocks.bank import BANK, TRAIN_LABELS, search
 from uosr_cli.scorers.blocks.distances import to_centres
 from uosr_cli.scorers.blocks.moments import class_means, compact_moments
 from uosr_cli.scorers.blocks.references import nearest_to_references, of_references
-from uosr_cli.scorers.blocks.terms import LOG_SUM_EXP, PREDICTION, SOFTMAX, UNIT
+from uosr_cli.scorers.blocks.terms import CORRECT, LABEL, LOG_SUM_EXP, PREDICTION, SOFTMAX, UNIT
 
 _NEIGHBOURS = 10
 _LEAST_DISTANCE = 1e-5  # float32 cosines say nothing below this
 _SHRINKAGE = 0.1
+_TRIAL_ROWS, _ERROR_SLACK, _LEAST_ERROR = 400, 1.5, 0.01
 
 
 @step
@@ -113,6 +114,7 @@ class _Block(NamedTuple):
     of_references: Node
     # For each cue, the weights to expect in the log-odds of being wrong, and of being unknown.
     priors: tuple[tuple[float, float], ...]
+    trust: Node | None = None  # a factor on the weights for being unknown
 
     def condition(self) -> Node:
         return self.of_rows + collect("val", self.of_rows)
@@ -133,15 +135,52 @@ def _neighbour_block(cues: Callable[[Node, Node], Node], *priors: tuple[float, f
     )
 
 
+def _nearest_own_and_other(rows: Array, labels: Array, bank: Array, bank_labels: Array) -> Array:
+    """Each row's best cosine to a training row of its own class, and to one of another class."""
+    best = np.full((2, len(rows)), -2, np.float32)
+    for span in blocks(len(bank), 1024):
+        cosines, is_own = rows @ bank[span].T, labels[:, None] == bank_labels[span]
+        own = cosines.max(axis=1, where=is_own, initial=-2)
+        cosines[is_own] = -2
+        np.maximum(best, [own, cosines.max(axis=1)], out=best)
+    return best
+
+
+@step
+def _distance_trust(
+    val: Array, labels: Array, correct: Array, bank: Array, bank_labels: Array
+) -> float:
+    """From 0 to 1: how far the distance to the training rows can be taken to mean unknown.
+
+    The nearest training row is tried on val as a classifier, and as a detector of rows whose own
+    class is hidden from it. It is trusted in full if it errs about as rarely as the model does.
+    """
+    sample = even_sample(val, _TRIAL_ROWS)
+    own, other = _nearest_own_and_other(val[sample], labels[sample], bank, bank_labels)
+    misranked = np.mean(np.maximum(own, other)[:, None] < other)
+    error = max(misranked, np.mean(own <= other))
+    allowed = _ERROR_SLACK * (1 - correct.mean() + _LEAST_ERROR)
+    return float(min(allowed / (error + _LEAST_ERROR), 1) ** 3)
+
+
+_DISTANCE_TRUST = _distance_trust(
+    *(collect("val", rows) for rows in (UNIT, LABEL, CORRECT)), BANK, TRAIN_LABELS
+)
 _SOFTMAX_BLOCK = _block(_softmax_cues(SOFTMAX), (1, 0), (0, 0.15))
 _GAUSSIAN_BLOCK = _block(_gaussian_cues(_DISTANCES, _OVERALL, PREDICTION), (0, 0), (0, 0.2), (0, 0))
+_DISTANCE_BLOCK = _neighbour_block(lambda found, _: _distance_cues(found), (0, 1), (0, 0))
 _OPTIONAL_BLOCKS = (
     _block(-LOG_SUM_EXP, (0, 0.15)),
-    _neighbour_block(lambda found, _: _distance_cues(found), (0, 1), (0, 0)),
+    _DISTANCE_BLOCK._replace(trust=either(_DISTANCE_TRUST, None)),
     _neighbour_block(lambda found, c: _vote_cues(found, TRAIN_LABELS, c), (0.3, 0), (0.5, 0)),
     _GAUSSIAN_BLOCK,
     _block(_shape_cues(UNIT, _CENTRED), (0, 0), (0, 0)),
 )
+
+
+@step
+def _prior_weights(priors: tuple[tuple[float, float], ...], trust: float | None) -> Array:
+    return np.asarray(np.multiply(priors, [1, 1 if trust is None else trust]).T)
 
 
 def _gathered(part: Callable[[_Block], Node]) -> Node:
@@ -152,5 +191,5 @@ def _gathered(part: Callable[[_Block], Node]) -> Node:
 
 CUES = _gathered(lambda block: block.of_rows)
 REFERENCE_CUES = _gathered(lambda block: block.of_references)
-PRIORS = _gathered(lambda block: step(np.transpose)(block.priors))  # [2, cues]
+PRIORS = _gathered(lambda block: _prior_weights(block.priors, block.trust))  # [2, cues]
 HAS_CLASS_GEOMETRY = whether(_GAUSSIAN_BLOCK.condition())

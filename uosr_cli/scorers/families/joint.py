@@ -23,7 +23,7 @@ from uosr_cli.scorers.blocks.distances import class_distances, tied_gaussians
 from uosr_cli.scorers.blocks.moments import class_moments, train_spread
 from uosr_cli.scorers.blocks.references import REFERENCES, of_references
 from uosr_cli.scorers.blocks.terms import CORRECT, FEATURES, UNIT
-from uosr_cli.scorers.definition import Formula, method
+from uosr_cli.scorers.definition import Causes, Formula, method
 from uosr_cli.scorers.families.logits import doctor, energy, entropy, margin
 from uosr_cli.scorers.families.norms import l1_norm
 from uosr_cli.scorers.families.subspace import residual_norm
@@ -82,11 +82,11 @@ def _log_density_ratio(known: Array, unknown: Array | None) -> dict[str, Any]:
     return {"slope": line[0] / scale, "intercept": line[1] - line[0] * mean / scale, "note": note}
 
 
-def chance_of_either(wrong: Node, log_density_ratio: Node, unknown_share: float) -> Node:
+def chance_of_either(wrong: Node, log_density_ratio: Node, unknown_share: float) -> Formula:
     """Bayes' rule for P(unknown), then P(unknown or wrong) in a form that is exact near 0."""
     prior_odds = math.log(unknown_share / (1 - unknown_share)) if unknown_share else -math.inf
     unknown = terms.sigmoid(log_density_ratio + prior_odds)
-    return unknown + wrong * (1 - unknown)
+    return Formula(unknown + wrong * (1 - unknown), causes=Causes(unknown, wrong))
 
 
 @method("scod", "joint", "Narasimhan et al. 2024; Franc et al. 2024")
@@ -115,7 +115,7 @@ def scod(unknown_share: Chance = 0.5, second: Literal["knn", "energy"] | None = 
     )
     ratio = fit["slope"] * value + fit["intercept"]
     shown = {name: fit[name] for name in ("slope", "intercept")}
-    return Formula(chance_of_either(terms.ERROR, ratio, unknown_share), shown=shown)
+    return chance_of_either(terms.ERROR, ratio, unknown_share)._replace(shown=shown)
 
 
 _WRONG = step(np.logical_not)(CORRECT)

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from uosr_cli.engine.graph import Node, collect, named, step, when
+from uosr_cli.engine.graph import Node, collect, column, either, named, step, when
 from uosr_cli.errors import Unavailable
 from uosr_cli.numerics import discriminator
-from uosr_cli.numerics.arrays import Array, content_order
+from uosr_cli.numerics.arrays import Array, even_sample
 from uosr_cli.numerics.covariance import deviations, standardiser
 from uosr_cli.numerics.logistic import logistic_regression
 from uosr_cli.scorers.blocks import cues, terms
@@ -20,9 +20,10 @@ from uosr_cli.scorers.blocks.cues import (
 )
 from uosr_cli.scorers.blocks.references import REFERENCE_CLASSES, REFERENCES, of_references
 from uosr_cli.scorers.blocks.terms import CORRECT
-from uosr_cli.scorers.definition import method
+from uosr_cli.scorers.definition import Formula, method
 from uosr_cli.scorers.families.joint import chance_of_either
 from uosr_cli.scorers.parameters import Chance, Share
+from uosr_cli.vocabulary import NAMES_A_CLASS
 
 MAX_KERNEL_ROWS = 1500  # of val, and of the references
 _LEAST_VAL_ROWS, _FEW_ERRORS = 10, 10
@@ -32,6 +33,7 @@ _LIKENESS_PRIOR = (0.9, 0.9)  # the kernel discriminator, and the nearest protot
 _WITH_LIKENESS = 2.0  # on the prior direction: a known row near a reference is near training too
 _NEW_CLASS_PENALTY = 5.0
 _VAL_CORRECT = collect("val", CORRECT)
+_FEW_CLASSES, _NOVELTY_OF_ONE_CLASS = 2.5, 16
 _ROWS_PER_CLASS = 5  # what one class is worth, at most, as evidence about other classes
 
 
@@ -109,14 +111,34 @@ def _balanced_fit(
 
 
 @step
+def _variety(classes: Array, is_named: Array) -> float:
+    """How many unknown classes the references show. Rows with no class name may be of any."""
+    return len(np.unique(classes[is_named])) + np.count_nonzero(~is_named) / _ROWS_PER_CLASS
+
+
+@step
 def _new_class_model(
-    val: Array, correct: Array, priors: Array, references: Array, classes: Array
+    val: Array, correct: Array, priors: Array, references: Array, classes: Array, variety: float
 ) -> Any:
-    """These cues never look at a reference, so to them every reference class is a new one."""
+    """These cues never look at a reference, so to them every reference class is a new one.
+
+    One or two classes say little about the others, so then the fit stays near its prior.
+    """
     worth = np.minimum(np.unique(classes, return_counts=True)[1], _ROWS_PER_CLASS).sum()
+    generic = _line(_prior_direction(val, priors), standardiser(val))
     val = _to_keep(val, correct)
     prior = _prior_direction(val, priors)
-    return _balanced_fit(val, references, worth, standardiser(val), prior, _NEW_CLASS_PENALTY)
+    fitted = _balanced_fit(val, references, worth, standardiser(val), prior, _NEW_CLASS_PENALTY)
+    trust = variety**2 / (variety**2 + _FEW_CLASSES**2)
+    return {key: trust * fitted[key] + (1 - trust) * generic[key] for key in fitted}
+
+
+@step
+def _for_variety(line: dict[str, Any], variety: float, novel_share: float, is_novel: bool) -> Any:
+    """The fewer classes the references show, the likelier an unknown row is to be of another."""
+    raised_odds = 1 + _NOVELTY_OF_ONE_CLASS / max(variety, 1) ** 2
+    weight = (raised_odds if is_novel else 1) / (1 + novel_share * (raised_odds - 1))
+    return line | {"bias": line["bias"] + np.log(weight)}
 
 
 @step
@@ -142,13 +164,9 @@ def _unknown_model(
 
 @step
 def _sample(directions: Array, what: str) -> dict[str, Any]:
-    """Evenly through an order that the file's order cannot affect."""
-    count = len(directions)
-    if count <= MAX_KERNEL_ROWS:
-        return {"rows": np.arange(count)}
-    picks = np.linspace(0, count - 1, MAX_KERNEL_ROWS).round().astype(int)
-    note = f"posterior's kernel uses {MAX_KERNEL_ROWS:,} of the {count:,} {what}."
-    return {"rows": content_order(directions)[picks], "note": note}
+    rows = even_sample(directions, MAX_KERNEL_ROWS)
+    note = f"posterior's kernel uses {len(rows):,} of the {len(directions):,} {what}."
+    return {"rows": rows, "note": note if len(rows) < len(directions) else ""}
 
 
 @step
@@ -162,8 +180,8 @@ def _loo_cosines(fit: dict[str, Array], known_cosines: Array) -> Any:
     return np.where(fit["on_unknown"] > -1, fit["on_unknown"], np.median(known_cosines))
 
 
-def _with_likeness(val: Node) -> Node:
-    """The log density ratio, when the cues include how much a row resembles the references."""
+def _with_likeness(val: Node) -> tuple[Node, Node]:
+    """The cues, with how much a row resembles the references, and the model that weighs them."""
     kernel = step(discriminator.kernel)
     val_rows = _sample(collect("val", terms.UNIT), "val rows")["rows"]
     chosen = _sample(REFERENCES, "references")["rows"]
@@ -190,7 +208,7 @@ def _with_likeness(val: Node) -> Node:
         of_known,
         of_unknown,
     )
-    return _log_odds(terms.side_by_side(of_rows, CUES), "like_references", line)
+    return terms.side_by_side(of_rows, CUES), line
 
 
 @step
@@ -199,7 +217,7 @@ def _mixture(like_references: Array, unlike: Array, novel_share: float) -> Any:
 
 
 @method("posterior", "joint", "uosr")
-def posterior(unknown_share: Chance = 0.5, novel_share: Share = 0.4) -> Node:
+def posterior(unknown_share: Chance = 0.5, novel_share: Share = 0.4) -> Formula:
     """1 - P(known) * P(correct | known), each a logistic model on cues from logits and features
 
     The probability that the answer is wrong, if `unknown_share` of the rows are unknown. It learns
@@ -209,13 +227,16 @@ def posterior(unknown_share: Chance = 0.5, novel_share: Share = 0.4) -> Node:
     val = collect("val", CUES)
     wrong = _wrong_model(val, _VAL_CORRECT, PRIORS, cues.HAS_CLASS_GEOMETRY)
     generic = _log_odds(CUES, "unlike_references", _generic_model(val, PRIORS))
-    new = _new_class_model(val, _VAL_CORRECT, PRIORS, REFERENCE_CUES, REFERENCE_CLASSES)
-    plain = _log_odds(
-        CUES, "like_references", _unknown_model(val, PRIORS, val, _VAL_CORRECT, REFERENCE_CUES)
-    )
-    alike = _with_likeness(val)
-    mixed = _mixture(
-        when(alike, alike, plain), _log_odds(CUES, "unlike_references", new), novel_share
-    )
+    # Optional, so that the branches below settle alike for saved files that never read it.
+    variety = either(_variety(REFERENCE_CLASSES, of_references(column(NAMES_A_CLASS))), None)
+
+    def mixed_in(values: Node, line: Node, is_novel: bool) -> Node:
+        name = "unlike_references" if is_novel else "like_references"
+        return _log_odds(values, name, _for_variety(line, variety, novel_share, is_novel))
+
+    new = _new_class_model(val, _VAL_CORRECT, PRIORS, REFERENCE_CUES, REFERENCE_CLASSES, variety)
+    plain = mixed_in(CUES, _unknown_model(val, PRIORS, val, _VAL_CORRECT, REFERENCE_CUES), False)
+    alike = mixed_in(*_with_likeness(val), False)
+    mixed = _mixture(when(alike, alike, plain), mixed_in(CUES, new, True), novel_share)
     chance_wrong = terms.sigmoid(_log_odds(CUES, "wrong", wrong))
     return chance_of_either(chance_wrong, when(plain, mixed, generic), unknown_share)
