@@ -4,6 +4,7 @@ from uosr_cli.deploy.applying.apply import apply as apply
 from uosr_cli.deploy.auditing.audit import Audited as Audited
 from uosr_cli.deploy.auditing.audit import AuditReport as AuditReport
 from uosr_cli.deploy.auditing.audit import audit as audit
+from uosr_cli.deploy.explanations import Explanation as Explanation
 from uosr_cli.deploy.fitting.fit import Fitted as Fitted
 from uosr_cli.deploy.fitting.fit import fit as fit
 from uosr_cli.deploy.fitting.report import FitReport as FitReport
@@ -13,6 +14,8 @@ from uosr_cli.deploy.monitoring.report import Monitored as Monitored
 from uosr_cli.deploy.monitoring.report import MonitorReport as MonitorReport
 from uosr_cli.deploy.rejector import Decisions as Decisions
 from uosr_cli.deploy.rejector import Rejector as Rejector
+from uosr_cli.deploy.updating.update import UpdateReport as UpdateReport
+from uosr_cli.deploy.updating.update import update as update
 from uosr_cli.errors import AimNotMet as AimNotMet
 from uosr_cli.errors import InputError as InputError
 from uosr_cli.errors import Skipped as Skipped

@@ -1,6 +1,6 @@
 """Small helpers for lists, which every layer uses."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
@@ -15,9 +15,11 @@ def as_list(given: Any) -> list[Any]:
     """Wherever a list is expected, a caller may give one item, or None for no items."""
     if given is None:
         return []
-    # A string is one item, and so is a scikit-learn ensemble, although both can be iterated.
-    is_one_item = not isinstance(given, Iterable) or isinstance(given, str) or hasattr(given, "fit")
-    return [given] if is_one_item else list(given)
+    # A string, a table and a scikit-learn ensemble are one item each, though they can be iterated.
+    is_one_item = (
+        isinstance(given, str | Mapping) or hasattr(given, "columns") or hasattr(given, "fit")
+    )
+    return [given] if is_one_item or not isinstance(given, Iterable) else list(given)
 
 
 def listing(names: Sequence[object], most: int = 8) -> str:

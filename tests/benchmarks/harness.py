@@ -78,7 +78,8 @@ def source_at(commit):
     folder = SCRATCH / f"source-{commit}"
     if not folder.exists():
         archive = subprocess.check_output(["git", "archive", commit, "uosr_cli"], cwd=ROOT)
-        tarfile.open(fileobj=io.BytesIO(archive)).extractall(folder, filter="data")
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(folder, filter="data")
     return folder
 
 

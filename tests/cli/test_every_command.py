@@ -48,6 +48,15 @@ CALLS = {
     "apply": ("msp.uosr {run}", lambda run: uosr.apply("msp.uosr", run, "decided.csv")),
     "audit": ("msp.uosr {run}", lambda run: uosr.audit("msp.uosr", run)),
     "monitor": ("msp.uosr {run}", lambda run: uosr.monitor("msp.uosr", run)),
+    "update": (
+        "mine.uosr {run} -m mine.py:everything --labels sheet.csv --traffic other/test.parquet "
+        "-o v2.uosr",
+        lambda run: (
+            uosr.update(
+                "mine.uosr", run, labels="sheet.csv", traffic="other/test.parquet", method=OWN
+            ).report
+        ),
+    ),
     "openness": ("{run} -m nno", lambda run: uosr.openness(run, "nno")),
     "openworld": ("{run} -m nno", lambda run: uosr.openworld(run, "nno")),
     "adapt": ("{run} -m nno --live 0", lambda run: uosr.adapt(run, "nno", live=0)),
@@ -106,6 +115,8 @@ REFUSED = {
     ("monitor", "--by"): "a column of periods",
     ("audit", "--keep-outputs"): "--allow-other-model",
     ("fit", "--threshold"): "exactly one aim",
+    ("update", "--method"): "takes one value",
+    ("update", "--column"): "the prediction is not that",
     **{
         (command, "--method"): "holds its whole method" for command in ("apply", "audit", "monitor")
     },
@@ -125,7 +136,7 @@ NOTED = {
         ("calibrate", option): "no use of"
         for option in ("--train", "--reference", "--outliers", "--head")
     },
-    **{("fit", option): "no use of" for option in ("--test", "--ood")},
+    **{(c, option): "no use of" for c in ("fit", "update") for option in ("--test", "--ood")},
     **{(command, "--keep-outputs"): "no use of" for command in PROTOCOLS},
     **{
         (command, "--group"): "'subject' that is also in train"
@@ -181,6 +192,14 @@ def files(tmp_path_factory):
     (folder / "classes.txt").write_text("\n".join(map(str, [1, 0, 2, 3, 4, 5])))
     (folder / "outputs.txt").write_text("\n".join(map(str, [1, 0, 2, 3, 4, 5])))
     uosr.fit(run, "msp", keep_correct=0.8).rejector.save(folder / "msp.uosr")
+    own = uosr.fit(run, f"{folder}/{OWN}", keep_correct=0.8).rejector
+    own.save(folder / "mine.uosr")
+    sheet = uosr.monitor(
+        own, folder / "other/test.parquet", sample=150, show="partial_label"
+    ).sample
+    pyarrow.csv.write_csv(
+        sheet.drop_columns("label").rename_columns({"partial_label": "label"}), folder / "sheet.csv"
+    )
     for name in ("shuffled", "parts"):
         write_run(folder / name, {"head": run["head"]})
     for split in run.keys() - {"head"}:

@@ -143,7 +143,17 @@ def test_clusters_find_the_new_classes():
 def test_a_labelled_sample_goes_back_to_audit(deployed, tmp_path):
     test = pq.read_table(SAMPLE / "test.parquet")
     unlabelled = write(tmp_path / "new.parquet", test.drop_columns("label"))
-    cli("monitor", deployed, unlabelled, "--sample", 200, "-o", tmp_path / "sample.parquet")
+    cli(
+        "monitor",
+        deployed,
+        unlabelled,
+        "--sample-from",
+        "accepted",
+        "--sample",
+        200,
+        "-o",
+        tmp_path / "sample.parquet",
+    )
     sample = pq.read_table(tmp_path / "sample.parquet")
     truth = dict(zip(test["id"].to_pylist(), test["label"].to_pylist()))
     labels = [truth[each] for each in sample["id"].to_pylist()]

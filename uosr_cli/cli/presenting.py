@@ -20,9 +20,8 @@ if TYPE_CHECKING:
     from uosr_cli.errors import Skipped
     from uosr_cli.io.targets import Inputs
 
-    pass
-
 PREVIEW_ROWS = 10
+_FILE_OPTIONS = ("output", "report", "rejected")
 _SUFFIXES = {".json": "json", ".csv": "csv", ".md": "markdown", ".tex": "latex"}
 _OTHER_SUFFIXES = (".parquet", ".arrow", ".feather", ".npz", ".jsonl", ".tsv", ".html", ".xlsx")
 
@@ -71,12 +70,9 @@ class Presenter:
         for path in (self._file, given["report"]):
             if path is not None:
                 check_target(path, self.inputs)
-        if (
-            given["output"]
-            and given["report"]
-            and Path(given["output"]).resolve() == Path(given["report"]).resolve()
-        ):
-            raise InputError("-o and --report name the same file. Give each its own.")
+        named = [Path(path).resolve() for name in _FILE_OPTIONS if (path := given[name])]
+        if len(set(named)) < len(named):
+            raise InputError("two outputs name the same file. Give each its own.")
         if suffix in _OTHER_SUFFIXES:
             raise InputError(
                 f"{self._file}: results are written as text. End it in {', '.join(_SUFFIXES)} or "

@@ -16,7 +16,7 @@ from uosr_cli.numerics.arrays import Array
 from uosr_cli.vocabulary import ABSTAINED
 
 OUTSIDE = -1
-_COMPARED_NAMES = 200
+_COMPARED_NAMES, _SHORTEST_MISSPELT = 200, 4
 _BLANKS = ("nan", "na", "n/a", "#n/a", "<na>", "null", "none")
 ABSTENTION_REMEDY = "If the model uses it to decline to answer, name it with `--abstention NAME`."
 
@@ -68,9 +68,9 @@ class Classes(NamedTuple):
 
         def is_unclear(value: Value) -> bool:
             twin = None if value in exact else folded.get(fold_case(value))
-            return twin is not None and (
-                self.names[twin] in present or len(folded) < len(self.names)
-            )
+            # People who fill in a sheet spell a class in several ways; programs do not.
+            occurs = twin is not None and self.names[twin] in present and not part.table.is_sheet
+            return occurs or (twin is not None and len(folded) < len(self.names))
 
         if any(map(is_unclear, present)):
             why = "{} differs from a class only in letter case. Spell each class one way, and "
@@ -85,8 +85,31 @@ def new_names(labels: set[Value], names: Iterable[Value]) -> list[Value]:
     return sorted(new, key=value_order)
 
 
-def _letters(name: str) -> str:
+def letters_of(name: str) -> str:
     return re.sub(r"[\s_.,\-\x00-\x1f]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def _is_a_slip(typed: str, name: str) -> bool:
+    """Whether one letter is missing, added or wrong, or two have changed places."""
+    if len(name) < _SHORTEST_MISSPELT or re.findall(r"\d+", typed) != re.findall(r"\d+", name):
+        return False
+    same = next(
+        (i for i, (a, b) in enumerate(zip(typed, name)) if a != b), min(len(typed), len(name))
+    )
+    ours, theirs = typed[same:], name[same:]
+    swapped = ours[:2] == theirs[:2][::-1] and ours[2:] == theirs[2:]
+    return swapped or ours[1:] in (theirs, theirs[1:]) or ours == theirs[1:]
+
+
+def _refuse_typing_error(part: TableSlice, labels: Iterable[str], names: Mapping[str, str]) -> None:
+    for label in labels:
+        typed = letters_of(label)
+        if close := [
+            key for key in names if abs(len(key) - len(typed)) < 2 and _is_a_slip(typed, key)
+        ]:
+            why = f"{{}} is no class, but '{names[close[0]]}' is. Correct it; or, if it is a new "
+            why += "class, give it a name that is less alike."
+            part.table.check("label", part.rows, partial(operator.eq, label), why)
 
 
 def refuse_near_miss(
@@ -94,12 +117,16 @@ def refuse_near_miss(
 ) -> None:
     """A label that is no class, but is one but for its spacing, or nearly one that has no rows."""
     labels = sorted(label for label in strays if isinstance(label, str) and names_a_class(label))
-    names = {_letters(name): name for name in (classes if labels else ()) if isinstance(name, str)}
+    names = {
+        letters_of(name): name for name in (classes if labels else ()) if isinstance(name, str)
+    }
     unused = {key: name for key, name in names.items() if name not in present}
+    if part.table.is_sheet:
+        _refuse_typing_error(part, labels, names)
     for label in labels[:_COMPARED_NAMES] if names else ():
         from difflib import get_close_matches
 
-        digits, letters = re.findall(r"\d+", label), _letters(label)
+        digits, letters = re.findall(r"\d+", label), letters_of(label)
         alike = [key for key, name in unused.items() if re.findall(r"\d+", name) == digits]
         if close := [letters] if letters in names else get_close_matches(letters, alike, 1, 0.85):
             why = f"{{}} is no class, but '{names[close[0]]}' is. Spell them alike; or, if it is "

@@ -31,6 +31,7 @@ from uosr_cli.io.arrow import CellError
 from uosr_cli.io.opening import Shard, TableLike, data_files, existing, is_path, open_readers
 from uosr_cli.io.reader import Batch, FileReader
 from uosr_cli.io.reshaping import SEQUENCE, with_fields
+from uosr_cli.io.targets import SAMPLE_COLUMN
 from uosr_cli.io.values import Value, Values
 from uosr_cli.lists import listing
 from uosr_cli.numerics.arrays import Array
@@ -164,7 +165,7 @@ class Table:
                 problem += " If the rows have different numbers of choices, pass `--ragged`."
             self.refuse(key, int(rows[error.row]), problem)
 
-    def _batches(
+    def raw_batches(
         self, columns: Collection[str], size: int, rows: Array | None = None
     ) -> Iterator[tuple[Array, Batch]]:
         """Row numbers and raw columns, of all rows or of the sorted `rows`."""
@@ -207,7 +208,7 @@ class Table:
     ) -> Iterator[tuple[Array, dict[Key, Array]]]:
         """Batches of row numbers and [rows, ...] floats. Keys in `gaps` may have missing values."""
         columns = dict.fromkeys(c for key in keys for r in self._readings(key) for c in r)
-        for numbers, batch in self._batches(columns, size, rows):
+        for numbers, batch in self.raw_batches(columns, size, rows):
             decoded = {}
             for key in keys:
                 first, *others = self._readings(key)
@@ -227,7 +228,7 @@ class Table:
 
     def _categories(self, reading: Reading) -> Values:
         found = []
-        for rows, batch in self._batches(reading, _SCALAR_BATCH // len(reading)):
+        for rows, batch in self.raw_batches(reading, _SCALAR_BATCH // len(reading)):
             with self.pointing_at(reading, rows):
                 if len(reading) == 1:
                     found.append(values.decode(batch[reading[0]]))
@@ -302,7 +303,7 @@ class Table:
 
     def chunks(self, column: str, rows: Array | None) -> list[pa.Array]:
         """A column as it is stored."""
-        return [batch[column] for _, batch in self._batches([column], _SCALAR_BATCH, rows)]
+        return [batch[column] for _, batch in self.raw_batches([column], _SCALAR_BATCH, rows)]
 
     def ids(self, rows: Array | None, role: str = "id") -> pa.Array:
         try:
@@ -316,6 +317,11 @@ class Table:
     def is_score_file(self) -> bool:
         """Whether uosr wrote this table."""
         return self.columns.find(FORMAT_COLUMN) is not None
+
+    @property
+    def is_sheet(self) -> bool:
+        """Whether `monitor` wrote this table for people to label."""
+        return self.columns.find(SAMPLE_COLUMN) is not None
 
     def require_known_format(self) -> None:
         if self.is_score_file:

@@ -38,7 +38,11 @@ class Promise:
     correct_kept: float | None
     cost: float | None = optional()
     bound: str | None = None  # "exact", "approximate", or "estimate" if it has no probability
+    sample_rows: int | None = optional()  # after `update`, the labelled rows that set the mix
+    shortlist: float | None = optional()  # how often a shortlist holds the true class
+    shortlist_size: float | None = optional()  # the mean to expect
     guarantee: str
+    asked_delta: float | None = for_figures()  # even where no probability could be given
     # Pairs of a group that has a threshold of its own, and the target that it was given.
     group_targets: Sequence[tuple[Value, float]] | None = for_figures()
     # The same for the number of correct calibration rows, and for the pool too.

@@ -21,6 +21,7 @@ from uosr_cli.io import arrow
 
 # What a spreadsheet would run as a formula gets a leading quote. Plain numbers do not.
 _FORMULA = r"^('*(?:[=@\t\r]|[+-](?:.*[^0-9.eE+-]|.*[0-9.][+-])))"
+_JSON = json.JSONEncoder(ensure_ascii=False)
 
 
 def spreadsheet_safe(text: str) -> str:
@@ -95,11 +96,21 @@ def atomic(target: str | os.PathLike[str], sweep: bool = True) -> Iterator[Binar
             partial.unlink(missing_ok=True)
 
 
+def lists_as_text(table: pa.Table) -> pa.Table:
+    """For formats that have no lists: each becomes its JSON text."""
+    for place, field in enumerate(table.schema):
+        if arrow.is_list(field.type):
+            lists = table.column(place).to_pylist()
+            texts = ["" if items is None else _JSON.encode(items) for items in lists]
+            table = table.set_column(place, field.name, arrow.from_strings(texts))
+    return table
+
+
 def write_csv(tables: Iterable[pa.Table], file: BinaryIO, separator: str = ",") -> None:
     """Numbers keep every digit."""
     import pyarrow.csv
 
-    for index, table in enumerate(tables):
+    for index, table in enumerate(map(lists_as_text, tables)):
         columns = [
             arrow.compute().replace_substring_regex(column, f"(?s){_FORMULA}", r"'\1")
             if arrow.is_text(column.type)
@@ -137,7 +148,7 @@ def _write_json_lines(tables: Iterable[pa.Table], file: BinaryIO) -> None:
 
 def _write_npz(tables: Iterable[pa.Table], file: BinaryIO) -> None:
     """NumPy has no null: a gap is NaN among numbers and empty among text."""
-    table = pa.concat_tables(tables)
+    table = lists_as_text(pa.concat_tables(tables))
     arrays = {}
     for name, chunks in zip(table.column_names, table.columns):
         column = chunks.combine_chunks()

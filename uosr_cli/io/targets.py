@@ -13,11 +13,12 @@ from uosr_cli.io.opening import format_of, open_readers
 from uosr_cli.io.reader import FileReader
 from uosr_cli.io.saving import table_writer
 
-SAMPLE_COLUMN = (
-    "uosr_sampled_from"  # marks a sample to label, and holds the number of rows drawn from
-)
+# A sheet of rows to label says how many rows it was drawn from, which rows those were, and where
+# each of its own stood among the traffic.
+SAMPLE_COLUMN, KIND_COLUMN, KEY_COLUMN = "uosr_sampled_from", "uosr_sample", "uosr_row"
 REJECTOR_COLUMN = "uosr_rejector"  # says which rejector made the decisions
 _DECISION_COLUMNS = ("id", "prediction", "uncertainty", "accept", REJECTOR_COLUMN)
+_SHEET_COLUMNS = (SAMPLE_COLUMN, KIND_COLUMN, KEY_COLUMN, "token", "shortlist", "cluster")
 _HEAD_BYTES = 1 << 16
 
 
@@ -49,7 +50,7 @@ def _sample_sheet(path: Path) -> FileReader | None:
 def _require_no_labels_lost(path: Path, carried: Collection[str]) -> None:
     if (sheet := _sample_sheet(path)) is None:
         return
-    own = {name.lower() for name in (*_DECISION_COLUMNS, SAMPLE_COLUMN, *carried)} - {"label"}
+    own = {name.lower() for name in (*_DECISION_COLUMNS, *_SHEET_COLUMNS, *carried)} - {"label"}
     for column in (name for name in sheet.columns if name.lower() not in own):
         cells = (
             cell for batch in sheet.read([column], 1 << 16) for cell in batch[column].to_pylist()

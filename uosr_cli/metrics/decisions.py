@@ -18,6 +18,19 @@ def _effective_rows(rows: Array, units: Array | None) -> float:
     return float(rows.sum()) if units is None else effective_sample_size(np.bincount(units[rows]))
 
 
+def _rate(hits: Array, among: Array, units: Array | None) -> Rate:
+    return int((hits & among).sum()) / max(int(among.sum()), 1), _effective_rows(among, units)
+
+
+def share_estimate(
+    hits: Array, among: Array, units: Array | None, level: float = LEVEL
+) -> tuple[float, list[float]] | None:
+    """The share of the rows `among` that are `hits`, with its interval."""
+    if not among.any():
+        return None
+    return estimate(lambda share: share, _rate(hits, among, units), level=level)
+
+
 def decision_metrics(
     kinds: Array,
     accepted: Array,
@@ -26,15 +39,8 @@ def decision_metrics(
     level: float = LEVEL,
 ) -> Estimates:
     """With `weights`, the known and the unknown rows are two separate samples, weighted so."""
-
-    at_level = partial(estimate, level=level)
-
-    def rate(hits: Array, among: Array) -> Rate:
-        return int((hits & among).sum()) / max(int(among.sum()), 1), _effective_rows(among, units)
-
-    def plain(hits: Array, among: Array) -> tuple[float, list[float]] | None:
-        return at_level(lambda value: value, rate(hits, among)) if among.any() else None
-
+    at_level, rate = partial(estimate, level=level), partial(_rate, units=units)
+    plain = partial(share_estimate, units=units, level=level)
     correct, unknown, every = kinds == INC, kinds == OOD, np.ones(len(kinds), bool)
     found = {
         "coverage": plain(accepted, every),

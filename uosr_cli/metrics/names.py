@@ -1,5 +1,6 @@
 """What each metric is called, which way is better, and how tables scale it."""
 
+import math
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
@@ -64,6 +65,8 @@ DECISION_METRICS = {
     "correct_kept": Metric("Correct rows kept", True),
     "accuracy": Metric("Accuracy", True),
     "unknown_share": Metric("Unknown share", False),
+    "shortlist_coverage": Metric("Shortlists that hold the class", True),
+    "shortlist_size": Metric("Mean size of a shortlist", False, scale=1, highest=math.inf),
 }
 # Of a rejector against its baseline.
 CHANGE_METRICS = {

@@ -53,3 +53,15 @@ def paired_rate_difference(before: Array, after: Array) -> tuple[float, float]:
     count, changed = len(before) + 2, int(np.count_nonzero(before != after)) + 1
     gain = int(after.sum()) - int(before.sum())
     return gain / count, float(np.sqrt(changed - gain**2 / count)) / count
+
+
+def rank_shift(first: Array, second: Array) -> float:
+    """How far `first` ranks above `second`, in standard errors: Mann and Whitney's test."""
+    if not len(first) or not len(second):
+        return 0.0
+    _, codes, ties = np.unique(np.r_[first, second], return_inverse=True, return_counts=True)
+    ranks = (np.cumsum(ties) - (ties - 1) / 2)[codes]
+    variance = ranks.var() / len(first) * len(second) / (len(ranks) - 1)
+    return (
+        float((ranks[: len(first)].mean() - ranks.mean()) / np.sqrt(variance)) if variance else 0.0
+    )

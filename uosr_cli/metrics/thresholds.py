@@ -73,6 +73,8 @@ class Sweep:
     Without it, they are one sample of what the model will meet. Rows of one of the `units` are
     not independent. `classes` makes the unknown rows a sample of classes, and not of rows.
     With `among`, the threshold is for those rows alone, and the rest only weigh the two samples.
+    With `sample_rows`, the share and the unknown rows are those of a sample of that many
+    independent rows, so the share is uncertain too.
     """
 
     def __init__(
@@ -83,12 +85,14 @@ class Sweep:
         units: Array | None = None,
         classes: Array | None = None,
         among: Array | None = None,
+        sample_rows: float | None = None,
     ) -> None:
         unknown = kinds == OOD
+        self._sample_rows, self._is_mixed = sample_rows, bool(unknown_share or sample_rows)
         among = np.ones(len(kinds), bool) if among is None else among
         (self._inc, self._inw, self._ood), self._scores = rank(uncertainty[among], kinds[among])
         self._known, self._unknown = int((~unknown).sum()), int(unknown.sum())
-        self._share, self.rows = unknown_share, int(among.sum())
+        self._share, self.rows = unknown_share or 0, int(among.sum())
         self._accepted = self._inc + self._inw + self._ood
         per_known, per_unknown = share_weights(self._known, self._unknown, unknown_share)
         errors = per_known * self._inw + per_unknown * self._ood
@@ -96,7 +100,7 @@ class Sweep:
         self.mass = float(coverage[-1])  # the share of all rows that are `among`
         self._errors, self._coverage = errors / self.mass, coverage / self.mass
         scores = np.where(among, uncertainty, np.inf)
-        first = ~unknown if unknown_share else among
+        first = ~unknown if self._is_mixed else among
         self._first = _Sample(scores, units, first)
         self._second = _Sample(scores, units, unknown)
         self._classes = None if classes is None else _Sample(scores, classes, unknown)
@@ -164,27 +168,34 @@ class Sweep:
         def above(rate: float, size: float) -> float:
             return upper_bound(rate, self._scale * size, level) - rate
 
-        if not self._share:
+        if not self._is_mixed:
             wrong = (inw + ood) / (count := inc + inw + ood)
             return wrong + above(wrong, self._first.effective_rows(count)) <= risk
         if not (count := inc + inw):
             return False
         # The risk is within the bound if what the known rows have to spare covers the unknown.
-        answered, wrong, let_in = count / self._known, inw / count, ood / self._unknown
+        answered, wrong, let_in = count / self._known, inw / count, ood / max(self._unknown, 1)
         known, price = 1 - self._share, self._share * (1 - risk)
         spare = known * answered * (risk - wrong)
         if spare <= price * let_in:
             return False
+        if self._sample_rows:
+            # More unknown rows mean both more of them accepted and fewer known ones to spare.
+            for_unknown = (1 - risk) * above(self._share * let_in, self._sample_rows)
+            for_unknown += spare / known * above(self._share, self._sample_rows)
+        else:
+            unknown_rows = self._effective_unknown_rows(ood, spare / price, level)
+            for_unknown = price * above(let_in, unknown_rows)
         margins = (
             known * answered * above(wrong, self._first.effective_rows(count)),
             known * (risk - wrong) * above(1 - answered, self._first.effective_rows(self._known)),
-            price * above(let_in, self._effective_unknown_rows(ood, spare / price, level)),
+            for_unknown,
         )
         return math.hypot(*margins) <= spare - price * let_in
 
     def could_pass(self, risk: float, delta: float) -> bool:
         """Whether half of the known rows would pass if all were right. It reads no label."""
-        count = int(self._inc[-1] + self._inw[-1] if self._share else self.rows) // 2
+        count = int(self._inc[-1] + self._inw[-1] if self._is_mixed else self.rows) // 2
         return count > 0 and self._passes(count, 0, 0, risk, delta)
 
     def growth_needed(self, risk: float, delta: float) -> float | None:
@@ -213,7 +224,7 @@ class Sweep:
                 is_start = count >= _START_SPACING * self._accepted[starts[-1]]
             else:  # the first that would pass with room to spare if every row were right
                 is_start = self._passes(
-                    min(count, self._known if self._share else count), 0, 0, risk, delta**2
+                    min(count, self._known if self._is_mixed else count), 0, 0, risk, delta**2
                 )
             starts += [index] if is_start else []
         return starts or list(self._grid)[-1:]

@@ -34,9 +34,10 @@ class FittedScorerBuilder:
         self._plan, self._run, self._request = plan, run, request
         self._rows = run.rows(EVALUATED)
         asked: dict[Need, bool] = {}
-        self._nodes, self._names = serving_nodes(
+        self._nodes, settled_by = serving_nodes(
             request.formula, lambda need: asked.setdefault(need, not run.why_unavailable(need))
         )
+        self._names = settled_by.names
         planner = Planner(lambda _: True)
         needs = {need for node in self._nodes for need in planner.needs(node)}
         self._available = frozenset(needs | {need for need, has in asked.items() if has})

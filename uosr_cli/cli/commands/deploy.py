@@ -6,14 +6,22 @@ import uosr_cli as uosr
 from uosr_cli.cli import shared_options as shared
 from uosr_cli.cli.command import Given, command
 from uosr_cli.cli.console import tell
-from uosr_cli.cli.option import Option, argument, pairs, panel
-from uosr_cli.cli.presenting import Presenter, show_rows
+from uosr_cli.cli.option import Option, Purpose, argument, pairs, panel
+from uosr_cli.cli.presenting import Presenter, show_rows, tell_remarks
 from uosr_cli.errors import InputError
 
+_REJECTOR = argument("REJECTOR", "A file from `uosr fit`.", required=True)
+_OWN_METHOD = Option(
+    "--method FILE.py:NAME", "The scorer's code, if the scorer is your own.", short="-m"
+)
+_NEXT_STEP = {
+    "sample": "Fill in its empty column, and then give it to audit or update.",
+    "rejected": "With labels, they can teach a scorer in update, beside a random sample.",
+}
 _REJECTOR_AND_ROWS = (
-    argument("REJECTOR", "A file from `uosr fit`.", required=True),
+    _REJECTOR,
     argument("INPUT", "A file, a folder, or - for standard input.", required=True),
-    Option("--method FILE.py:NAME", "The scorer's code, if the scorer is your own.", short="-m"),
+    _OWN_METHOD,
     Option("--allow-other-model", "Go on even if the rows seem to come from another model."),
 )
 _BLANK_LABELS = Option(
@@ -67,6 +75,11 @@ _SHOW = Option(
             pairs("--group-risk", "fraud=0.01", float),
         ),
     ),
+    Option(
+        "--shortlist SHARE",
+        "Give each rejected row a list of classes that holds the true one this often.",
+        float,
+    ),
     _SHOW,
     shared.SEED,
     *shared.output("The file to save the rejector in.", required=True),
@@ -103,6 +116,7 @@ def fit(given: Given) -> None:
 @command(
     *_REJECTOR_AND_ROWS,
     _SHOW,
+    Option("--explain", "Add why each row was rejected, and its nearest training row."),
     Option("--scheduler ADDRESS", "Write the parts on this Dask cluster."),
     *shared.output(
         "A file such as out.parquet, or a folder of parts that a rerun completes.", "PATH"
@@ -112,16 +126,20 @@ def fit(given: Given) -> None:
 )
 def apply(given: Given) -> None:
     """Accept or reject new rows with a saved rejector. Needs no labels or training files."""
-    from uosr_cli.deploy.applying.apply import stream_decisions
+    from uosr_cli.deploy.applying.apply import ApplySettings, stream_decisions
 
     if given["output"] in (None, "-"):
         if "scheduler" in given.keywords:
             raise InputError("--scheduler writes a folder of parts. Name it with -o FOLDER.")
-        tables = stream_decisions(given["rejector"], given["input"], **given.keywords)
-        preview = ("id", "prediction", "uncertainty", "accept", *given.keywords.get("show", ()))
-        show_rows(tables, given["format"], preview)
+        rejector = uosr.Rejector.load(given["rejector"], given.keywords.get("method"))
+        settings = ApplySettings.of(given.keywords, "method")
+        tell_remarks([], settings.notes(rejector))
+        tables = stream_decisions(rejector, given["input"], settings)
+        preview = ("id", "prediction", "uncertainty", "accept", "reason", "shortlist")
+        show_rows(tables, given["format"], (*preview, *given.keywords.get("show", ())))
         return
     done = uosr.apply(given["rejector"], given["input"], given["output"], **given.keywords)
+    tell_remarks([], done.notes)
     for name in done.removed:
         tell("note", f"removed {name}, whose input is gone.")
     summary = f"accepted {done.accepted:,} of {done.rows:,} rows ({done.accepted / done.rows:.1%})"
@@ -168,7 +186,13 @@ def audit(given: Given) -> None:
     Option("--by COLUMN", "Give a result for each period, such as a day, that this column names."),
     Option("--window ROWS", "Give a result for each run of this many rows.", int),
     Option("--clusters N", "Group the rejected rows, as candidates for new classes.", int),
-    Option("--sample N", "Write this many accepted rows to -o, to label and audit.", int),
+    Option("--sample N", "Write this many random rows to -o, as a sheet to label.", int),
+    Option("--sample-from all|accepted", "The rows to draw the sample from. Default: all."),
+    Option(
+        "--rejected FILE",
+        "Write every rejected row to this file, with its cluster if there are --clusters.",
+        purpose=Purpose.COMMAND,
+    ),
     _SHOW,
     shared.SEED,
     *shared.OUTPUT,
@@ -181,21 +205,63 @@ def monitor(given: Given) -> None:
     from uosr_cli.io.saving import save_tables
     from uosr_cli.io.targets import check_table_target
 
-    target, writes_sample = given["output"], "sample" in given.keywords
-    presenter = Presenter(given, [], given["rejector"], given["input"], to_file=not writes_sample)
-    if writes_sample:
-        if target in (None, "-"):
+    sheets = {"rejected": given["rejected"]} if given["rejected"] else {}
+    if "sample" in given.keywords:
+        if given["output"] in (None, "-"):
             raise InputError("--sample writes rows. Name their file with -o, as in -o sample.csv.")
+        sheets["sample"] = given["output"]
+    presenter = Presenter(
+        given, [], given["rejector"], given["input"], to_file="sample" not in sheets
+    )
+    for target in sheets.values():
         check_table_target(target, presenter.inputs, given.keywords.get("show", ()))
-    report = uosr.monitor(given["rejector"], given["input"], **given.keywords)
-    if report.sample is not None:
-        save_tables([report.sample], target)
-        tell(
-            "note",
-            f"wrote {len(report.sample):,} accepted rows to {target}. Add a label column, then "
-            "audit it.",
-        )
+    report = uosr.monitor(
+        given["rejector"], given["input"], rejected="rejected" in sheets, **given.keywords
+    )
+    for name, target in sheets.items():
+        save_tables([sheet := getattr(report, name)], target)
+        tell("note", f"wrote {len(sheet):,} rows to {target}. {_NEXT_STEP[name]}")
     presenter.show(report)
 
 
-COMMANDS = (fit, apply, audit, monitor)
+@command(
+    _REJECTOR,
+    replace(shared.RUN, help="The run that the rejector was fitted on. Default: this folder."),
+    Option(
+        "--labels FILE",
+        "A labelled sheet from `uosr monitor`. Repeat it for several periods, oldest first.",
+        list[str],
+        required=True,
+    ),
+    Option(
+        "--traffic PATH",
+        "The model's outputs that the sheet was drawn from. Give one for each --labels.",
+        list[str],
+        required=True,
+    ),
+    _OWN_METHOD,
+    _BLANK_LABELS,
+    shared.SEED,
+    *shared.output("The file to save the new rejector in.", required=True),
+    *shared.PICTURES,
+    *shared.SPLITS,
+    replace(shared.COLUMN, purpose=Purpose.RUN),
+    example="uosr update v1.uosr run --labels january.csv --traffic january.parquet -o v2.uosr",
+)
+def update(given: Given) -> None:
+    """Fit a rejector again with labelled traffic, so that its promise holds for that traffic.
+
+    It keeps the rejector's method, aim and terms, and learns from the new classes in the labels.
+    """
+    from uosr_cli.io.targets import check_target
+
+    run, keywords = given.run(given["run"]), given.keywords
+    inputs = (given["rejector"], *keywords["labels"], *keywords["traffic"])
+    presenter = Presenter(given, [run], *inputs, to_file=False)
+    check_target(given["output"], presenter.inputs)
+    rejector, report = uosr.update(given["rejector"], run, **keywords)
+    rejector.save(given["output"])
+    presenter.show(report)
+
+
+COMMANDS = (fit, apply, audit, monitor, update)

@@ -3,11 +3,11 @@
 import hashlib
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -33,6 +33,7 @@ from uosr_cli.deploy.applying.incoming import (
 )
 from uosr_cli.deploy.applying.part_folder import part_folder, stored_stamp, write_part
 from uosr_cli.deploy.applying.shards import content_digest, part_name
+from uosr_cli.deploy.explanations import explanation_limits
 from uosr_cli.deploy.rejector import Rejector
 from uosr_cli.errors import InputError
 from uosr_cli.io import arrow
@@ -59,18 +60,25 @@ class Applied:
     parts: int = 0
     reused_parts: int = 0
     removed: tuple[str, ...] = ()  # parts of an earlier run, whose input is gone
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
-class _ApplySettings(Settings):
+class ApplySettings(Settings):
     """The options that decide what is written for each row."""
 
     show: tuple[str, ...] = ()
+    explain: bool = False
     columns: Mapping[str, str] | None = None
     allow_other_model: bool = False
 
     def reading(self) -> ReadOptions:
         return ReadOptions(columns=self.columns or {})
+
+    def notes(self, rejector: Rejector) -> tuple[str, ...]:
+        share = rejector.promise.unknown_share if rejector.promise else None
+        limits = explanation_limits(rejector.scorer, share) if self.explain else None
+        return (limits,) if limits else ()
 
 
 class _SavedRejector(NamedTuple):
@@ -100,7 +108,7 @@ class Task(NamedTuple):
 
     rejector: _SavedRejector
     plan: ShardPlan
-    settings: _ApplySettings
+    settings: ApplySettings
     source: Path
     target: Path
 
@@ -127,7 +135,7 @@ def carried_columns(rejector: Rejector, rows: Split, show: Sequence[str]) -> dic
 
 
 def _decisions(
-    rejector: Rejector, incoming: Incoming, settings: _ApplySettings
+    rejector: Rejector, incoming: Incoming, settings: ApplySettings
 ) -> Iterator[pa.Table]:
     """With labels, the output is a score file that `evaluate` reads."""
     rows, ids = incoming.rows, incoming.ids()
@@ -141,12 +149,14 @@ def _decisions(
         more[REJECTOR_COLUMN] = repeated(rejector.identity, len(rows)).to_arrow()
         more[FORMAT_COLUMN] = arrow.from_numpy(np.full(len(rows), SCORE_FORMAT, np.int8))
     waiting, start, end = [], 0, 0
-    for decided in rejector.decide_batches(rows):
-        waiting.append(decided)
-        end += len(decided.accepted)
+    for batch in rejector.described_batches(rows, settings.explain):
+        waiting.append(batch)
+        end += len(batch[0].accepted)
         if end - start >= _WRITTEN_ROWS or end == len(rows):
-            of_span = {name: column[start:end] for name, column in more.items()}
-            yield decision_table(rows, ids[start:end], Decided.joined(waiting), of_span)
+            decided, described = zip(*waiting)
+            columns = {name: pa.concat_arrays([d[name] for d in described]) for name in batch[1]}
+            columns = columns | {name: column[start:end] for name, column in more.items()}
+            yield decision_table(rows, ids[start:end], Decided.joined(decided), columns)
             waiting, start = [], end
 
 
@@ -161,6 +171,7 @@ def _stamp(task: Task) -> str:
         task.plan.unknown_set,
         sorted(task.plan.options.columns.items()),
         *task.settings.show,
+        *(["explain"] if task.settings.explain else []),
     )
     return hashlib.sha256(repr(made_from).encode()).hexdigest()
 
@@ -191,16 +202,12 @@ def _accepted(table: pa.Table) -> int:
 
 
 def stream_decisions(
-    rejector: str | os.PathLike[str],
-    source: TableLike,
-    *,
-    method: MethodLike = None,
-    **options: Any,
+    rejector: Rejector, source: TableLike, settings: ApplySettings
 ) -> Iterator[pa.Table]:
     """The decisions, in input order, a batch at a time."""
-    loaded, settings, schema = Rejector.load(rejector, method), _ApplySettings.of(options), None
-    for incoming in incoming_rows(loaded.scorer.intake, source, settings.reading()):
-        for table in _decisions(loaded, incoming, settings):
+    schema = None
+    for incoming in incoming_rows(rejector.scorer.intake, source, settings.reading()):
+        for table in _decisions(rejector, incoming, settings):
             schema = schema or table.schema
             try:
                 yield table if table.schema == schema else table.cast(schema)
@@ -228,7 +235,7 @@ def _into_folder(
     saved: _SavedRejector,
     source: Path,
     folder: Path,
-    settings: _ApplySettings,
+    settings: ApplySettings,
     scheduler: str | None,
 ) -> Applied:
     rejector = Rejector.load(saved.path, saved.method)
@@ -261,6 +268,7 @@ def _into_folder(
         len(parts),
         sum(part.reused_parts for part in parts),
         tuple(path.name for path in stale),
+        settings.notes(rejector),
     )
 
 
@@ -271,6 +279,7 @@ def apply(
     *,
     method: MethodLike = None,
     show: Sequence[str] = (),
+    explain: bool = False,
     scheduler: str | None = None,
     columns: Mapping[str, str] | None = None,
     allow_other_model: bool = False,
@@ -281,14 +290,15 @@ def apply(
     a rerun completes, and which `scheduler` spreads over a Dask cluster. `method` supplies the
     code of your own scorer.
     """
-    settings = _ApplySettings.of(locals(), "rejector", "source", "output", "method", "scheduler")
+    settings = ApplySettings.of(locals(), "rejector", "source", "output", "method", "scheduler")
     path = existing(rejector).resolve()
     inputs = [path, *(source.paths if isinstance(source, Run) else protected_paths(source))]
     is_folder = Path(output).is_dir() or not (names_a_table(output) or Path(output).suffix)
     if not is_folder and not scheduler:
         check_table_target(output, inputs)
-        tables = stream_decisions(path, source, method=method, **vars(settings))
-        return _into_file(tables, output)
+        loaded = Rejector.load(path, method)
+        written = _into_file(stream_decisions(loaded, source, settings), output)
+        return replace(written, notes=settings.notes(loaded))
     if not is_folder or not is_path(source) or source == STANDARD_INPUT:
         raise InputError(
             "a folder of parts needs its input on disk, and `--scheduler` needs a folder for its "

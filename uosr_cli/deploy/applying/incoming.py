@@ -43,10 +43,6 @@ class Incoming(NamedTuple):
         places = zip(shards.tolist(), numbers.tolist())
         return arrow.from_strings([f"{self.files[shard]}:{number}" for shard, number in places])
 
-    def without_padding(self) -> "Incoming":
-        padding = np.concatenate([part.padding() for part in self.rows.slices])
-        return self._replace(rows=self.rows.where(~padding))
-
 
 class ShardPlan(NamedTuple):
     """All that is needed to read one shard, on this machine or another that sees the files."""
@@ -128,3 +124,10 @@ def incoming_rows(intake: Intake, source: TableLike, given: ReadOptions) -> Iter
     else:
         table = Table(source, "standard input" if is_path(source) else "arrays", options)
         yield Incoming(intake.split_of([TableSlice(table)]), [""])
+
+
+def unpadded_rows(intake: Intake, source: TableLike, given: ReadOptions) -> Iterator[Incoming]:
+    """`incoming_rows` as traffic: without the rows that only pad a batch."""
+    for incoming in incoming_rows(intake, source, given):
+        if not (padding := np.concatenate([part.padding() for part in incoming.rows.slices])).all():
+            yield incoming._replace(rows=incoming.rows.where(~padding))

@@ -11,20 +11,27 @@ from uosr_cli.data.run import Run, as_run
 from uosr_cli.data.split import Split
 from uosr_cli.data.strata import strata
 from uosr_cli.data.truth import BlankLabels, about_unknown_rows, require_blank_label_rule
-from uosr_cli.deploy.auditing.decided import baseline_decisions, decided_rows, is_sample
+from uosr_cli.deploy.auditing.decided import (
+    baseline_decisions,
+    decided_rows,
+    kind_of,
+    shortlist_outcomes,
+)
 from uosr_cli.deploy.auditing.judged import Judged, compare_with_baseline
 from uosr_cli.deploy.auditing.verdicts import promise_verdicts
 from uosr_cli.deploy.failures import worst_failures
 from uosr_cli.deploy.promise import Promise
 from uosr_cli.deploy.rejector import Rejector, RejectorLike, as_rejector
+from uosr_cli.deploy.sheets import SheetKind
 from uosr_cli.errors import InputError, require_unknown_share
 from uosr_cli.io.opening import TableLike
 from uosr_cli.io.values import Value
 from uosr_cli.lists import unique
 from uosr_cli.metrics.bounds import Estimates, interval_estimates, point_estimates
-from uosr_cli.metrics.decisions import decision_metrics
+from uosr_cli.metrics.decisions import decision_metrics, share_estimate
 from uosr_cli.metrics.names import CHANGE_METRICS, DECISION_METRICS
 from uosr_cli.metrics.outcomes import count_kinds
+from uosr_cli.metrics.ranking import OOD
 from uosr_cli.metrics.shares import share_weights
 from uosr_cli.metrics.significance import LEVEL
 from uosr_cli.numerics.arrays import Array
@@ -95,10 +102,10 @@ def _share_to_weigh_to(promise: Promise | None, rows: Split, given: float | None
     if given is None:
         return (
             promise.unknown_share or None
-            if promise and has_both_kinds and not is_sample(rows)
+            if promise and has_both_kinds and not kind_of(rows)
             else None
         )
-    if is_sample(rows):
+    if kind_of(rows) is SheetKind.accepted:
         raise InputError("a sample of accepted rows cannot be reweighted. Drop `--unknown-share`.")
     if given == 0 and rows.unknown.all():
         raise InputError(f"{name} has no known rows. Drop `--unknown-share 0`.")
@@ -133,6 +140,8 @@ class _Auditor:
         if settings.baseline is not None:
             earlier = baseline_decisions(settings.baseline, self.rows, settings.method)
             self._baseline = Judged.of(self.rows, earlier)
+        self._is_accepted_only = kind_of(self.rows) is SheetKind.accepted
+        self._shortlists = shortlist_outcomes(rejector, self.rows, self.decided)
         self.verdicts = promise_verdicts(
             rejector, self.rows, self.decided, self.share, self._estimates
         )
@@ -147,14 +156,19 @@ class _Auditor:
     def _estimates(self, numbers: Array, level: float = LEVEL) -> Estimates:
         numbers, units = self._counted(numbers)
         estimates = decision_metrics(*self.judged.take(numbers), units, self._weights, level)
-        if is_sample(self.rows):  # it holds no rejected rows
+        if self._is_accepted_only:
             estimates |= dict.fromkeys(("coverage", "correct_kept", "accuracy", "unknown_share"))
         return estimates
 
     def _result(self, numbers: Array, group: Value, verdict: str | None) -> Audited:
         estimates, change = self._estimates(numbers), None
         numbers, units = self._counted(numbers)
-        judged = self.judged.take(numbers)
+        judged, sizes = self.judged.take(numbers), {}
+        if self._shortlists:
+            holds, lengths = (column[numbers] for column in self._shortlists)
+            listed = ~judged.accepted & (judged.kinds != OOD)
+            estimates["shortlist_coverage"] = share_estimate(holds, listed, units)
+            sizes = {"shortlist_size": float(lengths[listed].mean()) if listed.any() else None}
         if self._baseline:
             change = compare_with_baseline(
                 self._baseline.take(numbers), judged, units, self._weights
@@ -165,8 +179,8 @@ class _Auditor:
             group=group,
             counts=count_kinds(judged.kinds),
             accepted=count_kinds(judged.kinds[judged.accepted]),
-            metrics=point_estimates(estimates),
-            intervals=interval_estimates(estimates),
+            metrics=point_estimates(estimates) | sizes,
+            intervals=interval_estimates(estimates) | dict.fromkeys(sizes),
             promise=verdict,
             baseline=change,
         )
@@ -211,7 +225,7 @@ class _Auditor:
 def _subject(result: Audited) -> Subject:
     name = "all rows" if result.group is None else str(result.group)
     changes = {key: (result.baseline or {}).get(key) for key in CHANGE_METRICS}
-    metrics = result.metrics | changes
+    metrics = dict.fromkeys(DECISION_METRICS) | result.metrics | changes
     why_undefined = dict.fromkeys(metrics, "no row counts toward it")
     return Subject(name, result.method, result.method, result.group, metrics, why_undefined)
 

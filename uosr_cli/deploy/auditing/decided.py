@@ -1,6 +1,8 @@
 """A rejector's decisions on labelled rows: worked out, or read from an output of `apply`."""
 
+import json
 import os
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,12 +14,15 @@ from uosr_cli.data.strata import has_strata, stratum_values
 from uosr_cli.data.table_slice import ColumnName, Stored, TableSlice
 from uosr_cli.data.truth import BlankLabels, settle_blank_labels
 from uosr_cli.deploy.rejector import Rejector, RejectorLike, as_rejector
+from uosr_cli.deploy.sheets import SheetKind, labelled_part, sheet_kind
+from uosr_cli.deploy.shortlists import SHORTLIST
 from uosr_cli.errors import InputError
 from uosr_cli.io import arrow
 from uosr_cli.io.archive import is_archive
 from uosr_cli.io.opening import TableLike, existing
-from uosr_cli.io.targets import REJECTOR_COLUMN, SAMPLE_COLUMN
+from uosr_cli.io.targets import REJECTOR_COLUMN
 from uosr_cli.metrics.traffic import Decided
+from uosr_cli.numerics.arrays import Array
 from uosr_cli.scorers.choice import MethodLike
 from uosr_cli.scorers.fitted.saved import read_saved_description
 from uosr_cli.vocabulary import EVALUATED, VERDICT
@@ -48,9 +53,46 @@ def _stored(rows: Split) -> Decided:
     return Decided(batch[wanted[0]].astype(np.float64), positions, np.concatenate(flags))
 
 
-def is_sample(rows: Split) -> bool:
-    """Whether the rows are a sample of the accepted ones, which `monitor` drew."""
-    return rows.slices[0].table.columns.find(SAMPLE_COLUMN) is not None
+def kind_of(rows: Split) -> SheetKind | None:
+    return sheet_kind(rows.slices[0].table)
+
+
+def _stored_shortlists(rows: Split) -> list[list[Any] | None] | None:
+    """A text file holds each list as JSON."""
+    lists: list[list[Any] | None] = []
+    for part in rows.slices:
+        if (column := part.table.columns.find(SHORTLIST)) is None:
+            return None
+        cells = (
+            cell for chunk in part.table.chunks(column, part.rows) for cell in chunk.to_pylist()
+        )
+        for row, cell in zip(part.row_numbers().tolist(), cells):
+            try:
+                lists.append(
+                    list(json.loads(cell or "[]") if isinstance(cell, str) else cell or ())
+                )
+            except (ValueError, TypeError):
+                part.table.refuse((column,), row, "it is no list. Restore it, or drop the column.")
+    return lists
+
+
+def shortlist_outcomes(
+    rejector: Rejector, rows: Split, decided: Decided
+) -> tuple[Array, Array] | None:
+    """For each row, whether its shortlist holds its class, and the shortlist's size."""
+    if rejector.shortlist is None or rows.verdicts is not None:
+        return None
+    holds, sizes = np.zeros(len(rows), bool), np.zeros(len(rows), int)
+    if len(rejected := rows.where(~decided.accepted)):
+        if not _is_decided(rows.slices[0]):
+            lists = rejector.shortlists(rejected).to_pylist()
+        elif (lists := _stored_shortlists(rejected)) is None:
+            return None
+        names = [str(name) for name in rows.classes.answers]
+        pairs = zip(rejected.labels.tolist(), lists)
+        holds[~decided.accepted] = [names[label] in map(str, found or ()) for label, found in pairs]
+        sizes[~decided.accepted] = [len(found or ()) for found in lists]
+    return holds, sizes
 
 
 def _require_own_decisions(rejector: Rejector, rows: Split, decided: Decided) -> None:
@@ -85,8 +127,13 @@ def decided_rows(
         return rows, rejector.decide_all(rows)
     if intake.classes.origin is None:
         rows = Split(rows.slices, with_those_seen(intake.classes, rows.slices))
-    # A sample is drawn to be labelled, so there a blank is a row that nobody has come to yet.
-    rows = settle_blank_labels(run, rows, blank_labels or ("skip" if is_sample(rows) else None))
+    if kind_of(rows) is SheetKind.rejected:
+        raise InputError(
+            f"{rows.slices[0].table.name} holds only rejected rows, which say nothing of the "
+            "answers that were given. Audit a sheet from `uosr monitor --sample`."
+        )
+    settle = settle_blank_labels if kind_of(rows) is None else labelled_part
+    rows = settle(run, rows, blank_labels)
     decided = _stored(rows)
     _require_own_decisions(rejector, rows, decided)
     return rows, decided

@@ -8,7 +8,7 @@ import numpy as np
 from uosr_cli.data.overlap import same_vectors
 from uosr_cli.data.split import Split
 from uosr_cli.data.strata import has_strata, row_numbers_by_value, stratum_values
-from uosr_cli.deploy.auditing.decided import is_sample
+from uosr_cli.deploy.auditing.decided import kind_of
 from uosr_cli.deploy.promise import Promise
 from uosr_cli.deploy.rejector import Rejector
 from uosr_cli.deploy.rule import POOL
@@ -44,7 +44,7 @@ def _reasons_for_doubt(
     rejector: Rejector, promise: Promise, rows: Split, decided: Decided, share: float | None
 ) -> Iterator[str]:
     """Why these rows cannot show that the promise is kept, however well they do."""
-    if promise.aim_for().promises_risk and promise.expects_unknown_rows() and not is_sample(rows):
+    if promise.aim_for().promises_risk and promise.expects_unknown_rows() and not kind_of(rows):
         if not rows.unknown.any() or share == 0:
             yield (
                 "the promise allows for rows of unknown classes, and none of those is counted here."

@@ -21,6 +21,7 @@ from uosr_cli.deploy.fitting.soundness import (
 from uosr_cli.deploy.promise import Unknowns
 from uosr_cli.errors import InputError
 from uosr_cli.lists import counted
+from uosr_cli.metrics.bounds import effective_sample_size
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.vocabulary import EVALUATED, LEARNING_SPLITS
 
@@ -38,6 +39,13 @@ class CalibrationRows(NamedTuple):
     rows: Split
     unknowns: Unknowns | None  # None without a share of unknown rows to weigh them by
     reference_rows: Array  # each row's number in the run's `reference`, or -1
+    sample: Split | None = None  # those of the rows that are a sample of traffic and set the mix
+
+    def sample_rows(self) -> float | None:
+        """The number of independent rows behind a share that a sample set, if it is not all."""
+        if self.sample is None or len(self.sample) == len(self.rows):
+            return None
+        return effective_sample_size(np.bincount(self.sample.units))
 
 
 class Source(NamedTuple):
@@ -46,6 +54,13 @@ class Source(NamedTuple):
     run: OpenRun
     rows: Split
     is_val: bool = False
+    sample: Split | None = None  # labelled traffic, which joins them and sets the mix
+    sample_teaches: bool = False  # whether its unknown rows are the last of the references
+    more_val: Split | None = None  # known rows that may teach the scorer, and do not calibrate
+
+    def judged(self) -> OpenRun:
+        """The run as the methods will see it, to ask what they need."""
+        return self.run.judging(self.rows if self.sample is None else self.rows + self.sample)
 
 
 def calibration_source(run: OpenRun, settings: FitSettings) -> Source:
@@ -82,7 +97,7 @@ def _held_out_from_fitting(
     source: Source, splits: Iterable[str], seed: int
 ) -> tuple[OpenRun, Split]:
     """Share out the rows that are both in a split that fits the scorer and among these."""
-    run, rows, is_val = source
+    run, rows, is_val = source[:3]
     shared = {
         split: np.ones(len(rows), bool)
         if is_val and split == "val"
@@ -192,10 +207,33 @@ def _require_sample_of_unknown_rows(rows: Split) -> None:
         )
 
 
+def _with_sample(
+    source: Source, sample: Split, fitted_on: Collection[str], settings: FitSettings
+) -> CalibrationRows:
+    """Only val gives up rows to fit the scorer. Every row of the sample sets the threshold."""
+    run, known = source.run, source.rows
+    if len(known):
+        known = _without_training_rows(run, known)
+        splits = ["val"] if "val" in fitted_on else []
+        run, known = _held_out_from_fitting(source._replace(rows=known), splits, settings.seed)
+    if source.more_val is not None and len(source.more_val):
+        own = run.rows("val") if run.has("val") else Split([], run.classes)
+        run = run.replacing(val=own + source.more_val)
+    rows = known + sample
+    references = run.rows("reference") if run.has("reference") else Split([], run.classes)
+    reference_rows = np.full(len(rows), -1)
+    if source.sample_teaches:
+        count = int(rows.unknown.sum())
+        reference_rows[rows.unknown] = np.arange(len(references) - count, len(references))
+    return CalibrationRows(run.judging(rows), rows, "listed", reference_rows, sample)
+
+
 def calibration_rows(
     source: Source, fitted_on: Collection[str], settings: FitSettings
 ) -> CalibrationRows:
     """`fitted_on` names the splits that the candidate methods learn from."""
+    if source.sample is not None:
+        return _with_sample(source, source.sample, fitted_on, settings)
     run = source.run
     require_unselected_rows(source.rows)
     rows = _without_training_rows(run, settle_blank_labels(run, source.rows, settings.blank_labels))

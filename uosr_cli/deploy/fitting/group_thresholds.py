@@ -39,10 +39,11 @@ class CalibrationScores(NamedTuple):
     unknown_share: float | None
     units: Array | None
     classes: Array | None
+    sample_rows: float | None = None
 
     def sweep(self, among: Array | None = None) -> Sweep:
-        if among is None or self.unknown_share:
-            return Sweep(*self, among)
+        if among is None or self.unknown_share or self.sample_rows:
+            return Sweep(among=among, **self._asdict())
         units = None if self.units is None else self.units[among]
         return Sweep(self.uncertainty[among], self.kinds[among], self.unknown_share, units)
 

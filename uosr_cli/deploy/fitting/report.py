@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from uosr_cli.deploy.fitting.group_thresholds import GroupThreshold
 from uosr_cli.deploy.fitting.settings import FitSettings
 from uosr_cli.deploy.fitting.trials import Trial
 from uosr_cli.deploy.promise import Promise
+from uosr_cli.deploy.shortlists import Shortlist
 from uosr_cli.lists import listing
 from uosr_cli.metrics.outcomes import count_kinds
 from uosr_cli.metrics.ranking import INC
@@ -32,6 +33,7 @@ class Threshold(Promise):
 
     source: str = placed(-1)
     is_confidence: bool | None = for_figures()  # whether the score is a column's negative
+    pools_val: bool | None = for_figures()  # whether val's known rows joined a labelled sample
     curve: tuple[Array, Array] | None = for_figures()
 
 
@@ -69,10 +71,15 @@ def _guarantee(
         mix = "none of them is of an unknown class"
     else:
         mix = f"a share of {rows.unknown.mean():.4g} is unknown, as it is there"
+    condition = f"new rows are drawn like the calibration rows and {mix}"
+    if calibration.sample is not None:
+        condition = f"new traffic is like the {len(calibration.sample):,} labelled rows"
+        if calibration.sample_rows():
+            condition += ", and its known rows are no harder than those of val"
     if not best.is_sure:
         return (
-            f"The risk is estimated to be within {aim.target:g}, if new rows are drawn like the "
-            f"calibration rows and {mix}. No probability is given, because so few classes may "
+            f"The risk is estimated to be within {aim.target:g}, if {condition}. No probability "
+            "is given, because so few classes may "
             "have missed a kind that is hard to reject. Add references of more classes for one."
         )
     if not aim.promises_risk:
@@ -81,10 +88,7 @@ def _guarantee(
         limit = f"It allows for choosing among these {methods} methods, and no others."
     else:
         limit = "The method and aim must not have been chosen on those rows."
-    return (
-        f"{aim.claim(settings.by)}, if new rows are drawn like the calibration rows and {mix}. "
-        f"{limit}"
-    )
+    return f"{aim.claim(settings.by)}, if {condition}. {limit}"
 
 
 def _threshold(
@@ -95,7 +99,9 @@ def _threshold(
     is_judged = rows.verdicts is not None or (
         not rows.why_unavailable("label") and best.scored.prediction is not None
     )
-    is_exact = not settings.unknown_share and rows.dependent_units is None
+    is_exact = (
+        not (settings.unknown_share or calibration.sample_rows()) and rows.dependent_units is None
+    )
     bound = "exact" if is_exact else "approximate" if best.is_sure else "estimate"
     return Threshold(
         source=calibration.run.name,
@@ -119,6 +125,9 @@ def _threshold(
         correct_kept=point.correct_kept,
         cost=aim.cost(point),
         bound=bound if aim.promises_risk else None,
+        sample_rows=None if calibration.sample is None else len(calibration.sample),
+        pools_val=calibration.sample_rows() is not None,
+        asked_delta=aim.delta,
         guarantee=_guarantee(best, calibration, settings, methods),
         group_targets=[(g.group, g.target) for g in best.thresholds or () if not g.pooled],
         group_correct_rows=[(g.group, g.correct_rows or 0) for g in best.thresholds or ()],
@@ -173,14 +182,18 @@ def fit_report(
     calibration: CalibrationRows,
     plan: ScoringPlan,
     settings: FitSettings,
+    shortlist: Shortlist | None,
 ) -> FitReport:
     rows, result = calibration.rows, _threshold(best, calibration, settings, len(trials))
+    if shortlist:
+        result = replace(result, shortlist=shortlist.aim, shortlist_size=shortlist.mean_size)
     is_judged, failures = result.counts is not None, None
     if settings.show:
         failed = best.accepted() & (best.scores.kinds != INC) & is_judged
         failures = worst_failures(
             rows, failed, best.scored.predictions(), best.scores.uncertainty, settings.show
         )
+    saw_no_unknown_rows = is_judged and not rows.unknown.any() and rows.verdicts is None
     return FitReport(
         "fit",
         signature("fit", [calibration.run.source], settings),
@@ -190,6 +203,6 @@ def fit_report(
         caveats=calibration.run.caveats,
         candidates=_candidates(trials, best, settings.aim) if len(trials) > 1 else None,
         thresholds=best.thresholds,
-        worst_case=_worst_case(best.outcome()) if is_judged and not rows.unknown.any() else None,
+        worst_case=_worst_case(best.outcome()) if saw_no_unknown_rows else None,
         failures=failures,
     )

@@ -35,6 +35,7 @@ class FitSettings(Settings):
     unknowns: Unknowns = "new"
     by: str | None = None
     group_risks: Mapping[Any, float] | None = None
+    shortlist: float | None = None
     blank_labels: BlankLabels | None = None
     show: tuple[str, ...] = unsigned(())
 
@@ -42,6 +43,10 @@ class FitSettings(Settings):
         aim = self.aim
         require_unknown_share(self.unknown_share)
         require_blank_label_rule(self.blank_labels)
+        if self.shortlist is not None and not 0 < self.shortlist < 1:
+            raise InputError(
+                f"`--shortlist` must be a fraction between 0 and 1, not {self.shortlist:g}."
+            )
         if self.unknowns not in ("new", "listed"):
             raise InputError(f"`--unknowns` must be new or listed, not '{self.unknowns}'.")
         if self.group_risks and not (self.by and aim.promises_risk):

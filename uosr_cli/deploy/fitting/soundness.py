@@ -4,33 +4,50 @@ import numpy as np
 
 from uosr_cli.data.classes import OUTSIDE
 from uosr_cli.data.split import Split
+from uosr_cli.data.table import Table
+from uosr_cli.deploy.sheets import SheetKind, sheet_kind
 from uosr_cli.errors import InputError
-from uosr_cli.io.targets import SAMPLE_COLUMN
 from uosr_cli.io.values import Values
 from uosr_cli.lists import listing
-from uosr_cli.numerics.arrays import members
+from uosr_cli.metrics.ranking import INC, OOD
+from uosr_cli.metrics.significance import rank_shift
+from uosr_cli.numerics.arrays import Array, members
 
 _LEAST_ROWS = 20
 _BY_CHANCE, _PERHAPS_BY_CHANCE = 0.01, 0.05
 _STRAY_SHARE = 0.05
+_HARDER = 2.05  # standard errors; chance gives this in one sample of fifty
+
+
+def is_selected(table: Table) -> bool:
+    """Whether a rejector picked these rows, which are then easier or harder than those to come."""
+    if (kind := sheet_kind(table)) is not None:
+        return kind is not SheetKind.all
+    decisions = table.columns.find("accept")
+    return (
+        decisions is not None
+        and table.columns.find("uncertainty") is not None
+        and len(table) >= _LEAST_ROWS
+        and len(table.values((decisions,)).present()) == 1
+    )
 
 
 def require_unselected_rows(rows: Split) -> None:
-    """Rows that an earlier rejector picked are easier, or harder, than those to come."""
     for part in rows.slices:
-        table, decisions = part.table, part.table.columns.find("accept")
-        is_selected = table.columns.find(SAMPLE_COLUMN) is not None or (
-            decisions is not None
-            and table.columns.find("uncertainty") is not None
-            and len(table) >= _LEAST_ROWS
-            and len(table.values((decisions,)).present()) == 1
-        )
-        if is_selected:
+        if is_selected(part.table):
             raise InputError(
-                f"{table.name} holds only rows that a rejector accepted, or only rows that it "
-                "rejected, so it is no sample of the traffic. Calibrate on rows drawn from all "
+                f"{part.table.name} holds only rows that a rejector accepted, or only rows that "
+                "it rejected, so it is no sample of the traffic. Calibrate on rows drawn from all "
                 "of it."
             )
+
+
+def sample_is_harder(uncertainty: Array, kinds: Array, sampled: int) -> bool:
+    """Whether the known ones of the last `sampled` rows do worse than the rows before them."""
+    is_sampled = np.arange(len(kinds)) >= len(kinds) - sampled
+    known = is_sampled & (kinds != OOD)
+    signs = (uncertainty, kinds != INC)
+    return max(rank_shift(sign[known], sign[~is_sampled]) for sign in signs) > _HARDER
 
 
 def require_unknown_references(references: Split) -> None:

@@ -57,7 +57,7 @@ def scored_trials(
     calibration: CalibrationRows, requests: Sequence[Request], settings: FitSettings
 ) -> tuple[list[Trial], ScoringPlan]:
     """Fit every candidate, and score the calibration rows with it."""
-    run, rows, unknowns, _ = calibration
+    run, rows, unknowns = calibration[:3]
     given, by = GivenValues(), settings.by
     folds = reference_folds(calibration, given, settings.seed) if unknowns else {}
     plan = ScoringPlan(run, given, settings.seed)
@@ -69,6 +69,9 @@ def scored_trials(
     ]
     plan.compute()
     trials, classes = [], named_classes(rows) if unknowns == "new" else None
+    share, sample_rows = settings.unknown_share, calibration.sample_rows()
+    if calibration.sample is not None and sample_rows is None:
+        share = None  # the rows are one sample, and need no weights
     for request, fitting, builder in planned:
         if (scored := plan.scored(fitting.job)) is None:
             continue
@@ -77,9 +80,10 @@ def scored_trials(
         scores = CalibrationScores(
             by_kind[unknowns] if unknowns else scored.uncertainty,
             row_kinds(rows.unknown, rows.is_right(scored.prediction)),
-            settings.unknown_share,
+            share,
             rows.dependent_units,
             classes,
+            sample_rows,
         )
         groups = stratum_values(by, rows, scored.prediction, strict=True) if by else None
         trials.append(Trial(request, builder, scored, scores, by_kind, groups))

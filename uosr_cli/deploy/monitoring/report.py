@@ -40,7 +40,8 @@ class Monitored:
 class MonitorReport(Report[Monitored]):
     classes: list[dict[str, Any]] = field(default_factory=list)  # with too many doubtful rows
     clusters: list[Cluster] | None = optional()
-    sample: pa.Table | None = for_figures()  # accepted rows, to label and then `audit`
+    sample: pa.Table | None = for_figures()  # a sheet to label, for `audit` and `update`
+    rejected: pa.Table | None = for_figures()  # a sheet of every rejected row
 
 
 def drift_reasons(drift: Drift, expected_share: float, classes: Sequence[Value]) -> Iterator[str]:

@@ -8,12 +8,40 @@ import pyarrow as pa
 from uosr_cli.deploy.applying.apply import carried_columns, decision_table
 from uosr_cli.deploy.applying.incoming import Incoming
 from uosr_cli.deploy.rejector import Rejector
+from uosr_cli.deploy.sheets import row_keys
+from uosr_cli.deploy.shortlists import SHORTLIST
 from uosr_cli.errors import InputError
 from uosr_cli.io import arrow
-from uosr_cli.io.targets import REJECTOR_COLUMN
+from uosr_cli.io.targets import KEY_COLUMN, REJECTOR_COLUMN
 from uosr_cli.io.values import repeated
 from uosr_cli.metrics.traffic import Decided
 from uosr_cli.numerics.arrays import Array
+
+
+def sheet_rows(
+    rejector: Rejector,
+    incoming: Incoming,
+    decided: Decided,
+    chosen: Array,
+    first_place: int,
+    show: Sequence[str],
+) -> pa.Table:
+    """The decisions on the `chosen` rows. `first_place` counts the rows of earlier shards."""
+    rows, ids = incoming.rows.where(chosen), incoming.ids().filter(arrow.from_numpy(chosen))
+    more = {SHORTLIST: rejector.shortlists(rows)} if rejector.shortlist else {}
+    more |= carried_columns(rejector, rows, show)
+    more[REJECTOR_COLUMN] = repeated(rejector.identity, len(rows)).to_arrow()
+    more[KEY_COLUMN] = row_keys(first_place + np.flatnonzero(chosen), ids)
+    return decision_table(rows, ids, decided.take(chosen), more)
+
+
+def stacked(tables: Sequence[pa.Table]) -> pa.Table:
+    try:
+        return pa.concat_tables([table.cast(tables[0].schema) for table in tables])
+    except (ValueError, pa.ArrowException):
+        raise InputError(
+            "the files differ in the type of their ids, or of a column to show. Monitor them apart."
+        ) from None
 
 
 class Reservoir:
@@ -27,7 +55,7 @@ class Reservoir:
         self._keys = np.zeros(0)
         self.table: pa.Table | None = None
         self.features: Array | None = None
-        self.total = 0
+        self.total = self._seen = 0
 
     def _draw(self, among: Array) -> tuple[Array, Array]:
         """Which of the new rows enter, and which of those and of the earlier ones stay."""
@@ -42,23 +70,21 @@ class Reservoir:
     def add(self, rejector: Rejector, incoming: Incoming, decided: Decided, among: Array) -> None:
         """Offer the rows that `among` marks."""
         entering, kept = self._draw(among)
+        first_place, self._seen = self._seen, self._seen + len(among)
         if not entering.any():
             return
-        rows, ids = incoming.rows.where(entering), incoming.ids().filter(arrow.from_numpy(entering))
-        more = carried_columns(rejector, rows, self._show)
-        more[REJECTOR_COLUMN] = repeated(rejector.identity, len(rows)).to_arrow()
-        table = decision_table(rows, ids, decided.take(entering), more)
-        if self.table is not None:
-            try:
-                table = pa.concat_tables([self.table, table.cast(self.table.schema)])
-            except (ValueError, pa.ArrowException):
-                raise InputError(
-                    f"{rows.slices[0].table.name} differs from the earlier files in its ids. "
-                    f"Monitor it apart."
-                ) from None
+        table = sheet_rows(rejector, incoming, decided, entering, first_place, self._show)
+        table = table if self.table is None else stacked([self.table, table])
         self.table = table.take(arrow.from_numpy(kept))
         if self._with_features:
+            rows = incoming.rows.where(entering)
             batches = [batch["features"] for batch in rows.batches(["features"], 1024)]
             self.features = np.concatenate(
                 [*([] if self.features is None else [self.features]), *batches]
             )[kept]
+
+    def shuffled(self) -> pa.Table | None:
+        """In a random order, so that the first rows are a sample too."""
+        if self.table is None:
+            return None
+        return self.table.take(arrow.from_numpy(np.argsort(self._keys)))

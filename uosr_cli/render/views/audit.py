@@ -41,12 +41,16 @@ def _promise(report: AuditReport) -> list[str]:
     return [_PROMISES[status].format(words.format(percent(report.target)))]
 
 
+def _figure(key: str, value: float | None) -> str:
+    return f"{value:.1f}" if key == "shortlist_size" else percent(value)
+
+
 def _whole(report: AuditReport) -> Grid:
     result = report.results[0]
     keys = [key for key, value in result.metrics.items() if value is not None]
     columns = [
         text_column("Metric", (DECISION_METRICS[key].title for key in keys)),
-        texts_column("Value", (percent(result.metrics[key]) for key in keys)),
+        texts_column("Value", (_figure(key, result.metrics[key]) for key in keys)),
         texts_column("95% interval", (span(result.intervals[key]) for key in keys)),
     ]
     captions = _promise(report)

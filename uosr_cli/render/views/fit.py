@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 def _rejector(result: Threshold) -> Grid:
     counts = result.counts and ", ".join(f"{result.counts[k]:,} {t}" for k, t in KIND_WORDS.items())
     risks = {"Expected risk": result.risk}
-    if result.unknowns:
+    if result.unknowns and not result.sample_rows:
         both = {"Risk, new classes": result.risk_new, "Risk, listed classes": result.risk_listed}
         risks = {title: risk for title, risk in both.items() if risk is not None}
     if counts and result.groups:
@@ -46,6 +46,11 @@ def _rejector(result: Threshold) -> Grid:
         "Accept when": rule,
         **{title: None if share is None else f"{share:.1%}" for title, share in shares.items()},
         "Expected cost": None if result.cost is None else f"{result.cost:.3f} rejections a row",
+        "Shortlists": result.shortlist
+        and (
+            f"They hold the true class for {result.shortlist:.1%} of the rejected known rows, "
+            f"and list {result.shortlist_size:.1f} classes on average."
+        ),
         "Calibration rows": counts,
         "Learned from": ", ".join(result.uses) or None,
         "Guarantee": guarantee,

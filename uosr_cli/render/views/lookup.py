@@ -66,4 +66,8 @@ def view_of(report: Report[Any]) -> View[Any]:
             from uosr_cli.render.views.table import TableView
 
             return TableView()
+        case "update":
+            from uosr_cli.render.views.update import UpdateView
+
+            return UpdateView()
     raise InputError(f"there is no command '{report.command}', so its report cannot be shown.")

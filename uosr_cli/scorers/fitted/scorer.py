@@ -30,20 +30,20 @@ from uosr_cli.scorers.fitted.saved import read_saved, write_saved
 from uosr_cli.vocabulary import ABSTENTION, EVALUATED, Need
 
 BATCH_ROWS = 1024
-# A rejector adds arrays to the file under these names: for `monitor`, and to know its model.
-SUMMARY_PREFIX, MODEL_PREFIX = REJECTOR_PREFIXES = ("summary.", "model.")
+# A rejector adds arrays to the file under these names: for `monitor`, to know its model, and to
+# name the rows of its bank.
+REJECTOR_PREFIXES = ("summary.", "model.", "bank_rows.")
 
 
 class Answers(NamedTuple):
     uncertainty: Array
     positions: Array  # of the predicted classes; OUTSIDE where there is no prediction
+    extras: Mapping[str, Array] = {}  # see `FittedScorer.also_computing`
     rows: Split | None = None  # if they came as a table
 
 
-def serving_nodes(
-    formula: Formula, has: Callable[[Need], bool]
-) -> tuple[list[Node], dict[Node, str]]:
-    """The uncertainty and any prediction of new rows, and the names of the state that they read.
+def serving_nodes(formula: Formula, has: Callable[[Need], bool]) -> tuple[list[Node], Planner]:
+    """The uncertainty and any prediction of new rows, and the planner that settled them.
 
     If it changes nothing else, they read the softmax's input, so probabilities will do too.
     """
@@ -58,7 +58,8 @@ def serving_nodes(
     (usual, planner), (lenient, other) = settled("label"), settled("label", "logits")
     needs_logits = any((EVALUATED, "logits") in other.needs(node) for node in lenient)
     same = not needs_logits and states_under(lenient) == states_under(usual)
-    return lenient if same else usual, planner.names
+    other.names |= planner.names
+    return (lenient, other) if same else (usual, planner)
 
 
 class FittedScorer:
@@ -73,12 +74,15 @@ class FittedScorer:
         self.probes: dict[str, Array] = {}
         self.inputs: Inputs = []  # files that `save` must not replace
         self.notes: list[str] = []  # what the fitting had to say
-        self._nodes, names = serving_nodes(recipe.origin.formula(), recipe.has)
-        self._values = restored(self._nodes, names, state)
-        self._serve(self._nodes)
+        self.formula = recipe.origin.formula()
+        self._nodes, self._planner = serving_nodes(self.formula, recipe.has)
+        self.values = restored(self._nodes, self._planner.names, state)
+        self._serve(self._nodes, {})
 
-    def _serve(self, nodes: Sequence[Node]) -> None:
-        recipe, self._program = self.recipe, Program(nodes, self._values)
+    def _serve(self, nodes: Sequence[Node], extras: Mapping[str, Node]) -> None:
+        recipe, self._extras = self.recipe, list(extras)
+        self.outputs = [*nodes, *extras.values()]
+        self._program = Program(self.outputs, self.values)
         self.columns: list[ColumnName] = [node.head for node in self._program.inputs]
         self.predicts = len(nodes) > 1
         self.intake = Intake(
@@ -93,13 +97,21 @@ class FittedScorer:
         )
         self._names = _answer_names(recipe.classes, self.predicts)
 
+    def _serving(self, nodes: Sequence[Node], extras: Mapping[str, Node]) -> Self:
+        twin = FittedScorer.__new__(type(self))
+        vars(twin).update(vars(self))
+        twin._serve(nodes, extras)
+        return twin
+
     @cached_property
     def _without_prediction(self) -> Self:
         """A score of the features alone should not ask for logits."""
-        twin = FittedScorer.__new__(type(self))
-        vars(twin).update(vars(self))
-        twin._serve(self._nodes[:1])
-        return twin
+        return self._serving(self._nodes[:1], {})
+
+    def also_computing(self, extras: Mapping[str, Node]) -> Self:
+        """A twin whose answers have these values too. They may read only the fitted state."""
+        settled = {name: node for name in extras if (node := self._planner.settle(extras[name]))}
+        return self._serving(self._nodes, settled)
 
     def __repr__(self) -> str:
         return f"FittedScorer({self.method!r})"
@@ -170,11 +182,11 @@ class FittedScorer:
                 raise InputError(f"{self.method} cannot score these rows: {result.marked}")
         uncertainty = results[0].astype(np.float64, copy=False)
         positions = results[1] if self.predicts else np.full(len(uncertainty), OUTSIDE)
-        if (abstentions := batch.get(ABSTENTION)) is None:
-            return Answers(uncertainty, positions)
+        if (abstentions := batch.get(ABSTENTION)) is not None:
+            uncertainty = rejecting_abstentions(uncertainty, abstentions)
+            positions = with_abstentions(positions, abstentions)
         return Answers(
-            rejecting_abstentions(uncertainty, abstentions),
-            with_abstentions(positions, abstentions),
+            uncertainty, positions, dict(zip(self._extras, results[1 + self.predicts :]))
         )
 
     def _finite(self, answers: Answers, first_row: int, locate: Callable[[int], str]) -> Answers:
@@ -258,5 +270,6 @@ def _answer_names(classes: Classes, predicts: bool) -> Array:
 
 
 def _joined(batches: Iterable[Answers]) -> Answers:
-    uncertainty, positions, _ = zip(*batches)
-    return Answers(np.concatenate(uncertainty), np.concatenate(positions))
+    uncertainty, positions, extras, _ = zip(*batches)
+    joined = {name: np.concatenate([batch[name] for batch in extras]) for name in extras[0]}
+    return Answers(np.concatenate(uncertainty), np.concatenate(positions), joined)

@@ -1,0 +1,1 @@
+"""`update`: fitting a rejector again, with labelled traffic."""

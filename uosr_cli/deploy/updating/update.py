@@ -1,0 +1,188 @@
+"""Fit a rejector again, with its own method and aim, on its run and on labelled traffic."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from uosr_cli.data.classes import names_a_class
+from uosr_cli.data.layout import protected_paths
+from uosr_cli.data.open_run import OpenRun, open_run
+from uosr_cli.data.overlap import shared_rows
+from uosr_cli.data.run import Run
+from uosr_cli.data.split import Split
+from uosr_cli.data.truth import BlankLabels, require_blank_label_rule
+from uosr_cli.deploy.auditing.judged import Judged
+from uosr_cli.deploy.fitting.calibration_rows import Source
+from uosr_cli.deploy.fitting.fit import Fitted, fit_rejector
+from uosr_cli.deploy.fitting.report import FitReport
+from uosr_cli.deploy.fitting.settings import FitSettings
+from uosr_cli.deploy.promise import Promise
+from uosr_cli.deploy.rejector import Rejector, RejectorLike, as_rejector
+from uosr_cli.deploy.updating.periods import Period, labelled_periods
+from uosr_cli.errors import InputError
+from uosr_cli.io.opening import TableLike
+from uosr_cli.metrics.bounds import point_estimates
+from uosr_cli.metrics.decisions import decision_metrics
+from uosr_cli.metrics.shares import share_weights
+from uosr_cli.reports.settings import Settings, always_signed, signature, unsigned
+from uosr_cli.scorers.choice import Choice, MethodLike
+from uosr_cli.scorers.running.requests import ScoreColumn
+
+_LEAST_TO_TEACH = 4  # unknown rows, so that each fold of the cross-fitting leaves some
+
+
+@dataclass(frozen=True, kw_only=True)
+class _UpdateSettings(Settings):
+    seed: int = always_signed(0)
+    labels: tuple[TableLike, ...] = ()
+    traffic: tuple[TableLike, ...] = ()
+    method: MethodLike = unsigned(None)
+    blank_labels: BlankLabels | None = None
+
+    def __post_init__(self) -> None:
+        require_blank_label_rule(self.blank_labels)
+        if not self.labels or len(self.labels) != len(self.traffic):
+            raise InputError(
+                "give one `--traffic` for each `--labels`, in the same order, oldest first."
+            )
+
+
+@dataclass(frozen=True)
+class UpdateReport(FitReport):
+    """`previous` has the old rule's figures for traffic like the sample."""
+
+    previous: dict[str, Any] = field(default_factory=dict)
+    new_classes: list[dict[str, Any]] = field(default_factory=list)  # the largest first
+
+
+def _opened(rejector: Rejector, source: Run | TableLike) -> OpenRun:
+    """The run, read on the rejector's terms. A score column is named as `fit` was given it."""
+    opened, origin = rejector.scorer.intake.open_run(source), rejector.scorer.recipe.origin
+    options = replace(opened.options, scores=(), confidences=())
+    if isinstance(origin, ScoreColumn) and origin.is_confidence:
+        options = replace(options, confidences=(origin.name,))
+    elif isinstance(origin, ScoreColumn):
+        options = replace(options, scores=(origin.name,))
+    run = open_run(opened.source.with_options(options), opened.classes)
+    run.note_unused("test", "ood")
+    for split in filter(run.has, ("val", "train")):
+        if mismatch := rejector.other_model(run.all_rows(split), options.allow_other_model):
+            run.caveat(mismatch)
+    return run
+
+
+def _same_method(rejector: Rejector, promise: Promise) -> tuple[MethodLike, ...]:
+    """The method as the user gave it, so that `fit` chooses again what it chose then."""
+    origin = rejector.scorer.recipe.origin
+    if isinstance(origin, ScoreColumn):
+        return ()
+    if origin.method.own_code is None:
+        return (promise.method,)
+    choice = Choice(origin.method.own_code)
+    saved = dict(origin.values)
+    if "unknown_share=" not in promise.method:
+        saved.pop("unknown_share", None)
+    choice.label, choice.spec = promise.method, choice.spec.with_values(saved)
+    return (choice,)
+
+
+def _fit_settings(rejector: Rejector, promise: Promise, sample: Split, seed: int) -> FitSettings:
+    targets = {name: risk for name, risk in promise.group_targets or () if risk != promise.target}
+    return FitSettings(
+        method=_same_method(rejector, promise),
+        **{promise.aim.replace("-", "_"): promise.target},  # type: ignore[arg-type]
+        delta=promise.asked_delta or promise.delta or FitSettings.delta,
+        unknown_share=float(sample.unknown.mean()),
+        by=promise.by,
+        group_risks=targets or None,
+        shortlist=promise.shortlist,
+        seed=seed,
+    )
+
+
+def _source(run: OpenRun, sample: Split, earlier: Sequence[Period]) -> Source:
+    """No row that teaches the scorer may be in the sample, unless it is cross-fitted."""
+
+    def apart(rows: Split) -> Split:
+        return rows.where(~shared_rows(rows, sample))
+
+    references = known = Split([], run.classes)
+    if run.has("reference"):
+        references = apart(run.rows("reference"))
+    for rows, is_random in earlier:
+        references += apart(rows.where(rows.unknown))
+        if is_random and rows.verdicts is None:
+            known += apart(rows.where(~rows.unknown))
+    unknown = sample.where(sample.unknown)
+    units = np.unique(sample.units[sample.unknown])
+    if teaches := len(references) > 0 or len(units) >= _LEAST_TO_TEACH:
+        references += unknown
+    run = run.replacing(reference=references) if len(references) else run.without("reference")
+    val = Split([], run.classes)
+    if run.has("val"):
+        run = run.replacing(val=apart(run.rows("val")))
+        val = run.rows("val") if sample.verdicts is None else val
+    return Source(run, val, is_val=True, sample=sample, sample_teaches=teaches, more_val=known)
+
+
+def _previous_rule(rejector: Rejector, val: Split | None, sample: Split) -> dict[str, Any]:
+    rows = sample if val is None else val + sample
+    unknown = int(rows.unknown.sum())
+    weights = share_weights(len(rows) - unknown, unknown, float(sample.unknown.mean()))
+    judged = Judged.of(rows, rejector.decide_all(rows))
+    figures = point_estimates(decision_metrics(*judged, None, weights))
+    shown = {key: figures[key] for key in ("coverage", "risk", "correct_kept")}
+    return {"spec": rejector.method, "threshold": rejector.rule.description()["threshold"], **shown}
+
+
+def _new_classes(periods: Sequence[Period], sample: Split) -> list[dict[str, Any]]:
+    def counts(rows: Split) -> Counter[Any]:
+        codes, distinct = rows.values("label").take(rows.unknown)
+        return Counter(distinct[code] for code in codes.tolist() if names_a_class(distinct[code]))
+
+    in_sample, in_all = counts(sample), sum((counts(rows) for rows, _ in periods), Counter[Any]())
+    by_size = sorted(in_all, key=lambda name: (-in_sample[name], -in_all[name], str(name)))
+    return [
+        {"class": name, "share": in_sample[name] / len(sample), "rows": in_all[name]}
+        for name in by_size
+    ]
+
+
+def update(
+    rejector: RejectorLike,
+    run: Run | TableLike,
+    *,
+    labels: TableLike | Sequence[TableLike],
+    traffic: TableLike | Sequence[TableLike],
+    method: MethodLike = None,
+    blank_labels: BlankLabels | None = None,
+    seed: int = 0,
+) -> Fitted:
+    """Fit a rejector again, so that its promise holds for traffic like a labelled sample."""
+    settings = _UpdateSettings.of(locals(), "rejector", "run")
+    old = as_rejector(rejector, method)
+    if (promise := old.promise) is None:
+        raise InputError("the rejector has no aim to meet again. Make one with `uosr fit`.")
+    opened = _opened(old, run)
+    pairs = list(zip(settings.labels, settings.traffic))
+    periods = list(labelled_periods(old, opened, pairs, blank_labels))
+    if (last := next((p for p in reversed(periods) if p.is_random), None)) is None:
+        raise InputError(
+            "rows that were chosen by their score can teach a scorer, but cannot set its "
+            "threshold. Add a sheet from `uosr monitor --sample`."
+        )
+    if (sample := last.rows).unknown.all():
+        raise InputError("no labelled row is of a known class. Check the labels' spelling.")
+    source = _source(opened, sample, [p for p in periods if p is not last])
+    new, report = fit_rejector(source, _fit_settings(old, promise, sample, seed))
+    new.scorer.inputs += protected_paths((rejector, *settings.labels, *settings.traffic))
+    signed = signature("update", [opened.source], settings, {"method": new.method})
+    report = UpdateReport(
+        **vars(replace(report, command="update", signature=signed)),
+        previous=_previous_rule(old, source.rows if report.results[0].pools_val else None, sample),
+        new_classes=_new_classes(periods, sample),
+    )
+    return Fitted(new, report)
