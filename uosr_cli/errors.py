@@ -8,6 +8,7 @@ _PLACEHOLDER_OR_NUMBER = re.compile(r"[A-Z]+|[-+\d.e]+")
 # The options whose keyword in Python is not just the same words.
 _KEYWORDS = {
     "-m": "methods=",
+    "--abstention": "abstentions=",
     "--allow-chance": "allow_chance=True",
     "--allow-other-model": "allow_other_model=True",
     "--allow-overlap": "allow_overlap=True",
@@ -19,6 +20,7 @@ _KEYWORDS = {
     "--no-references": "references=False",
     "--no-shuffle": "shuffle=False",
     "--ood-group": "ood_groups=",
+    "--ragged": "ragged=True",
     "--score": "scores=",
 }
 

@@ -12,3 +12,4 @@ Need: TypeAlias = tuple[str | None, Any]  # (split, column), or (None, name) for
 VERDICT = "correct"  # the role of a column that says whether the model's answer was right
 ABSTENTION = "abstention"  # a column that marks the rows on which the model gave no answer
 ABSTAINED = 1e30  # the uncertainty of such a row, which no rule accepts
+SMALL_BANK = "small bank"  # a given value: the training rows, and the size to shrink them to

@@ -56,6 +56,11 @@ METHODS = Option(
     short="-m",
 )
 SEED = Option("--seed N", "The seed of every random draw. Default: 0.", int, least=0)
+BANK = Option(
+    "--bank SHARE|ROWS",
+    "Let neighbour methods search this many k-means centres in place of the training rows.",
+    float,
+)
 ALLOW_OVERLAP = Option("--allow-overlap", "Judge methods even on rows that they learned from.")
 NO_REFERENCES = switch_off(
     "--no-references", "references", "Let no method see the reference split."

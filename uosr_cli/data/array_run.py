@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from uosr_cli.numerics.arrays import Array, blocks
-from uosr_cli.vocabulary import Need
+from uosr_cli.vocabulary import SMALL_BANK, Need
 
 _BATCH_ROWS = 1024
 
@@ -35,7 +35,13 @@ class ArraySplit:
 class ArrayRun:
     """Stands in for an `OpenRun` wherever methods are planned and computed."""
 
-    def __init__(self, splits: Mapping[str, Mapping[str, Array]], class_names: Array) -> None:
+    def __init__(
+        self,
+        splits: Mapping[str, Mapping[str, Array]],
+        class_names: Array,
+        bank: float | None = None,
+    ) -> None:
+        self.bank = bank
         self._splits = {name: ArraySplit(columns) for name, columns in splits.items()}
         self._class_names = class_names
         self.notes: list[str] = []
@@ -43,11 +49,13 @@ class ArrayRun:
     def rows(self, split: str) -> ArraySplit:
         return self._splits[split]
 
-    def given(self, name: Any) -> Array:
-        return self._class_names
+    def given(self, name: Any) -> Any:
+        return (self.rows("train"), self.bank) if name == SMALL_BANK else self._class_names
 
     def why_unavailable(self, need: Need) -> str | None:
         split, name = need
+        if need == (None, SMALL_BANK):
+            return "the bank is whole" if self.bank is None else None
         if split is None:
             return "it needs the last layer" if name == "head" else None
         present = split in self._splits and name in self._splits[split].columns

@@ -21,7 +21,7 @@ from uosr_cli.errors import InputError
 from uosr_cli.io.opening import TableLike
 from uosr_cli.lists import listing, unique
 from uosr_cli.numerics.arrays import Array
-from uosr_cli.vocabulary import EVALUATED, Need
+from uosr_cli.vocabulary import EVALUATED, SMALL_BANK, Need
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +32,7 @@ class OpenRun:
     replaced: Mapping[str, Split] = field(default_factory=dict)
     withheld: frozenset[str] = frozenset()
     shifted: Mapping[str, slice] = field(default_factory=dict)  # where each lies among judged rows
+    bank: float | None = None  # the size to shrink the bank of training rows to
     _read: dict[str, Split] = field(default_factory=dict)
 
     @property
@@ -123,7 +124,7 @@ class OpenRun:
             run, reader = self, RunReader(other, self.classes)
         else:
             reader = RunReader(other)
-            run = open_run(self.source, reader.classes)
+            run = open_run(self.source, reader.classes, self.bank)
         rows = reader.judged_rows()
         for text in reader.notes:
             run.note(text)
@@ -132,6 +133,8 @@ class OpenRun:
     def why_unavailable(self, need: Need) -> str | None:
         """Why a column of a split, or a given value, cannot be had; None if it can."""
         split, name = need
+        if need == (None, SMALL_BANK):
+            return "the bank is whole" if self.bank is None else None
         if split is None:
             absent = name == "head" and self.source.layout.head is None
             return "it needs the last layer; add head.npz or pass `--head`" if absent else None
@@ -157,7 +160,9 @@ class OpenRun:
         return self.rows(EVALUATED).abstentions if self.classes.abstentions else None
 
     def given(self, name: Any) -> Any:
-        """The value of a graph's `given` leaf: the last layer, or the names of the classes."""
+        """The value of a graph's `given` leaf, such as the last layer or the classes' names."""
+        if name == SMALL_BANK:
+            return self.rows("train"), self.bank
         if name == "head":
             head = self.source.layout.head
             return load_head(head, self.rows(EVALUATED), self.options.keep_outputs)
@@ -221,5 +226,9 @@ class OpenRun:
                     )
 
 
-def open_run(source: Run | TableLike, classes: Classes | None = None) -> OpenRun:
-    return OpenRun(RunReader(as_run(source), classes))
+def open_run(
+    source: Run | TableLike, classes: Classes | None = None, bank: float | None = None
+) -> OpenRun:
+    if bank is not None and not (0 < bank <= 1 or (bank > 1 and float(bank).is_integer())):
+        raise InputError(f"`--bank` must be a share such as 0.1 or a number of rows, not {bank:g}.")
+    return OpenRun(RunReader(as_run(source), classes), bank=bank)

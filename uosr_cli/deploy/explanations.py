@@ -41,7 +41,12 @@ class BankRows(NamedTuple):
     ids: Array  # numbers, or text as UTF-8 bytes
 
     @classmethod
-    def of(cls, train: Split) -> Self:
+    def of(cls, train: Split, sources: Array | None) -> Self:
+        """`sources` are the rows that the centres of a small bank stand for."""
+        if sources is not None:
+            chosen, order = np.unique(sources, return_inverse=True)
+            whole = cls.of(train.where(np.isin(np.arange(len(train)), chosen)), None)
+            return cls(whole.labels[order], whole.ids[order])
         ids = train.ids() if train.has_ids() else None
         if ids is None:
             names = np.concatenate([part.source_rows() for part in train.slices])

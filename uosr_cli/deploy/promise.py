@@ -41,6 +41,7 @@ class Promise:
     sample_rows: int | None = optional()  # after `update`, the labelled rows that set the mix
     shortlist: float | None = optional()  # how often a shortlist holds the true class
     shortlist_size: float | None = optional()  # the mean to expect
+    bank: float | None = optional()  # the size that the bank was shrunk to
     guarantee: str
     asked_delta: float | None = for_figures()  # even where no probability could be given
     # Pairs of a group that has a threshold of its own, and the target that it was given.

@@ -108,6 +108,7 @@ def analyze(
     methods: Sequence[MethodLike] = (),
     *,
     allow_overlap: bool = False,
+    bank: float | None = None,
     seed: int = 0,
 ) -> AnalysisReport:
     """The mean score of InC, InW and OoD rows, and their similarity in features and logits."""

@@ -255,6 +255,7 @@ def compare(
     bootstrap: int = 1000,
     references: bool = True,
     allow_overlap: bool = False,
+    bank: float | None = None,
     seed: int = 0,
 ) -> Report[Comparison]:
     """Each method on two inputs; or, on one input, each later method against the first.

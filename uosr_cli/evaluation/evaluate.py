@@ -69,6 +69,7 @@ def evaluate(
     details: bool = False,
     references: bool = True,
     allow_overlap: bool = False,
+    bank: float | None = None,
     seed: int = 0,
 ) -> Report[Evaluation]:
     """Every metric for each method and unknown set. A list of inputs gives one report.

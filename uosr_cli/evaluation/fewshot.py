@@ -215,6 +215,7 @@ def fewshot(
     bootstrap: int = 0,
     details: bool = False,
     allow_overlap: bool = False,
+    bank: float | None = None,
     seed: int = 0,
 ) -> Report[FewShotResult]:
     """One result for each number of shots, unknown set and method.

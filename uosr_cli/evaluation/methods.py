@@ -11,7 +11,7 @@ from uosr_cli.scorers.catalogue import catalogue, find_method, installed_names, 
 from uosr_cli.scorers.choice import Choice, MethodLike
 from uosr_cli.scorers.definition import GROUPS, Method
 from uosr_cli.scorers.parameters import show
-from uosr_cli.vocabulary import EVALUATED, NAMES_A_CLASS, UNKNOWN_CLASS, Need
+from uosr_cli.vocabulary import EVALUATED, NAMES_A_CLASS, SMALL_BANK, UNKNOWN_CLASS, Need
 
 _COLUMN_WORDS = {"log_probs": "logits or probs", "passes": "multi-pass logits", "label": "labels"}
 
@@ -56,7 +56,7 @@ def _describe(method: Method) -> MethodInfo:
     score = spec.formula()
 
     def needs(with_everything: bool) -> list[Need]:
-        planner = Planner(lambda _: with_everything)
+        planner = Planner(lambda need: with_everything and need != (None, SMALL_BANK))
         nodes = [planner.settle(node) for node in (score.uncertainty, score.prediction)]
         return unique(need for node in nodes if node for need in planner.needs(node))
 

@@ -79,10 +79,11 @@ def score(
     methods: Sequence[MethodLike] = (),
     *,
     cache: str | os.PathLike[str] | None = None,
+    bank: float | None = None,
     seed: int = 0,
 ) -> Scores:
     """Score the test rows, the unknown sets and the shifted sets, in order. Needs no labels."""
-    opened = open_run(run).with_shifted_sets()
+    opened = open_run(run, bank=bank).with_shifted_sets()
     rows, plan = opened.rows(EVALUATED), ScoringPlan(opened, seed=seed, cache=ScoreCache.at(cache))
     requests = requests_for(opened, methods, DEFAULT_METHODS)
     jobs = [plan.plan(request, needs_prediction=False) for request in requests]

@@ -45,6 +45,7 @@ class JudgingSettings(Settings):
     full_spectrum: bool = False
     ties: Ties = "expected"
     references: bool = True
+    bank: float | None = None
     metrics: tuple[str, ...] = unsigned(())
     require: tuple[str, ...] = unsigned(())
     details: bool = unsigned(False)
@@ -80,7 +81,7 @@ class JudgingSettings(Settings):
         return ScoreCache.at(self.cache)
 
     def open(self, source: Run | TableLike) -> OpenRun:
-        run = open_run(source)
+        run = open_run(source, bank=self.bank)
         return run if self.references else run.without("reference")
 
     def check_gated_methods(self, requests: Sequence[Request]) -> None:

@@ -219,6 +219,7 @@ def table(
     cache: str | os.PathLike[str] | None = None,
     references: bool = True,
     allow_overlap: bool = False,
+    bank: float | None = None,
     seed: int = 0,
 ) -> TableReport:
     """`over` names the placeholders to average over. `{method}` names rows, and others blocks.

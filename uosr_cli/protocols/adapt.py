@@ -120,6 +120,7 @@ def adapt(
     known: int = 2,
     trials: int = 10,
     train_rows: int | None = None,
+    bank: float | None = None,
     seed: int = 0,
 ) -> Report[AdaptResult]:
     """`live` is the genuine class or classes. Every other label is a subtype of spoof."""

@@ -51,6 +51,7 @@ class ProtocolSettings(Settings):
     methods: tuple[MethodLike, ...] = ()
     trials: int = always_signed(5)
     train_rows: int | None = None
+    bank: float | None = None
 
     def __post_init__(self) -> None:
         require_within("trials", self.trials, 1, MAX_TRIALS)
@@ -97,7 +98,8 @@ class ClassSplitExperiment:
     def __init__(
         self, source: Run | TableLike, settings: ProtocolSettings, defaults: Sequence[str]
     ) -> None:
-        self.run, self.settings, self.seed = open_run(source), settings, settings.seed
+        self.settings, self.seed = settings, settings.seed
+        self.run = open_run(source, bank=settings.bank)
         self.run.note_unused("keep_outputs")
         self.random = np.random.default_rng(self.seed)
         self.notes: list[str] = []
@@ -199,7 +201,7 @@ class ClassSplitExperiment:
             "train": {"features": train.features, "label": classes.searchsorted(train.labels)},
             EVALUATED: {"features": test.features},
         }
-        scoring = ScoringPlan(ArrayRun(tables, names), given, self.seed)
+        scoring = ScoringPlan(ArrayRun(tables, names, self.run.bank), given, self.seed)
         jobs = {r.label: [scoring.plan(r, slots) for slots in variants] for r in requests}
         scoring.compute(allow_none=True)
         self.notes = unique([*self.notes, *scoring.notes()])

@@ -74,6 +74,7 @@ def openness(
     trials: int = 5,
     threshold: ThresholdRule = "validated",
     train_rows: int | None = None,
+    bank: float | None = None,
     seed: int = 0,
 ) -> Report[OpennessResult]:
     """Each trial draws `known` classes to train on, and an order in which the others join."""

@@ -14,6 +14,7 @@ from uosr_cli.errors import InputError, Unavailable
 from uosr_cli.io.opening import TableLike
 from uosr_cli.io.targets import Inputs
 from uosr_cli.numerics.arrays import Array
+from uosr_cli.scorers.blocks.bank import BANK_SOURCES
 from uosr_cli.scorers.blocks.terms import PREDICTION
 from uosr_cli.scorers.choice import Choice, files_named_by
 from uosr_cli.scorers.fitted import probes
@@ -21,7 +22,7 @@ from uosr_cli.scorers.fitted.recipe import Recipe
 from uosr_cli.scorers.fitted.scorer import FittedScorer, serving_nodes
 from uosr_cli.scorers.running.requests import Request, method_request
 from uosr_cli.scorers.running.scoring import ScoringPlan
-from uosr_cli.vocabulary import EVALUATED, Need
+from uosr_cli.vocabulary import EVALUATED, SMALL_BANK, Need
 
 _EXAMPLE_ROWS = 256
 _ARGMAX = collect(EVALUATED, column("argmax"))
@@ -42,6 +43,10 @@ class FittedScorerBuilder:
         needs = {need for node in self._nodes for need in planner.needs(node)}
         self._available = frozenset(needs | {need for need, has in asked.items() if has})
         plan.also_compute(*states_under(self._nodes))
+        self._sources = None
+        if (None, SMALL_BANK) in needs:
+            self._sources = settled_by.settle(BANK_SOURCES)
+            plan.also_compute(*filter(None, [self._sources]))
         self._compares = (
             request.formula.prediction is None
             and run.states_predictions()
@@ -91,6 +96,11 @@ class FittedScorerBuilder:
         scorer.notes = self._plan.notes()
         return scorer
 
+    def bank_sources(self) -> Array | None:
+        """The training row that each row of a small bank stands for."""
+        sources: Array | None = self._plan.value(self._sources)
+        return sources
+
     def _as_fitted(self, rows: Mapping[Any, Array]) -> list[Any]:
         program = Program(self._nodes, self._plan.session.values)
         return program([rows[node.head] for node in program.inputs])
@@ -111,9 +121,11 @@ class Scorer(Choice):
     It may stand in any list of methods.
     """
 
-    def fit(self, run: Run | TableLike, *, seed: int = 0) -> FittedScorer:
+    def fit(
+        self, run: Run | TableLike, *, bank: float | None = None, seed: int = 0
+    ) -> FittedScorer:
         """Learn from whichever of the run's `train`, `val`, `reference` and `outliers` it uses."""
-        opened = with_example_rows(open_run(run))
+        opened = with_example_rows(open_run(run, bank=bank))
         request = method_request(self)._replace(probability=None)
         plan = ScoringPlan(opened, seed=seed)
         plan.plan(request, needs_prediction=False)

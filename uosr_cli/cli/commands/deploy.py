@@ -38,6 +38,7 @@ _SHOW = Option(
 @command(
     shared.RUN,
     replace(shared.METHODS, keyword="method"),
+    shared.BANK,
     *panel(
         "Aim (give one)",
         Option(
@@ -240,6 +241,7 @@ def monitor(given: Given) -> None:
         required=True,
     ),
     _OWN_METHOD,
+    shared.BANK,
     _BLANK_LABELS,
     shared.SEED,
     *shared.output("The file to save the new rejector in.", required=True),

@@ -18,6 +18,7 @@ _RESULTS = (shared.METRICS, *shared.OUTPUT, *shared.PICTURES)
         list[str],
     ),
     shared.METHODS,
+    shared.BANK,
     shared.NO_REFERENCES,
     *shared.CHECKS,
     *shared.BENCHMARK,
@@ -42,6 +43,7 @@ def evaluate(given: Given) -> None:
 @command(
     shared.RUN,
     shared.METHODS,
+    shared.BANK,
     shared.CACHE,
     shared.SEED,
     *shared.output("The score file: .parquet, .csv, .tsv, .jsonl, .arrow or .npz."),
@@ -72,6 +74,7 @@ def score(given: Given) -> None:
         "PATTERN", "Runs or score files, as in 'runs/{model}/seed{seed}'.", list[str], required=True
     ),
     shared.METHODS,
+    shared.BANK,
     Option("--over PLACEHOLDER", "Average over this placeholder. Repeatable.", list[str]),
     Option(
         "--ood-group NAME=SET,SET",
@@ -117,6 +120,7 @@ def table(given: Given) -> None:
 @command(
     argument("RUN", "A run, or the paper's few-shot files. Default: this folder.", list[str]),
     shared.METHODS,
+    shared.BANK,
     Option(
         "--shots N",
         "The references for each unknown class. Repeatable. Default: 5.",
@@ -173,6 +177,7 @@ def calibrate(given: Given) -> None:
     argument("BASELINE", "A run, a file or a score file.", required=True),
     argument("CANDIDATE", "Another such input. Leave it out to compare methods with the first."),
     shared.METHODS,
+    shared.BANK,
     Option(
         "--no-regression METRIC[:MARGIN]",
         "Exit with 1 if the candidate is significantly worse by more than the margin.",
@@ -208,6 +213,7 @@ def compare(given: Given) -> None:
 @command(
     shared.RUN,
     shared.METHODS,
+    shared.BANK,
     shared.ALLOW_OVERLAP,
     shared.SEED,
     *shared.OUTPUT,

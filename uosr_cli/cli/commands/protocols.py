@@ -38,6 +38,7 @@ def _threshold_rule(text: str) -> str | float:
 
 @command(
     *_SOURCE,
+    shared.BANK,
     Option("--known N", "The number of known classes. Default: 15 of every 26.", int),
     Option("--unknown N", "Test with this many unknown classes. Repeatable.", list[int]),
     Option(
@@ -69,6 +70,7 @@ def openworld(given: Given) -> None:
 
 @command(
     *_SOURCE,
+    shared.BANK,
     Option("--live LABEL", "The genuine class; all others are spoofs. Default: live.", list[str]),
     Option("--known N", "The spoof subtypes that are seen in training. Default: 2.", int),
     *_SHARED,

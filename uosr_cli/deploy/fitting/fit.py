@@ -153,7 +153,9 @@ def fit_rejector(source: Source, settings: FitSettings) -> Fitted:
         report.results[0],
         _summary_for_monitor(best, settings.seed),
         calibration.run.model_sketch(),
-        BankRows.of(calibration.run.rows("train")) if "bank" in scorer.state else None,
+        BankRows.of(calibration.run.rows("train"), best.builder.bank_sources())
+        if "bank" in scorer.state
+        else None,
         shortlist,
     )
     return Fitted(rejector, report)
@@ -179,6 +181,7 @@ def fit(
     shortlist: float | None = None,
     blank_labels: BlankLabels | None = None,
     show: Sequence[str] = (),
+    bank: float | None = None,
     seed: int = 0,
 ) -> Fitted:
     """Fit a scorer, and choose the threshold at which it rejects a row.

@@ -127,6 +127,7 @@ def _threshold(
         bound=bound if aim.promises_risk else None,
         sample_rows=None if calibration.sample is None else len(calibration.sample),
         pools_val=calibration.sample_rows() is not None,
+        bank=calibration.run.bank,
         asked_delta=aim.delta,
         guarantee=_guarantee(best, calibration, settings, methods),
         group_targets=[(g.group, g.target) for g in best.thresholds or () if not g.pooled],

@@ -35,6 +35,7 @@ class FitSettings(Settings):
     unknowns: Unknowns = "new"
     by: str | None = None
     group_risks: Mapping[Any, float] | None = None
+    bank: float | None = None
     shortlist: float | None = None
     blank_labels: BlankLabels | None = None
     show: tuple[str, ...] = unsigned(())
@@ -74,4 +75,4 @@ class FitSettings(Settings):
             scores=(*run.options.scores, *as_list(self.score)),
             confidences=(*run.options.confidences, *as_list(self.confidence)),
         )
-        return open_run(run.with_options(options))
+        return open_run(run.with_options(options), bank=self.bank)

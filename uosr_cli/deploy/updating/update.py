@@ -40,6 +40,7 @@ class _UpdateSettings(Settings):
     labels: tuple[TableLike, ...] = ()
     traffic: tuple[TableLike, ...] = ()
     method: MethodLike = unsigned(None)
+    bank: float | None = None
     blank_labels: BlankLabels | None = None
 
     def __post_init__(self) -> None:
@@ -58,7 +59,7 @@ class UpdateReport(FitReport):
     new_classes: list[dict[str, Any]] = field(default_factory=list)  # the largest first
 
 
-def _opened(rejector: Rejector, source: Run | TableLike) -> OpenRun:
+def _opened(rejector: Rejector, source: Run | TableLike, bank: float | None) -> OpenRun:
     """The run, read on the rejector's terms. A score column is named as `fit` was given it."""
     opened, origin = rejector.scorer.intake.open_run(source), rejector.scorer.recipe.origin
     options = replace(opened.options, scores=(), confidences=())
@@ -66,7 +67,7 @@ def _opened(rejector: Rejector, source: Run | TableLike) -> OpenRun:
         options = replace(options, confidences=(origin.name,))
     elif isinstance(origin, ScoreColumn):
         options = replace(options, scores=(origin.name,))
-    run = open_run(opened.source.with_options(options), opened.classes)
+    run = open_run(opened.source.with_options(options), opened.classes, bank)
     run.note_unused("test", "ood")
     for split in filter(run.has, ("val", "train")):
         if mismatch := rejector.other_model(run.all_rows(split), options.allow_other_model):
@@ -159,6 +160,7 @@ def update(
     traffic: TableLike | Sequence[TableLike],
     method: MethodLike = None,
     blank_labels: BlankLabels | None = None,
+    bank: float | None = None,
     seed: int = 0,
 ) -> Fitted:
     """Fit a rejector again, so that its promise holds for traffic like a labelled sample."""
@@ -166,7 +168,7 @@ def update(
     old = as_rejector(rejector, method)
     if (promise := old.promise) is None:
         raise InputError("the rejector has no aim to meet again. Make one with `uosr fit`.")
-    opened = _opened(old, run)
+    opened = _opened(old, run, promise.bank if bank is None else bank)
     pairs = list(zip(settings.labels, settings.traffic))
     periods = list(labelled_periods(old, opened, pairs, blank_labels))
     if (last := next((p for p in reversed(periods) if p.is_random), None)) is None:

@@ -6,20 +6,53 @@ from typing import Any
 
 import numpy as np
 
-from uosr_cli.engine.graph import Node, collect, joint, named, step
+from uosr_cli.engine.graph import Node, collect, either, given, joint, named, step, when
+from uosr_cli.engine.session import Rows
 from uosr_cli.errors import Unavailable
 from uosr_cli.numerics import euclidean
 from uosr_cli.numerics.arrays import Array
+from uosr_cli.numerics.centres import small_bank
 from uosr_cli.numerics.neighbours import Largest, Neighbours, scan, scan_in_blocks
-from uosr_cli.scorers.blocks.terms import CLASS_COUNT, FEATURES, LABEL, UNIT
+from uosr_cli.scorers.blocks.terms import CLASS_COUNT, FEATURES, GIVEN_SEED, LABEL, UNIT
 from uosr_cli.scorers.parameters import Default
+from uosr_cli.vocabulary import SMALL_BANK
 
-BANK = named("bank", collect("train", UNIT))
 TRAIN_FEATURES = collect("train", FEATURES)
 TRAIN_LABELS = named("train_labels", collect("train", LABEL))
 
+
+@step
+def _small_bank(request: tuple[Rows, float], labels: Array, seed: int) -> dict[str, Any]:
+    train, size = request
+    batches = train.batches(["features"], train.batch_size(["features"]))
+    try:
+        return small_bank((batch["features"] for batch in batches), labels, size, seed)
+    except OSError as error:
+        raise Unavailable(
+            f"`--bank` needs room for the training features in a temporary file ({error.strerror})."
+            " Set TMPDIR to a folder with more."
+        ) from None
+
+
+# With `--bank`, every search of the training rows is a search of these centres instead.
+_SMALL = _small_bank(given(SMALL_BANK), collect("train", LABEL), GIVEN_SEED)
+BANK_SOURCES = either(_SMALL["sources"], None)  # the training row that each centre stands for
+
+
+def _if_small(small: Node, whole: Node) -> Node:
+    return when(given(SMALL_BANK), small, whole)
+
+
+def of_bank_rows(rows: Node) -> Node:
+    """A per-row node's values for the bank. A centre takes those of its nearest training row."""
+    return _if_small(collect("train", rows)[_SMALL["sources"]], collect("train", rows))
+
+
+BANK = named("bank", _if_small(_SMALL["rows"], collect("train", UNIT)))
+BANK_LABELS = named("train_labels", of_bank_rows(LABEL))
+_BANK_FEATURES = _if_small(_SMALL["rows"] * _SMALL["lengths"], TRAIN_FEATURES)
 _CLASS_BANK = named(
-    "class_bank", step(euclidean.class_bank)(TRAIN_FEATURES, TRAIN_LABELS, CLASS_COUNT)
+    "class_bank", step(euclidean.class_bank)(_BANK_FEATURES, BANK_LABELS, CLASS_COUNT)
 )
 _NEAREST_OF_EACH_CLASS = step(euclidean.nearest_of_each_class)(FEATURES, _CLASS_BANK)
 # [rows, classes]: larger where the class's nearest training row is nearer, by Euclidean distance.

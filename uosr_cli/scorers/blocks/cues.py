@@ -11,7 +11,7 @@ from uosr_cli.numerics.covariance import span_whitener, spectrum_of
 from uosr_cli.numerics.neighbours import Largest, Neighbours
 from uosr_cli.numerics.softmax import Softmax
 from uosr_cli.scorers.blocks import terms
-from uosr_cli.scorers.blocks.bank import BANK, TRAIN_LABELS, search
+from uosr_cli.scorers.blocks.bank import BANK, BANK_LABELS, search
 from uosr_cli.scorers.blocks.distances import to_centres
 from uosr_cli.scorers.blocks.moments import class_means, compact_moments
 from uosr_cli.scorers.blocks.references import nearest_to_references, of_references
@@ -164,7 +164,7 @@ def _distance_trust(
 
 
 _DISTANCE_TRUST = _distance_trust(
-    *(collect("val", rows) for rows in (UNIT, LABEL, CORRECT)), BANK, TRAIN_LABELS
+    *(collect("val", rows) for rows in (UNIT, LABEL, CORRECT)), BANK, BANK_LABELS
 )
 _SOFTMAX_BLOCK = _block(_softmax_cues(SOFTMAX), (1, 0), (0, 0.15))
 _GAUSSIAN_BLOCK = _block(_gaussian_cues(_DISTANCES, _OVERALL, PREDICTION), (0, 0), (0, 0.2), (0, 0))
@@ -172,7 +172,7 @@ _DISTANCE_BLOCK = _neighbour_block(lambda found, _: _distance_cues(found), (0, 1
 _OPTIONAL_BLOCKS = (
     _block(-LOG_SUM_EXP, (0, 0.15)),
     _DISTANCE_BLOCK._replace(trust=either(_DISTANCE_TRUST, None)),
-    _neighbour_block(lambda found, c: _vote_cues(found, TRAIN_LABELS, c), (0.3, 0), (0.5, 0)),
+    _neighbour_block(lambda found, c: _vote_cues(found, BANK_LABELS, c), (0.3, 0), (0.5, 0)),
     _GAUSSIAN_BLOCK,
     _block(_shape_cues(UNIT, _CENTRED), (0, 0), (0, 0)),
 )

@@ -17,6 +17,7 @@ from uosr_cli.scorers.blocks.bank import (
     kth_train_cosine,
     largest,
     neighbour_count,
+    of_bank_rows,
     search,
 )
 from uosr_cli.scorers.blocks.distances import class_distances, tied_gaussians
@@ -133,7 +134,7 @@ def delta_knn(k: Count = 25, weight: NonNegative = 0) -> Node:
     """
 
     def mean_log_distance(among: Node, name: str, what: str) -> Node:
-        mask = named(f"{name}_rows", collect("train", among))
+        mask = named(f"{name}_rows", of_bank_rows(among))
         count = neighbour_count(mask, k, f"{what} training rows", f"{name}_k")
         cosines = largest(search(UNIT, BANK, Largest, count, None, mask), count)
         return terms.row_mean(terms.log(terms.at_least(2 - 2 * cosines, 0) + 1e-6))

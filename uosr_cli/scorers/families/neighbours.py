@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from uosr_cli.engine.graph import Node, collect, named, provided, step
+from uosr_cli.engine.graph import Node, named, provided, step
 from uosr_cli.errors import Unavailable
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.numerics.neighbours import Largest
 from uosr_cli.scorers.blocks import bank, terms
-from uosr_cli.scorers.blocks.bank import BANK, TRAIN_LABELS, search
+from uosr_cli.scorers.blocks.bank import BANK, BANK_LABELS, search
 from uosr_cli.scorers.blocks.terms import CLASS_NAMES, LOG_SUM_EXP, PREDICTION, PROBS, UNIT
 from uosr_cli.scorers.definition import method
 from uosr_cli.scorers.parameters import Count, Positive
@@ -33,7 +33,7 @@ def nnguide(k: Count = 10) -> Node:
     Designed for a positive LSE, and computed whatever its sign.
     """
     count = bank.neighbour_count(BANK, k)
-    energies = named("train_energies", collect("train", step(np.float32)(LOG_SUM_EXP)))
+    energies = named("train_energies", bank.of_bank_rows(step(np.float32)(LOG_SUM_EXP)))
     found = search(UNIT, BANK, Largest, count, energies)
     return -LOG_SUM_EXP * terms.row_mean(bank.largest(found, count))
 
@@ -65,7 +65,7 @@ def relation(power: Positive = 1) -> Node:
     """-sum of r^power over the training rows with r > 0.03, where r = cosine_i * <p, p_i>"""
     probs = _without_denormals(PROBS)
     return -search(
-        UNIT, BANK, _RelationSum, probs, named("train_probs", collect("train", probs)), power
+        UNIT, BANK, _RelationSum, probs, named("train_probs", bank.of_bank_rows(probs)), power
     )
 
 
@@ -92,4 +92,4 @@ def trust() -> Node:
     """
     rival = bank.distance_to_class(_nearest_rival(bank.CLASS_CLOSENESS, PREDICTION))
     ratio = rival / (bank.distance_to_class(PREDICTION) + 1e-12)
-    return provided(_rival_check(TRAIN_LABELS, CLASS_NAMES), -ratio)
+    return provided(_rival_check(BANK_LABELS, CLASS_NAMES), -ratio)

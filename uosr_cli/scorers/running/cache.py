@@ -30,7 +30,7 @@ from uosr_cli.numerics.parallel import parallel_map
 from uosr_cli.scorers.blocks.terms import GIVEN_SEED
 from uosr_cli.scorers.running.requests import Request
 from uosr_cli.version import VERSION
-from uosr_cli.vocabulary import EVALUATED
+from uosr_cli.vocabulary import EVALUATED, SMALL_BANK
 
 VARIABLE = "UOSR_CACHE"
 _ABOUT = "about"
@@ -139,7 +139,8 @@ class ScoreCache:
             node for root in roots for node in (root.inputs if _is_per_row(root) else [root])
         )
         whole = digests(EVALUATED) if any(map(_is_per_row, below)) else None
-        shared = _digest(_program_digest(), name, needs, run.classes.names, head, learned, whole)
+        given = head, run.bank if (None, SMALL_BANK) in needs else None
+        shared = _digest(_program_digest(), name, needs, run.classes.names, given, learned, whole)
         return [_digest(shared, each) for each in digests(EVALUATED)]
 
     def _load(self, key: str) -> dict[str, Any] | None:

@@ -20,7 +20,7 @@ from uosr_cli.scorers.blocks.terms import GIVEN_SEED, PREDICTION
 from uosr_cli.scorers.parameters import AUTO, Default
 from uosr_cli.scorers.running.cache import ScoreCache, cache_name
 from uosr_cli.scorers.running.requests import Request
-from uosr_cli.vocabulary import EVALUATED, LEARNING_SPLITS, Need
+from uosr_cli.vocabulary import EVALUATED, LEARNING_SPLITS, SMALL_BANK, Need
 
 _MODEL = collect(EVALUATED, PREDICTION)
 _OWN_ANSWERS = "it gives answers of its own, and the verdicts are on the model's; add labels"
@@ -147,6 +147,8 @@ class ScoringPlan:
             },
         )
         needs = [need for root in job.roots() for need in planner.needs(root)]
+        if (None, SMALL_BANK) in needs:  # it reads them itself, a class at a time
+            needs.insert(0, ("train", "features"))
         for need in sorted(needs, key=lambda need: need[0] != EVALUATED):
             if reason := self._why_unavailable(need):
                 self._give_up(request, reason)
@@ -265,6 +267,8 @@ class ScoringPlan:
         jobs = [job for job in self._jobs if not job.quiet and not self._failure(job)]
         roots = [root for job in jobs for root in job.roots()]
         notes = [*self.run.notes, *self._notes, *self.session.notes(roots)]
+        if self.run.bank is not None and (None, SMALL_BANK) not in self.needs:
+            notes.append("--bank changes nothing, since no method searches the training rows.")
         recalled = unique(j.request.label for j in jobs if j.uncertainty in self.session.recalled)
         if recalled and self._cache:
             notes.append(
