@@ -1,6 +1,7 @@
 """Builders of small runs, and a way to call the command line."""
 
 import json
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +12,15 @@ from typer.testing import CliRunner
 
 import uosr_cli as uosr
 from uosr_cli.cli.main import build_app
+from uosr_cli.numerics.runtime import inference_session
 
 ROOT = Path(__file__).parents[1]
 SAMPLE = ROOT / "sample_data"
 SHARED = ROOT.parent / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is not there")
+needs_onnx = pytest.mark.skipif(
+    not all(map(find_spec, ("onnxruntime", "ndonnx"))), reason="the onnx extra is not installed"
+)
 
 
 def expected(name):
@@ -149,3 +154,12 @@ def run_for(name, **options):
     if "multi-pass logits" in uosr.methods(name).results[0].needs:
         return with_passes(run)
     return with_abstain_logit(run) if name in ("abstain", "proser") else run
+
+
+def exported(rejector, folder, **options):
+    """The rejector's ONNX model, as a function from those inputs that it takes to its outputs."""
+    written = uosr.export(rejector, folder / "rule.onnx", **options)
+    session = inference_session(str(folder / "rule.onnx"))
+    return lambda **given: dict(
+        zip(written.outputs, session.run(None, {name: given[name] for name in written.inputs}))
+    )

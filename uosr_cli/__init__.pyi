@@ -5,6 +5,8 @@ from uosr_cli.deploy.auditing.audit import Audited as Audited
 from uosr_cli.deploy.auditing.audit import AuditReport as AuditReport
 from uosr_cli.deploy.auditing.audit import audit as audit
 from uosr_cli.deploy.explanations import Explanation as Explanation
+from uosr_cli.deploy.exporting.export import Exported as Exported
+from uosr_cli.deploy.exporting.export import export as export
 from uosr_cli.deploy.fitting.fit import Fitted as Fitted
 from uosr_cli.deploy.fitting.fit import fit as fit
 from uosr_cli.deploy.fitting.report import FitReport as FitReport

@@ -20,6 +20,7 @@ _KEYWORDS = {
     "--no-references": "references=False",
     "--no-shuffle": "shuffle=False",
     "--ood-group": "ood_groups=",
+    "--probs": "probs=True",
     "--ragged": "ragged=True",
     "--score": "scores=",
 }

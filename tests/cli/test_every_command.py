@@ -67,6 +67,7 @@ PROTOCOLS = ("openness", "openworld", "adapt")
 VALUES = {
     "--method": "nn-cap",
     "--seed": "1",
+    "--bank": "0.2",
     "--train": "other/train.parquet",
     "--val": "other/val.parquet",
     "--test": "other/test.parquet",
@@ -126,6 +127,8 @@ REFUSED = {
 NEEDS = {
     **{(command, "--group"): "--bootstrap 20" for command in ("evaluate", "fewshot", "calibrate")},
     **{(command, "--blank-labels"): "--column label=partial_label" for command in ("fit", "audit")},
+    **{(command, "--bank"): "-m knn" for command in CALLS if command not in ("fit", "update")},
+    **{(command, "--bank"): "-m nn-cap" for command in PROTOCOLS},
     ("calibrate", "--seed"): "--bootstrap 20",
     ("monitor", "--seed"): "--clusters 9",
     ("fit", "--exclude-ood-class"): "--calibration run",
@@ -137,6 +140,7 @@ NOTED = {
         for option in ("--train", "--reference", "--outliers", "--head")
     },
     **{(c, option): "no use of" for c in ("fit", "update") for option in ("--test", "--ood")},
+    **{(command, "--bank"): "changes nothing" for command in ("fit", "update")},
     **{(command, "--keep-outputs"): "no use of" for command in PROTOCOLS},
     **{
         (command, "--group"): "'subject' that is also in train"
@@ -240,7 +244,7 @@ def numbers(value):
 
 
 def test_every_command_is_listed():
-    assert set(CALLS) == set(COMMANDS) - {"methods"}
+    assert set(CALLS) == set(COMMANDS) - {"methods", "export"}  # these two read no rows
 
 
 @pytest.mark.parametrize(("command", "option"), PAIRS)

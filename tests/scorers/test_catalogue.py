@@ -5,8 +5,9 @@ from functools import cache
 import numpy as np
 import pytest
 from catalogue_page import PAGE, updated_page
-from helpers import cli, cli_json, make_run, result, run_for, scores
+from helpers import cli, cli_json, exported, judged, make_run, needs_onnx, result, run_for, scores
 
+import uosr_cli as uosr
 from uosr_cli import InputError
 from uosr_cli.data.split import Split
 from uosr_cli.scorers.catalogue import catalogue, parse_spec
@@ -128,3 +129,30 @@ def test_the_spec_of_a_report_replays(name):
     run["reference"] = {column: rows[:3] for column, rows in run["reference"].items()}
     first = result(run, name)
     assert result(run, first.spec).metrics == pytest.approx(first.metrics)
+
+
+@needs_onnx
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(info.name for info in uosr.methods().results if info.exports),
+        *("gen:top=2", "p-norm:q=0", "p-norm:q=3", "sirc:second=all", "vra:below=clip"),
+    ],
+)
+def test_its_onnx_model_decides_as_it_does(name, tmp_path):
+    run = run_for(name)
+    rejector = uosr.fit(run, name, coverage=0.7).rejector
+    rows = {role: judged(run, role).astype(np.float32) for role in ("logits", "features")}
+    outputs, decided = exported(rejector, tmp_path)(**rows), rejector.decide(**rows)
+    assert_same(outputs["uncertainty"], decided.uncertainty)
+    assert list(outputs["prediction"]) == list(decided.prediction)
+    assert list(outputs["accept"]) == list(decided.accept)
+
+
+def test_the_methods_that_people_serve_export():
+    infos = {info.name: info for info in uosr.methods().results}
+    named = ["knn", "mahalanobis", "rmd", "vim", "sirc", "fs-knn", "fs-knns", "posterior"]
+    assert all(
+        info.exports for info in infos.values() if info.group == "Logits" or info.name in named
+    )
+    assert not infos["relation"].exports

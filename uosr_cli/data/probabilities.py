@@ -8,11 +8,12 @@ import numpy as np
 
 from uosr_cli.io.arrow import CellError, refuse_first
 from uosr_cli.numerics.arrays import Array
+from uosr_cli.numerics.portable import Tensor, as_float64, namespace, never
 from uosr_cli.numerics.softmax import log_mean_softmax
 
 # The columns that graphs may read from a model's outputs.
 OUTPUT_COLUMNS = ("logits", "log_probs", "passes", "argmax")
-_SMALLEST = np.finfo(np.float64).smallest_subnormal
+_LOG_OF_ZERO = float(np.log(np.finfo(np.float64).smallest_subnormal))
 _SUM_ROOM = 0.05
 ROUNDING_ROOM = 1e-3  # how far outside 0 to 1 a probability may be written; fastText adds 1e-5
 
@@ -48,26 +49,39 @@ class ProbabilityForm(NamedTuple):
     whole: float = 1.0  # 100 for percent
     step: float = 0.0  # of their rounding, as a fraction
 
+    def fractions(self, probs: Tensor) -> Tensor:
+        """Of every class. A single probability is that of class 1."""
+        probs = as_float64(probs) / self.whole
+        return (
+            namespace(probs).concat([1 - probs, probs], axis=-1) if probs.shape[-1] == 1 else probs
+        )
+
+    def misses_one(self, fractions: Tensor) -> Tensor:
+        """Where they do not sum to 1, even allowing for their rounding."""
+        xp = namespace(fractions)
+        total = xp.sum(fractions, axis=-1)
+        room = max(_SUM_ROOM, self.step / 2 * fractions.shape[-1] + 1e-6)
+        return (xp.abs(1 - total) > room) | (total == 0)
+
+    def unchecked_logs(self, fractions: Tensor) -> Tensor:
+        xp = namespace(fractions)
+        if self.step:  # what rounding took from the zeros is theirs, and not the top class's
+            zeros, short = as_float64(fractions == 0), 1 - xp.sum(fractions, axis=-1, keepdims=True)
+            each = short / xp.maximum(xp.sum(zeros, axis=-1, keepdims=True), 1.0)
+            fractions = fractions + zeros * xp.clip(each, 0.0, self.step / 2)
+        if never(is_zero := fractions <= 0):
+            return xp.log(fractions)
+        return xp.where(is_zero, _LOG_OF_ZERO, xp.log(xp.where(is_zero, 1.0, fractions)))
+
     def logs(self, probs: Array) -> Array:
-        """A single probability is that of class 1."""
-        probs = probs.astype(np.float64) / self.whole
-        if not are_fractions(probs):
-            _require_fractions(probs.reshape(len(probs), -1))
-        if probs.shape[-1] == 1:
-            probs = np.concatenate([1 - probs, probs], axis=-1)
-        short = 1 - probs.sum(axis=-1, keepdims=True)
-        room = max(_SUM_ROOM, self.step / 2 * probs.shape[-1] + 1e-6)
+        fractions = self.fractions(probs)
+        if not are_fractions(fractions):
+            _require_fractions(probs.reshape(len(probs), -1) / self.whole)
         refuse_first(
-            ((np.abs(short) > room) | (short == 1)).reshape(len(probs), -1).any(axis=1),
+            self.misses_one(fractions).reshape(len(probs), -1).any(axis=1),
             "the probabilities do not sum to 1. Export those of all classes, or the logits.",
         )
-        if self.step:  # what rounding took from the zeros is theirs, and not the top class's
-            zeros = probs == 0
-            probs += zeros * (short / np.maximum(zeros.sum(axis=-1, keepdims=True), 1)).clip(
-                0, self.step / 2
-            )
-        logs: Array = np.log(np.maximum(probs, _SMALLEST))
-        return logs
+        return np.asarray(self.unchecked_logs(fractions))
 
 
 def probability_form(rows: Array) -> ProbabilityForm | None:
@@ -87,16 +101,17 @@ def probability_form(rows: Array) -> ProbabilityForm | None:
 
 
 def output_columns(
-    outputs: Array, wanted: Collection[Any], kept: Sequence[int] | None = None
-) -> dict[str, Array]:
+    outputs: Tensor, wanted: Collection[Any], kept: Sequence[int] | None = None
+) -> dict[str, Tensor]:
     """The wanted OUTPUT_COLUMNS, from logits or log-probabilities of one pass or several."""
+    xp = namespace(outputs)
     if outputs.shape[1:] == (1,):  # symmetric, so that neither class is favoured by energy
-        outputs = outputs * np.array([-0.5, 0.5], outputs.dtype)
+        outputs = xp.concat([outputs * -0.5, outputs * 0.5], axis=1)
     if kept is not None:
-        outputs = outputs[..., list(kept)]
+        outputs = xp.take(outputs, xp.asarray(np.array(kept)), axis=-1)
     columns = {"logits": outputs, "log_probs": outputs, "passes": outputs}
     if outputs.ndim == 3 and ("log_probs" in wanted or "argmax" in wanted):
         columns["log_probs"] = log_mean_softmax(outputs)
     if "argmax" in wanted:
-        columns["argmax"] = columns["log_probs"].argmax(axis=1)
+        columns["argmax"] = xp.argmax(columns["log_probs"], axis=1)
     return {name: array for name, array in columns.items() if name in wanted}

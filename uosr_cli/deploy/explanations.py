@@ -7,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from uosr_cli.data.split import Split
-from uosr_cli.engine.graph import Node, step
+from uosr_cli.engine.graph import Node, portable_step
 from uosr_cli.io import arrow
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.numerics.neighbours import Largest, Neighbours
+from uosr_cli.numerics.portable import Tensor
 from uosr_cli.scorers.blocks.bank import BANK, kth_largest, search
 from uosr_cli.scorers.blocks.terms import UNIT
 from uosr_cli.scorers.fitted.scorer import FittedScorer
@@ -57,13 +58,13 @@ class BankRows(NamedTuple):
         return cls(train.labels, names)
 
 
-@step
-def _is_likelier_unknown(unknown: Array, wrong: Array) -> Array:
-    return np.asarray(unknown >= wrong * (1 - unknown))
+@portable_step
+def _is_likelier_unknown(unknown: Tensor, wrong: Tensor) -> Tensor:
+    return unknown >= wrong * (1 - unknown)
 
 
-@step
-def _nearest_row(neighbours: Neighbours) -> Array:
+@portable_step
+def _nearest_row(neighbours: Neighbours) -> Tensor:
     return neighbours.rows[:, 0]
 
 

@@ -8,19 +8,20 @@ import numpy as np
 import pyarrow as pa
 
 from uosr_cli.data.split import Split
-from uosr_cli.engine.graph import Node, step
+from uosr_cli.engine.graph import Node, portable_step
 from uosr_cli.errors import AimNotMet, InputError
 from uosr_cli.io import arrow
-from uosr_cli.numerics.arrays import Array, pick
+from uosr_cli.numerics.arrays import Array
+from uosr_cli.numerics.portable import Tensor, namespace, pick
 from uosr_cli.numerics.softmax import softmax
 from uosr_cli.scorers.blocks import terms
 
 SHORTLIST = "shortlist"  # the name of its column
 
 
-@step
-def _listed_only(log_probs: Array, least: float) -> Array:
-    return np.where(log_probs >= least, log_probs, -np.inf)
+@portable_step
+def _listed_only(log_probs: Tensor, least: float) -> Tensor:
+    return namespace(log_probs).where(log_probs >= least, log_probs, -math.inf)
 
 
 class Shortlist(NamedTuple):

@@ -14,6 +14,7 @@ from functools import wraps
 from typing import Any
 from weakref import WeakValueDictionary
 
+from uosr_cli.numerics.portable import matmul, portable
 from uosr_cli.vocabulary import EVALUATED, Need
 
 
@@ -61,7 +62,7 @@ class Node:
     __sub__, __rsub__ = _operator(operator.sub), _operator(operator.sub, flipped=True)
     __mul__, __rmul__ = _operator(operator.mul), _operator(operator.mul, flipped=True)
     __truediv__ = _operator(operator.truediv)
-    __matmul__ = _operator(operator.matmul)
+    __matmul__ = _operator(matmul)
     __pow__ = _operator(operator.pow)
     __getitem__ = _operator(operator.getitem)
     __iter__ = None  # or `__getitem__` would make iteration endless
@@ -95,6 +96,11 @@ def step(function: Callable[..., Any]) -> Callable[..., Node]:
         return _node(Kind.STEP, function, args)
 
     return build
+
+
+def portable_step(function: Callable[..., Any]) -> Callable[..., Node]:
+    """A step that can also build an ONNX graph. See `numerics.portable`."""
+    return step(portable(function))
 
 
 def joint(function: Callable[..., list[Any]]) -> Callable[..., Node]:

@@ -1,5 +1,6 @@
 """Per-row nodes, flattened into a list of calls that runs on one batch after another."""
 
+import operator
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -7,6 +8,15 @@ import numpy as np
 
 from uosr_cli.engine.graph import Kind, Node, siblings, walk
 from uosr_cli.errors import Unavailable, out_of_memory
+
+_OPERATORS = (
+    operator.add,
+    operator.sub,
+    operator.mul,
+    operator.truediv,
+    operator.pow,
+    operator.neg,
+)
 
 
 class _Call(NamedTuple):
@@ -95,3 +105,17 @@ class Program:
                 for place in frees:
                     values[place] = None
         return [values[place] for place in self._outputs]
+
+
+def is_portable(outputs: Sequence[Node]) -> bool:
+    """Whether every step from a batch's columns to these nodes can build an ONNX graph too."""
+
+    def is_marked(thing: Any) -> bool:
+        return getattr(thing, "is_portable", False) or thing in _OPERATORS
+
+    steps = (node for node in walk(outputs, lambda node: node.per_row) if node.per_row)
+    return all(
+        node.kind is Kind.COLUMN
+        or (is_marked(node.head) and (node.kind is not Kind.JOINT or is_marked(node.args[2])))
+        for node in steps
+    )

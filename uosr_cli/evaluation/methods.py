@@ -7,7 +7,13 @@ from uosr_cli.errors import InputError, Skipped
 from uosr_cli.lists import unique
 from uosr_cli.reports.report import Report
 from uosr_cli.reports.settings import signature
-from uosr_cli.scorers.catalogue import catalogue, find_method, installed_names, name_and_settings
+from uosr_cli.scorers.catalogue import (
+    catalogue,
+    exports,
+    find_method,
+    installed_names,
+    name_and_settings,
+)
 from uosr_cli.scorers.choice import Choice, MethodLike
 from uosr_cli.scorers.definition import GROUPS, Method
 from uosr_cli.scorers.parameters import show
@@ -27,6 +33,7 @@ class MethodInfo:
     also_uses: list[str]
     parameters: dict[str, dict[str, str]]
     own_prediction: bool
+    exports: bool  # whether `export` can turn it into an ONNX model
     named_only: str | None
     citation: str
 
@@ -81,6 +88,7 @@ def _describe(method: Method) -> MethodInfo:
             for name, parameter in method.parameters.items()
         },
         own_prediction=score.prediction is not None,
+        exports=exports(score),
         named_only=method.named_only,
         citation=method.citation,
     )

@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from uosr_cli.numerics.portable import Tensor, logaddexp, namespace, never, portable, row_dots
+
 Array: TypeAlias = NDArray[Any]
 TINY = 1e-300
 
@@ -15,35 +17,25 @@ def blocks(count: int, size: int) -> Iterator[slice]:
     return (slice(start, min(start + size, count)) for start in range(0, count, size))
 
 
-def row_dots(left: Array, right: Array) -> Array:
-    dots: Array = np.einsum("ij,ij->i", left, right, dtype=np.float64)
-    return dots
+@portable
+def row_norms(rows: Tensor) -> Tensor:
+    return namespace(rows).sqrt(row_dots(rows, rows))
 
 
-def row_norms(rows: Array) -> Array:
-    norms: Array = np.sqrt(row_dots(rows, rows))
-    return norms
-
-
-def unit_rows(rows: Array) -> Array:
+@portable
+def unit_rows(rows: Tensor) -> Tensor:
     """Rows scaled to length 1, in float32. A zero row stays zero, so its cosines are 0."""
-    norms = row_norms(rows)
-    norms[norms == 0] = 1
-    if norms.min() > 1e-30 and norms.max() < 1e30:
-        norms = norms.astype(rows.dtype)
-    unit: Array = (rows / norms[:, None]).astype(np.float32, copy=False)
-    return unit
+    xp, norms = namespace(rows), row_norms(rows)
+    if never((norms < 1e-30) | (norms > 1e30)):
+        norms = norms.astype(rows.dtype)  # dividing in float32 is faster
+    else:
+        norms = xp.where(norms == 0, 1.0, norms)
+    return xp.astype(rows / norms[:, None], xp.float32, copy=False)
 
 
-def pick(rows: Array, columns: Array) -> Array:
-    """One entry of each row."""
-    picked: Array = rows[np.arange(len(rows)), columns]
-    return picked
-
-
-def sigmoid(values: Array) -> Array:
-    result: Array = np.exp(-np.logaddexp(0, -values))
-    return result
+@portable
+def sigmoid(values: Tensor) -> Tensor:
+    return namespace(values).exp(-logaddexp(-values, 0.0))
 
 
 def group_sums(rows: Array, groups: Array, count: int) -> Array:

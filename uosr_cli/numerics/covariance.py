@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from uosr_cli.errors import Unavailable
-from uosr_cli.numerics.arrays import Array, row_dots
+from uosr_cli.numerics.arrays import Array
 from uosr_cli.numerics.parallel import thread_count
+from uosr_cli.numerics.portable import Tensor, as_float64, matmul, namespace, portable, row_dots
 from uosr_cli.numerics.resources import require_memory
 
 RIDGE = 1e-6
@@ -152,20 +153,21 @@ def full_gaussian(mean: Array, covariance: Array, shrinkage: float) -> dict[str,
     return {"mean": mean, "axes": axes, "identity": 0.0}
 
 
-def gaussian_distances(rows: Array, gaussian: dict[str, Any]) -> Array:
-    centred = rows - gaussian["mean"].astype(rows.dtype)
-    projected = centred @ gaussian["axes"]
-    along = np.einsum("ij,ij->i", projected, projected).astype(np.float64)
+@portable
+def gaussian_distances(rows: Tensor, gaussian: dict[str, Any]) -> Tensor:
+    """`rows` are float32."""
+    xp, centred = namespace(rows), rows - gaussian["mean"].astype(np.float32)
+    projected = matmul(centred, gaussian["axes"])
+    along = as_float64(xp.vecdot(projected, projected))
     if not gaussian["identity"]:
-        return np.asarray(along)
-    lengths = np.einsum("ij,ij->i", centred, centred).astype(np.float64)
-    return np.asarray(np.maximum(gaussian["identity"] * lengths - along, 0))
+        return along
+    lengths = as_float64(xp.vecdot(centred, centred))
+    return xp.maximum(gaussian["identity"] * lengths - along, 0.0)
 
 
-def squared_distances(rows: Array, centres: Array) -> Array:
+def squared_distances(rows: Tensor, centres: Array) -> Tensor:
     """[rows, centres], never negative. Centre both first, or the subtraction loses digits."""
-    distances = rows @ (-2 * centres.T)
-    distances += row_dots(rows, rows)[:, None]
-    distances += row_dots(centres, centres)
-    result: Array = np.maximum(distances, 0, out=distances)
-    return result
+    distances = matmul(rows, -2 * centres.T)
+    distances += row_dots(rows, rows).astype(distances.dtype)[:, None]
+    distances += row_dots(centres, centres).astype(centres.dtype)
+    return namespace(rows).maximum(distances, 0.0)

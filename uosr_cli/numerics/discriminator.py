@@ -7,19 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from uosr_cli.numerics.arrays import Array, group_sums, row_dots, unit_rows
+from uosr_cli.numerics.arrays import Array, group_sums, unit_rows
 from uosr_cli.numerics.covariance import inverse_root
+from uosr_cli.numerics.portable import Tensor, matmul, namespace, portable, row_dots
 
 _SHARPNESS = 4.0  # the kernel falls to exp(-4) at the mean squared distance between known rows
 _RIDGE, _LEAST_RIDGE = 1.0, 0.1
 
 
-def kernel(rows: Array, others: Array, gamma: float) -> Array:
-    values = rows @ others.T
+@portable
+def kernel(rows: Tensor, others: Array, gamma: float) -> Tensor:
+    values = matmul(rows, others.T)
     values -= 1
-    values *= np.float32(2 * gamma)
-    result: Array = np.exp(values, out=values)
-    return result
+    values *= float(2 * gamma)
+    return namespace(rows).exp(values)
 
 
 def _ridged_root(matrix: Array, ridge: float) -> Array:

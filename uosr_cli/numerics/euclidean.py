@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from uosr_cli.numerics.arrays import Array, blocks, row_dots, row_norms
+from uosr_cli.numerics.arrays import Array, blocks, row_norms
+from uosr_cli.numerics.portable import row_dots
 from uosr_cli.numerics.resources import require_memory
 
 _TILE_ROWS = 2048

@@ -12,6 +12,7 @@ import numpy as np
 
 from uosr_cli.numerics.arrays import Array, blocks
 from uosr_cli.numerics.parallel import parallel_map, thread_count
+from uosr_cli.numerics.portable import Tensor, largest_columns, matmul, namespace
 from uosr_cli.numerics.screen import Screen, screen_for
 
 TILE_VALUES = 1 << 22  # 16 MiB of similarities: smaller tiles cost more in the product
@@ -31,8 +32,8 @@ class Reader(Protocol):
 class Neighbours(NamedTuple):
     """Per query, best first."""
 
-    values: Array
-    rows: Array
+    values: Tensor
+    rows: Tensor
 
 
 class Largest:
@@ -41,6 +42,8 @@ class Largest:
     Most products are seen once, by an element-wise maximum over groups of bank rows. Only a
     group whose maximum beats the k-th best so far is opened, which loses nothing.
     """
+
+    is_portable = True
 
     def __init__(self, k: int, weights: Array | None = None, among: Array | None = None) -> None:
         self.k, self.weights, self.among = int(k), weights, among
@@ -233,6 +236,25 @@ def scan(queries: Array, bank: Array, readers: Sequence[Reader]) -> list[Any]:
         for reader in dict.fromkeys(served):
             reader.read(products, tile)
     return [reader.result() for reader in served]
+
+
+def scan_in_a_graph(queries: Tensor, bank: Array, readers: Sequence[Any]) -> list[Neighbours]:
+    """`scan` for symbolic queries and `Largest` readers: one product, and the top of each row."""
+    xp, products = namespace(queries), matmul(queries, bank.T)
+
+    def top(values: Tensor, k: int) -> Neighbours:
+        rows = largest_columns(values, k)
+        return Neighbours(xp.take_along_axis(values, rows, axis=1), rows)
+
+    def own(reader: Largest) -> Neighbours:
+        values = products if reader.weights is None else products * reader.weights
+        if reader.among is not None:
+            values = xp.where(xp.asarray(reader.among), values, -np.inf)
+        return top(values, reader.k)
+
+    plain = [reader for reader in readers if reader.weights is reader.among is None]
+    shared = top(products, max(reader.k for reader in plain)) if plain else None
+    return [shared if shared and reader in plain else own(reader) for reader in readers]
 
 
 def scan_in_blocks(queries: Array, bank: Array, makers: Sequence[Callable[[], Any]]) -> list[Any]:

@@ -4,10 +4,14 @@ import os
 from typing import Any
 
 
+def turn_telemetry_off() -> None:
+    """From version 1.29, importing onnxruntime starts an uploader and stores a device id."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+
 def inference_session(model: bytes | str) -> Any:
     """Load an ONNX model to run on the calling thread. Raises ImportError without onnxruntime."""
-    # From version 1.29, the import itself starts an uploader and stores a device id.
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    turn_telemetry_off()
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()

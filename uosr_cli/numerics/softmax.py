@@ -1,10 +1,23 @@
 """The softmax in a form that does not saturate, and temperature fitting."""
 
+import math
+import sys
 from typing import NamedTuple
 
 import numpy as np
 
-from uosr_cli.numerics.arrays import TINY, Array, blocks, pick, row_dots
+from uosr_cli.numerics.arrays import TINY, Array, blocks
+from uosr_cli.numerics.portable import (
+    Tensor,
+    as_float64,
+    namespace,
+    never,
+    pick,
+    portable,
+    row_dots,
+    row_sums,
+    with_entries,
+)
 
 TEMPERATURE_RANGE = (1e-4, 1e4)
 
@@ -12,92 +25,102 @@ TEMPERATURE_RANGE = (1e-4, 1e4)
 class Softmax(NamedTuple):
     """Terms relative to the top class, which is kept out of the sum so that none is lost."""
 
-    peak: Array  # the largest logit
-    top: Array  # its class
-    shifted: Array  # logits less the peak
-    others: Array  # exp(shifted), with 0 for the top class
-    rest: Array  # the sum of the others
+    peak: Tensor  # the largest logit
+    top: Tensor  # its class
+    shifted: Tensor  # logits less the peak
+    others: Tensor  # exp(shifted), with 0 for the top class
+    rest: Tensor  # the sum of the others
 
-    def log_sum_exp(self) -> Array:
-        result: Array = self.peak + np.log1p(self.rest)
-        return result
+    def _log_total(self) -> Tensor:
+        return namespace(self.rest).log1p(self.rest)
 
-    def confidence(self) -> Array:
-        return np.asarray(1 / (1 + self.rest))
+    @portable
+    def log_sum_exp(self) -> Tensor:
+        return self.peak + self._log_total()
 
-    def probs(self) -> Array:
+    def confidence(self) -> Tensor:
+        return 1 / (1 + self.rest)
+
+    @portable
+    def probs(self) -> Tensor:
         confidence = self.confidence()
-        probs: Array = self.others * confidence[:, None]
-        probs[np.arange(len(probs)), self.top] = confidence
-        return probs
+        return with_entries(self.others * confidence[:, None], self.top, confidence)
 
-    def log_probs(self) -> Array:
-        result: Array = self.shifted - np.log1p(self.rest)[:, None]
-        return result
+    @portable
+    def log_probs(self) -> Tensor:
+        return self.shifted - self._log_total()[:, None]
 
-    def log_complements(self) -> Array:
+    def log_complements(self) -> Tensor:
         """log(1 - p) for every class."""
-        logs: Array = np.log1p(-self.others * self.confidence()[:, None])
-        logs[np.arange(len(logs)), self.top] = self.log_odds() - np.log1p(self.rest)
-        return logs
+        logs = namespace(self.rest).log1p(-self.others * self.confidence()[:, None])
+        return with_entries(logs, self.top, self.log_odds() - self._log_total())
 
-    def log_odds(self) -> Array:
+    def without_top(self) -> Tensor:
+        """`shifted`, with the lowest number there is for the top class."""
+        return with_entries(self.shifted.copy(), self.top, -sys.float_info.max)
+
+    @portable
+    def log_odds(self) -> Tensor:
         """log((1 - max p) / max p), exact even where the other terms underflow."""
-        odds: Array = np.log(np.maximum(self.rest, TINY))
-        if (lost := np.flatnonzero(self.rest < TINY)).size:
-            others = self.shifted[lost]
-            others[np.arange(len(lost)), self.top[lost]] = -np.finfo(float).max
-            odds[lost] = softmax(others).log_sum_exp()
-        return odds
+        xp, underflows = namespace(self.rest), self.rest < TINY
+        if never(underflows):
+            return xp.log(self.rest)
+        exact = softmax(self.without_top()).log_sum_exp()
+        return xp.where(underflows, exact, xp.log(xp.maximum(self.rest, TINY)))
 
-    def error(self) -> Array:
+    @portable
+    def error(self) -> Tensor:
         """1 - max p."""
         return self._ordered(self.rest / (1 + self.rest))
 
-    def entropy(self) -> Array:
+    @portable
+    def entropy(self) -> Tensor:
         spread = row_dots(self.others, self.shifted)
-        return self._ordered(np.log1p(self.rest) - spread / (1 + self.rest))
+        return self._ordered(self._log_total() - spread / (1 + self.rest))
 
-    def gini(self) -> Array:
+    @portable
+    def gini(self) -> Tensor:
         """1 - sum of p squared."""
         cross = self.rest * (2 + self.rest) - row_dots(self.others, self.others)
         return self._ordered(cross / (1 + self.rest) ** 2)
 
-    def _ordered(self, values: Array) -> Array:
+    def _ordered(self, values: Tensor) -> Tensor:
         """Values too small for float64 keep their order, in the room below 1e-300."""
-        if self.rest.min() >= TINY:
+        xp, underflows = namespace(self.rest), self.rest < TINY
+        if never(underflows):
             return values
-        depth = np.maximum(np.log(TINY) - self.log_odds(), 0)
-        return np.where(self.rest < TINY, TINY / (1 + depth), values)
+        depth = xp.maximum(math.log(TINY) - self.log_odds(), 0.0)
+        return xp.where(underflows, TINY / (1 + depth), values)
 
     def probability_of(self, classes: Array) -> Array:
         return np.asarray(np.exp(pick(self.shifted, classes)) * self.confidence())
 
     def losses(self, labels: Array) -> Array:
         """The log loss and the Brier score of each row, as [rows, 2]."""
-        log_loss = np.log1p(self.rest) - pick(self.shifted, labels)
+        log_loss = self._log_total() - pick(self.shifted, labels)
         squares = (1 + row_dots(self.others, self.others)) * self.confidence() ** 2
         return np.stack([log_loss, np.maximum(squares - 2 * np.exp(-log_loss) + 1, 0)], axis=1)
 
 
-def softmax(logits: Array, temperature: float = 1.0) -> Softmax:
-    shifted = logits.astype(np.float64)
+@portable
+def softmax(logits: Tensor, temperature: float = 1.0) -> Softmax:
+    xp, shifted = namespace(logits), as_float64(logits)
     if temperature != 1:
         shifted /= temperature
-    rows, top = np.arange(len(logits)), logits.argmax(axis=1)
-    peak = shifted[rows, top]
+    top = xp.argmax(logits, axis=1)
+    peak = pick(shifted, top)
     shifted -= peak[:, None]
-    others = np.exp(shifted)
-    others[rows, top] = 0
-    return Softmax(peak, top, shifted, others, np.einsum("ij->i", others))
+    others = with_entries(xp.exp(shifted), top, 0.0)
+    return Softmax(peak, top, shifted, others, row_sums(others))
 
 
-def log_mean_softmax(passes: Array) -> Array:
+@portable
+def log_mean_softmax(passes: Tensor) -> Tensor:
     """[rows, passes, classes] of logits to the log of their mean probabilities."""
-    logs = softmax(passes.reshape(-1, passes.shape[2])).log_probs().reshape(passes.shape)
-    peak = logs.max(axis=1)
-    result: Array = peak + np.log(np.exp(logs - peak[:, None]).mean(axis=1))
-    return result
+    xp, shape = namespace(passes), passes.shape[1:]
+    logs = xp.reshape(softmax(xp.reshape(passes, (-1, shape[1]))).log_probs(), (-1, *shape))
+    peak = xp.max(logs, axis=1)
+    return peak + xp.log(xp.mean(xp.exp(logs - peak[:, None, :]), axis=1))
 
 
 def log_loss_terms(logits: Array, labels: Array, temperature: float) -> Array:

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from uosr_cli.numerics.arrays import Array, blocks, row_dots
+from uosr_cli.numerics.arrays import Array, blocks
 from uosr_cli.numerics.covariance import inverse_root, scatter
 from uosr_cli.numerics.logistic import minimise
 from uosr_cli.numerics.parallel import parallel_map
+from uosr_cli.numerics.portable import row_dots
 from uosr_cli.numerics.resources import require_memory
 
 _BLOCK_VALUES = 1 << 17

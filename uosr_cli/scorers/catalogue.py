@@ -10,6 +10,7 @@ from itertools import product
 from typing import Any
 
 from uosr_cli.engine.graph import Planner
+from uosr_cli.engine.program import is_portable
 from uosr_cli.errors import InputError
 from uosr_cli.scorers import families
 from uosr_cli.scorers.definition import GROUPS, REGISTRY, Formula, Method, Spec
@@ -148,3 +149,10 @@ def swept(text: str) -> list[str]:
     if (count := math.prod(map(len, choices))) > _MOST_SWEPT:
         raise InputError(f"{name}: that is {count:,} combinations. List at most {_MOST_SWEPT:,}.")
     return [f"{name}:{','.join(each)}" for each in product(*choices)] if count > 1 else [text]
+
+
+def exports(formula: Formula) -> bool:
+    """Whether a rejector of this method can become an ONNX model."""
+    planner = Planner(lambda need: need != (EVALUATED, "label"), fitted=True)
+    settled = map(planner.settle, (formula.uncertainty, formula.prediction))
+    return is_portable([node for node in settled if node])

@@ -71,6 +71,7 @@ class FittedScorerBuilder:
             trusts_logits=part.outputs.trusted,
             reading=self._run.options.for_new_rows(),
             whole=part.outputs.form.probabilities.whole if part.outputs.role else 1,
+            rounding=part.outputs.form.probabilities.step if part.outputs.role == "probs" else None,
         )
 
     def fitted(self, other_inputs: Inputs | None = None) -> FittedScorer:

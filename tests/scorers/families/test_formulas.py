@@ -194,11 +194,11 @@ def test_formula(method):
 
 
 def test_p_norm_is_tuned_on_val():
-    run = make_run(noise=1.5)
-    run["val"]["logits"] *= np.random.default_rng(0).lognormal(0, 2, (200, 1))
+    run = make_run(noise=1.5, classes=8)  # with few classes, most rows tie at q = 1
+    run["val"]["logits"] *= np.random.default_rng(0).lognormal(0, 2, (400, 1))
     logits, wrong = run["val"]["logits"], run["val"]["logits"].argmax(axis=1) != run["val"]["label"]
     risks = [
-        np.mean(np.cumsum(wrong[np.argsort(p_norm(q, logits))]) / np.arange(1, 201))
+        np.mean(np.cumsum(wrong[np.argsort(p_norm(q, logits))]) / np.arange(1, 401))
         for q in range(10)
     ]
     assert result(run, "p-norm").spec == f"p-norm:q={np.argmin(risks)}"

@@ -266,4 +266,20 @@ def update(given: Given) -> None:
     presenter.show(report)
 
 
-COMMANDS = (fit, apply, audit, monitor, update)
+@command(
+    _REJECTOR,
+    Option("--probs", "Take probabilities as the input, although it was fitted on logits."),
+    *shared.output_options(Option("--output FILE", "The ONNX file.", short="-o", required=True)),
+    example="uosr export model.uosr -o rule.onnx",
+)
+def export(given: Given) -> None:
+    """Write a rejector as an ONNX model, which runs without Python or uosr."""
+    written = uosr.export(given["rejector"], given["output"], **given.keywords)
+    tell(
+        "note",
+        f"wrote {given['output']} ({written.size / 1e6:,.1f} MB). It takes "
+        f"{', '.join(written.inputs)}, and gives {', '.join(written.outputs)}.",
+    )
+
+
+COMMANDS = (fit, apply, audit, monitor, update, export)

@@ -19,7 +19,8 @@ from uosr_cli.io.opening import natural_order
 from uosr_cli.io.reshaping import Derived, list_lengths
 from uosr_cli.io.values import Value, Values
 from uosr_cli.lists import listing, unique
-from uosr_cli.numerics.arrays import Array, pick
+from uosr_cli.numerics.arrays import Array
+from uosr_cli.numerics.portable import pick
 
 _OF_VALUES = re.compile(r"prob|score|conf|logit|value|softmax", re.IGNORECASE)
 _NUMBER = re.compile(r"\d+")

@@ -28,7 +28,8 @@ def facts(info: MethodInfo) -> dict[str, str]:
         "Needs": ", ".join(info.needs),
         "Also uses": ", ".join(info.also_uses),
         "Parameters": "; ".join(parameters),
-        "Prediction": "its own" * info.own_prediction,
+        "Prediction": "its own" if info.own_prediction else "",
+        "Exports to ONNX": "yes" if info.exports else "no",
         "Not in `all`": info.named_only or "",
         "Citation": info.citation,
     }
@@ -51,6 +52,7 @@ class MethodsView(View[Report[MethodInfo]]):
                 text_column("Method", (info.name for info in infos)),
                 text_column("Uncertainty", (info.formula for info in infos)),
                 text_column("Needs", (", ".join(info.needs) for info in infos)),
+                text_column("ONNX", ("yes" if info.exports else "" for info in infos)),
             ]
             grids.append(Grid(group, columns))
         more = "`uosr methods NAME` gives the parameters and citation."

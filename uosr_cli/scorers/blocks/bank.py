@@ -6,13 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from uosr_cli.engine.graph import Node, collect, either, given, joint, named, step, when
+from uosr_cli.engine.graph import (
+    Node,
+    collect,
+    either,
+    given,
+    joint,
+    named,
+    portable_step,
+    step,
+    when,
+)
 from uosr_cli.engine.session import Rows
 from uosr_cli.errors import Unavailable
 from uosr_cli.numerics import euclidean
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.numerics.centres import small_bank
-from uosr_cli.numerics.neighbours import Largest, Neighbours, scan, scan_in_blocks
+from uosr_cli.numerics.neighbours import Largest, Neighbours, scan, scan_in_a_graph, scan_in_blocks
+from uosr_cli.numerics.portable import Tensor, as_float64, portable
 from uosr_cli.scorers.blocks.terms import CLASS_COUNT, FEATURES, GIVEN_SEED, LABEL, UNIT
 from uosr_cli.scorers.parameters import Default
 from uosr_cli.vocabulary import SMALL_BANK
@@ -65,9 +76,11 @@ def distance_to_class(classes: Node) -> Node:
 
 
 @joint
-def search(queries: Array, bank: Array, requests: Sequence[tuple[Any, ...]]) -> list[Any]:
+@portable
+def search(queries: Tensor, bank: Array, requests: Sequence[tuple[Any, ...]]) -> list[Any]:
     """As a node: `search(queries, bank, reader class, *its arguments)`."""
-    return scan(queries, bank, [reader(*arguments) for reader, *arguments in requests])
+    readers = [reader(*arguments) for reader, *arguments in requests]
+    return (scan if isinstance(queries, np.ndarray) else scan_in_a_graph)(queries, bank, readers)
 
 
 @joint
@@ -92,15 +105,15 @@ def neighbour_count(rows: Node, k: int, what: str = "training rows", name: str =
     return named(name, _neighbour_count(rows, int(k), what, isinstance(k, Default))["k"])
 
 
-@step
-def largest(found: Neighbours, k: int) -> Any:
+@portable_step
+def largest(found: Neighbours, k: int) -> Tensor:
     """The k largest products, where the search may have found more."""
-    return found.values[:, :k].astype(np.float64)
+    return as_float64(found.values[:, : int(k)])
 
 
-@step
-def kth_largest(found: Neighbours, k: int) -> Any:
-    return found.values[:, k - 1].astype(np.float64)
+@portable_step
+def kth_largest(found: Neighbours, k: int) -> Tensor:
+    return as_float64(found.values[:, int(k) - 1])
 
 
 def kth_cosine(bank: Node, k: Node, queries: Node = UNIT) -> Node:

@@ -1,14 +1,29 @@
 """The signs of trouble that `posterior` weighs, for whichever inputs a run has."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from uosr_cli.engine.graph import Node, collect, either, named, step, when, whether
-from uosr_cli.numerics.arrays import TINY, Array, blocks, even_sample, pick, row_dots, row_norms
+from uosr_cli.engine.graph import Node, collect, either, named, portable_step, step, when, whether
+from uosr_cli.numerics.arrays import TINY, Array, blocks, even_sample, row_norms
 from uosr_cli.numerics.covariance import span_whitener, spectrum_of
 from uosr_cli.numerics.neighbours import Largest, Neighbours
+from uosr_cli.numerics.portable import (
+    Tensor,
+    as_float64,
+    asinh,
+    column_stack,
+    look_up,
+    matmul,
+    namespace,
+    pick,
+    portable,
+    row_dots,
+    row_sums,
+    with_entries,
+)
 from uosr_cli.numerics.softmax import Softmax
 from uosr_cli.scorers.blocks import terms
 from uosr_cli.scorers.blocks.bank import BANK, BANK_LABELS, search
@@ -44,17 +59,19 @@ def _geometry(moments: dict[str, Any], classes: dict[str, Any]) -> dict[str, Any
     return {k: v.astype(np.float32) for k, v in arrays.items()} | {"empty": classes["counts"] == 0}
 
 
-def _parted(centred: Array, geometry: dict[str, Any]) -> tuple[Array, Array | None]:
+@portable
+def _parted(centred: Tensor, geometry: dict[str, Any]) -> tuple[Tensor, Tensor | None]:
     """The rows' coordinates in the basis, and what is left of them outside it."""
     if "basis" not in geometry:
         return centred, None
-    inside = centred @ geometry["basis"]
-    return inside, centred - inside @ geometry["basis"].T
+    inside = matmul(centred, geometry["basis"])
+    return inside, centred - matmul(inside, geometry["basis"].T)
 
 
-def _whitened(parts: tuple[Array, Array | None], geometry: dict[str, Any], name: str) -> Any:
-    rows, rest = parts[0] @ geometry[name], parts[1]
-    return rows if rest is None else np.hstack([rows, geometry[f"{name}_outside"] * rest])
+@portable
+def _whitened(parts: tuple[Tensor, Tensor | None], geometry: dict[str, Any], name: str) -> Tensor:
+    rows, rest = matmul(parts[0], geometry[name]), parts[1]
+    return rows if rest is None else column_stack([rows, rest * geometry[f"{name}_outside"]])
 
 
 _GEOMETRY = named("geometry", _geometry(compact_moments(UNIT), class_means(UNIT)))
@@ -66,47 +83,49 @@ _DISTANCES = to_centres(_WITHIN, _GEOMETRY["centres"], _GEOMETRY["empty"])
 CLASS_DIRECTION, OVERALL_DIRECTION = terms.unit(_WITHIN), terms.unit(_OVERALL)
 
 
-@step
-def _softmax_cues(softmax: Softmax) -> Array:
-    entropy = np.maximum(softmax.entropy(), TINY)
-    return np.column_stack([np.arcsinh(softmax.log_odds()), np.log(entropy)])
+@portable_step
+def _softmax_cues(softmax: Softmax) -> Tensor:
+    xp = namespace(softmax.rest)
+    return column_stack([asinh(softmax.log_odds()), xp.log(xp.maximum(softmax.entropy(), TINY))])
 
 
-def _log_distances(found: Neighbours) -> Array:
-    cosines = found.values[:, :_NEIGHBOURS].astype(np.float64)
-    return np.asarray(np.log(np.maximum(1 - cosines, _LEAST_DISTANCE)))
+@portable_step
+def _log_distances(found: Neighbours, k: int) -> Tensor:
+    xp, cosines = namespace(found.values), as_float64(found.values[:, : int(k)])
+    return xp.log(xp.maximum(1 - cosines, _LEAST_DISTANCE))
 
 
-@step
-def _distance_cues(found: Neighbours) -> Array:
-    return _log_distances(found)[:, [0, -1]]
+@portable_step
+def _distance_cues(logs: Tensor) -> Tensor:
+    return column_stack([logs[:, :1], logs[:, -1:]])
 
 
-@step
-def _vote_cues(found: Neighbours, labels: Array, predictions: Array) -> Array:
-    logs = _log_distances(found)
-    agrees = labels[found.rows[:, :_NEIGHBOURS]] == predictions[:, None]
-    weights = np.exp(4 * (logs[:, :1] - logs))
-    vote = row_dots(weights, agrees) / weights.sum(axis=1)
-    own, rival = (np.where(side, logs, logs[:, -1:]).min(axis=1) for side in (agrees, ~agrees))
-    return np.column_stack([np.log((1.01 - vote) / (0.01 + vote)), own - rival])
+@portable_step
+def _vote_cues(logs: Tensor, found: Neighbours, labels: Array, predictions: Tensor) -> Tensor:
+    xp = namespace(logs)
+    agrees = look_up(labels, found.rows[:, : logs.shape[1]]) == predictions[:, None]
+    weights = xp.exp(4 * (logs[:, :1] - logs))
+    vote = row_dots(weights, agrees) / row_sums(weights)
+    own = xp.min(xp.where(agrees, logs, logs[:, -1:]), axis=1)
+    rival = xp.min(xp.where(agrees, logs[:, -1:], logs), axis=1)
+    return column_stack([xp.log((1.01 - vote) / (0.01 + vote)), own - rival])
 
 
-@step
-def _gaussian_cues(distances: Array, overall: Array, predictions: Array) -> Array:
-    distances = distances.astype(np.float64)
-    nearest = distances.min(axis=1)
-    distances = np.clip(distances, 1e-9, 100 * nearest[:, None] + 1)  # an empty class is infinite
+@portable_step
+def _gaussian_cues(distances: Tensor, overall: Tensor, predictions: Tensor) -> Tensor:
+    xp, distances = namespace(distances), as_float64(distances)
+    nearest = xp.min(distances, axis=1)
+    # An empty class is infinitely far.
+    distances = xp.minimum(xp.maximum(distances, 1e-9), 100 * nearest[:, None] + 1)
     own = pick(distances, predictions)
-    distances[np.arange(len(own)), predictions] = np.inf
-    relative = nearest - row_dots(overall, overall)
-    return np.column_stack([np.log(own), relative, np.log(own / distances.min(axis=1))])
+    rival = xp.min(with_entries(distances, predictions, math.inf), axis=1)
+    return column_stack([xp.log(own), nearest - row_dots(overall, overall), xp.log(own / rival)])
 
 
-@step
-def _shape_cues(unit: Array, centred: Array) -> Array:
-    sizes = [np.abs(unit).sum(axis=1, dtype=np.float64), row_norms(centred)]
-    return np.asarray(np.log(np.column_stack(sizes) + 1e-6))
+@portable_step
+def _shape_cues(unit: Tensor, centred: Tensor) -> Tensor:
+    xp = namespace(unit)
+    return xp.log(column_stack([row_sums(xp.abs(unit)), row_norms(centred)]) + 1e-6)
 
 
 class _Block(NamedTuple):
@@ -124,13 +143,15 @@ def _block(cues: Node, *priors: tuple[float, float]) -> _Block:
     return _Block(cues, of_references(cues), priors)
 
 
-def _neighbour_block(cues: Callable[[Node, Node], Node], *priors: tuple[float, float]) -> _Block:
+def _neighbour_block(
+    cues: Callable[[Node, Node, Node], Node], *priors: tuple[float, float]
+) -> _Block:
     """The references' search is the one that the other few-shot methods make."""
     k = named("k", step(min)(step(len)(BANK), _NEIGHBOURS))
-    of_rows = cues(search(UNIT, BANK, Largest, k), PREDICTION)
+    to_rows, to_references = search(UNIT, BANK, Largest, k), nearest_to_references(k)
     return _Block(
-        of_rows,
-        cues(nearest_to_references(k), of_references(PREDICTION)),
+        cues(_log_distances(to_rows, k), to_rows, PREDICTION),
+        cues(_log_distances(to_references, k), to_references, of_references(PREDICTION)),
         priors,
     )
 
@@ -168,11 +189,13 @@ _DISTANCE_TRUST = _distance_trust(
 )
 _SOFTMAX_BLOCK = _block(_softmax_cues(SOFTMAX), (1, 0), (0, 0.15))
 _GAUSSIAN_BLOCK = _block(_gaussian_cues(_DISTANCES, _OVERALL, PREDICTION), (0, 0), (0, 0.2), (0, 0))
-_DISTANCE_BLOCK = _neighbour_block(lambda found, _: _distance_cues(found), (0, 1), (0, 0))
+_DISTANCE_BLOCK = _neighbour_block(lambda logs, *_: _distance_cues(logs), (0, 1), (0, 0))
 _OPTIONAL_BLOCKS = (
     _block(-LOG_SUM_EXP, (0, 0.15)),
     _DISTANCE_BLOCK._replace(trust=either(_DISTANCE_TRUST, None)),
-    _neighbour_block(lambda found, c: _vote_cues(found, BANK_LABELS, c), (0.3, 0), (0.5, 0)),
+    _neighbour_block(
+        lambda logs, found, c: _vote_cues(logs, found, BANK_LABELS, c), (0.3, 0), (0.5, 0)
+    ),
     _GAUSSIAN_BLOCK,
     _block(_shape_cues(UNIT, _CENTRED), (0, 0), (0, 0)),
 )

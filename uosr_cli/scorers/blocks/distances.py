@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from uosr_cli.engine.graph import Node, step
+from uosr_cli.engine.graph import Node, portable_step, step
 from uosr_cli.numerics import covariance
 from uosr_cli.numerics.arrays import Array
+from uosr_cli.numerics.portable import Tensor
 from uosr_cli.scorers.blocks import terms
 
 
@@ -25,11 +26,12 @@ def whitened(rows: Node, fit: Node) -> Node:
     return (rows - fit["mean"]) @ fit["axes"]
 
 
-@step
-def to_centres(rows: Array, centres: Array, empty: Array) -> Array:
+@portable_step
+def to_centres(rows: Tensor, centres: Array, empty: Array) -> Tensor:
     distances = covariance.squared_distances(rows, centres)
-    distances[:, empty] = np.inf
-    return distances
+    return (
+        distances + np.where(empty, np.float32(np.inf), np.float32(0)) if empty.any() else distances
+    )
 
 
 def class_distances(rows: Node, fit: Node) -> Node:

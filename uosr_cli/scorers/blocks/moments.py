@@ -6,8 +6,9 @@ import numpy as np
 
 from uosr_cli.engine.graph import Node, collect, step, total
 from uosr_cli.errors import Unavailable
-from uosr_cli.numerics.arrays import Array, group_sums, row_dots
+from uosr_cli.numerics.arrays import Array, group_sums
 from uosr_cli.numerics.covariance import covariance_root, scatter
+from uosr_cli.numerics.portable import row_dots
 from uosr_cli.scorers.blocks.terms import CLASS_COUNT, LABEL
 
 # A method that reads its class means through this slot can learn more classes without refitting.

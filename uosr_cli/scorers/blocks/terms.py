@@ -4,11 +4,22 @@ from typing import Any
 
 import numpy as np
 
-from uosr_cli.engine.graph import Node, column, either, given, named, step
+from uosr_cli.engine.graph import Node, column, either, given, named, portable_step, step
 from uosr_cli.errors import Unavailable
 from uosr_cli.io.vectors import MASKED
 from uosr_cli.numerics import arrays
 from uosr_cli.numerics.arrays import Array
+from uosr_cli.numerics.portable import (
+    Tensor,
+    as_float64,
+    column_stack,
+    constant,
+    logaddexp,
+    namespace,
+    pick,
+    row_dots,
+    row_sums,
+)
 from uosr_cli.numerics.softmax import Softmax, softmax
 
 TRUE_LOGITS = column("logits")
@@ -31,10 +42,9 @@ log_probs = step(Softmax.log_probs)
 log_odds = step(Softmax.log_odds)
 probability_of = step(Softmax.probability_of)
 losses = step(Softmax.losses)
-log = step(np.log)
 unit = step(arrays.unit_rows)
 norms = step(arrays.row_norms)
-dots = step(arrays.row_dots)
+dots = step(row_dots)
 sigmoid = step(arrays.sigmoid)
 _log_sum_exp = step(Softmax.log_sum_exp)
 
@@ -47,52 +57,61 @@ def log_sum_exp(logits: Node, temperature: float = 1.0) -> Node:
     return _log_sum_exp(softmax_of(logits, temperature))
 
 
-@step
-def row_max(rows: Array) -> Any:
-    return rows.max(axis=1).astype(np.float64)
+@portable_step
+def log(values: Tensor) -> Tensor:
+    return namespace(values).log(values)
 
 
-@step
-def row_min(rows: Array) -> Any:
-    return rows.min(axis=1).astype(np.float64)
+@portable_step
+def row_max(rows: Tensor) -> Tensor:
+    return as_float64(pick(rows, namespace(rows).argmax(rows, axis=1)))
 
 
-@step
-def row_mean(rows: Array) -> Any:
-    return rows.mean(axis=1, dtype=np.float64)
+@portable_step
+def row_min(rows: Tensor) -> Tensor:
+    return as_float64(pick(rows, namespace(rows).argmin(rows, axis=1)))
 
 
-@step
-def side_by_side(*blocks: Array | None) -> Any:
-    return np.column_stack([block for block in blocks if block is not None])
+@portable_step
+def row_mean(rows: Tensor) -> Tensor:
+    return row_sums(rows) / rows.shape[1]
 
 
-@step
-def at_least(values: Array, floor: float) -> Any:
-    return np.maximum(values, floor)
+@portable_step
+def side_by_side(*blocks: Tensor | None) -> Tensor:
+    return column_stack([block for block in blocks if block is not None])
 
 
-@step
-def argmax(rows: Array) -> Any:
-    return rows.argmax(axis=1)
+@portable_step
+def at_least(values: Tensor, floor: Any) -> Tensor:
+    return namespace(values).maximum(values, constant(values, floor))
 
 
-@step
-def l1_norms(rows: Array) -> Any:
-    return np.abs(rows).sum(axis=1, dtype=np.float64)
+@portable_step
+def at_most(values: Tensor, ceiling: Any) -> Tensor:
+    return namespace(values).minimum(values, constant(values, ceiling))
 
 
-@step
-def softplus(values: Array) -> Any:
-    return np.logaddexp(0, values)
+@portable_step
+def argmax(rows: Tensor) -> Tensor:
+    return namespace(rows).argmax(rows, axis=1)
 
 
-@step
-def margin_of(terms: Softmax) -> Any:
+@portable_step
+def l1_norms(rows: Tensor) -> Tensor:
+    return row_sums(namespace(rows).abs(rows))
+
+
+@portable_step
+def softplus(values: Tensor) -> Tensor:
+    return logaddexp(values, 0.0)
+
+
+@portable_step
+def margin_of(terms: Softmax) -> Tensor:
     """The second largest logit less the largest."""
-    others = terms.shifted.copy()
-    others[np.arange(len(others)), terms.top] = -np.inf
-    return others.max(axis=1)
+    others = terms.without_top()
+    return pick(others, namespace(others).argmax(others, axis=1))
 
 
 @step

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from uosr_cli.engine.graph import Node, named, step
+from uosr_cli.engine.graph import Node, named, portable_step, step
 from uosr_cli.errors import Unavailable
 from uosr_cli.numerics import covariance
 from uosr_cli.numerics.arrays import Array
+from uosr_cli.numerics.portable import Tensor, namespace
 from uosr_cli.scorers.blocks import terms
 from uosr_cli.scorers.blocks.moments import spread, train_moments
 from uosr_cli.scorers.blocks.references import REFERENCES, few_shot_terms
@@ -61,10 +62,11 @@ def fs_knn_product(k: Count = K) -> Node:
     return u0 * u1
 
 
-@step
-def _log_plus(u0: Array, penalty: Array) -> Any:
+@portable_step
+def _log_plus(u0: Tensor, penalty: Tensor) -> Tensor:
     """A stored or min-max scaled u0 can be 0, which no penalty lifts: such rows tie for lowest."""
-    return np.where(u0 > 0, np.log(u0) + penalty, _BELOW_ANY_LOG)
+    xp = namespace(u0)
+    return xp.where(u0 > 0, xp.log(u0) + penalty, _BELOW_ANY_LOG)
 
 
 @method("fs-sirc", "few-shot", PAPER, k=(1, 3, 5, 10))

@@ -7,7 +7,8 @@ import numpy as np
 from uosr_cli.engine.graph import Node, named, step
 from uosr_cli.errors import Unavailable
 from uosr_cli.numerics import covariance
-from uosr_cli.numerics.arrays import Array, members, row_dots
+from uosr_cli.numerics.arrays import Array, members
+from uosr_cli.numerics.portable import row_dots
 from uosr_cli.numerics.resources import require_memory
 from uosr_cli.numerics.softmax import softmax
 from uosr_cli.scorers.blocks import terms
@@ -70,7 +71,7 @@ def _own_gaussians(features: Array, labels: Array, names: Array) -> dict[str, An
 
 
 @step
-def _log_density(features: Array, fit: dict[str, Any]) -> Array:
+def _log_density(features: Array, fit: dict[str, Any]) -> Any:
     projections = ((features - mean) @ axes for mean, axes in zip(fit["means"], fit["axes"]))
     distances = np.stack([row_dots(rows, rows) for rows in projections], axis=1)
     return softmax(fit["offsets"] - distances / 2).log_sum_exp()

@@ -7,10 +7,11 @@ import numpy as np
 
 from uosr_cli.engine.graph import Node, collect, named, step
 from uosr_cli.errors import Unavailable
-from uosr_cli.numerics.arrays import Array, blocks, pick, sigmoid, unit_rows
+from uosr_cli.numerics.arrays import Array, blocks, sigmoid, unit_rows
 from uosr_cli.numerics.covariance import standardiser
 from uosr_cli.numerics.logistic import minimise
 from uosr_cli.numerics.parallel import parallel_map
+from uosr_cli.numerics.portable import pick
 from uosr_cli.numerics.propagation import neighbour_votes
 from uosr_cli.numerics.resources import require_memory
 from uosr_cli.numerics.softmax import Softmax, softmax

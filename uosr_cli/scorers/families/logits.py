@@ -4,11 +4,21 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from uosr_cli.engine.graph import Node, collect, named, step, total
+from uosr_cli.engine.graph import Node, collect, named, portable_step, step, total
 from uosr_cli.errors import Unavailable
 from uosr_cli.io.vectors import MASKED
 from uosr_cli.metrics.ranking import rank, ranking_metrics
-from uosr_cli.numerics.arrays import TINY, Array, group_sums, pick
+from uosr_cli.numerics.arrays import TINY, Array, group_sums
+from uosr_cli.numerics.portable import (
+    Tensor,
+    as_float64,
+    largest_columns,
+    namespace,
+    pick,
+    portable,
+    row_dots,
+    row_sums,
+)
 from uosr_cli.numerics.resources import require_memory
 from uosr_cli.numerics.softmax import (
     TEMPERATURE_RANGE,
@@ -103,12 +113,13 @@ def doctor() -> Node:
     return terms.gini(SOFTMAX)
 
 
-@step
-def _generalised_entropy(softmax: Softmax, gamma: float, top: int) -> Any:
+@portable_step
+def _generalised_entropy(softmax: Softmax, gamma: float, top: int) -> Tensor:
     logs = softmax.log_probs() + softmax.log_complements()
+    xp = namespace(logs)
     if top < logs.shape[1]:
-        logs = np.take_along_axis(logs, np.argpartition(softmax.shifted, -top)[:, -top:], axis=1)
-    return np.exp(gamma * logs).sum(axis=1)
+        logs = xp.take_along_axis(logs, largest_columns(softmax.shifted, top), axis=1)
+    return row_sums(xp.exp(gamma * logs))
 
 
 @method("gen", "logits", "Liu et al. 2023", gamma=(0.01, 0.1, 0.5, 1), top=(10, 100))
@@ -120,19 +131,19 @@ def gen(gamma: Positive = 0.1, top: Count = 100) -> Node:
 _NORM_ORDERS = range(10)
 
 
-def _normalised_max_logit(logits: Array, q: int | str) -> Any:
+@portable
+def _normalised_max_logit(logits: Tensor, q: int | str) -> Tensor:
     if isinstance(q, str):
         return softmax(logits).error()
     if q > 0 and logits.shape[1] == 2:
         raise Unavailable("with two classes it is constant for q above 0. Use q=0, or msp.")
-    live = logits > MASKED
-    centred = (logits - logits.mean(axis=1, keepdims=True, dtype=np.float64, where=live)) * live
-    sizes = np.abs(centred)
-    peak = np.maximum(sizes.max(axis=1), TINY)  # keeps the powers in range; equal logits give 0
+    xp, live = namespace(logits), as_float64(logits > MASKED)
+    centred = (logits - (row_dots(logits, live) / row_sums(live))[:, None]) * live
+    sizes, top = xp.abs(centred), xp.max(centred, axis=1)
     if q == 0:
-        return -centred.max(axis=1) / np.maximum(np.count_nonzero(sizes, axis=1), 1)
-    norms = peak * np.maximum(((sizes / peak[:, None]) ** q).sum(axis=1), 1) ** (1 / q)
-    return -centred.max(axis=1) / norms
+        return -top / xp.maximum(row_sums(as_float64(sizes > 0)), 1.0)
+    peak = xp.maximum(xp.max(sizes, axis=1), TINY)  # keeps the powers in range
+    return -top / (peak * xp.maximum(row_sums((sizes / peak[:, None]) ** q), 1.0) ** (1 / q))
 
 
 @step

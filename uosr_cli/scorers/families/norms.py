@@ -6,8 +6,9 @@ import numpy as np
 
 from uosr_cli.engine.graph import Node, named, step
 from uosr_cli.errors import Unavailable
-from uosr_cli.numerics.arrays import Array, pick, row_dots
+from uosr_cli.numerics.arrays import Array
 from uosr_cli.numerics.covariance import squared_distances
+from uosr_cli.numerics.portable import look_up, pick, row_dots
 from uosr_cli.scorers.blocks import terms
 from uosr_cli.scorers.blocks.last_layer import HEAD
 from uosr_cli.scorers.blocks.moments import class_means, train_mean
@@ -45,7 +46,7 @@ def gradnorm() -> Node:
 @step
 def _match_with_pattern(
     features: Array, predictions: Array, patterns: dict[str, Any], names: Array
-) -> Array:
+) -> Any:
     predicted = np.bincount(predictions, minlength=len(names)) > 0
     remark = "no correctly classified training rows to make a pattern from. Add some to train."
     if problem := terms.about_classes(names, predicted & (patterns["counts"] == 0), remark):
@@ -102,5 +103,7 @@ def fdbd() -> Node:
 @method("nci", "features", "Liu & Qin 2025", alpha=(0.0001, 0.001, 0.01, 0.1))
 def nci(alpha: NonNegative = 0.0001) -> Node:
     """-<w_c, h - mean> / |h - mean| - alpha * |h|_1, with the mean from train"""
-    alignment = terms.dots(HEAD["weight"][PREDICTION], _CENTRED) / _DISTANCE_FROM_MEAN
+    alignment = (
+        terms.dots(step(look_up)(HEAD["weight"], PREDICTION), _CENTRED) / _DISTANCE_FROM_MEAN
+    )
     return alpha * l1_norm() - alignment

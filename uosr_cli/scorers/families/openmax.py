@@ -6,7 +6,8 @@ import numpy as np
 
 from uosr_cli.engine.graph import collect, named, provided, step
 from uosr_cli.errors import Unavailable
-from uosr_cli.numerics.arrays import TINY, Array, pick, row_dots, row_norms, sigmoid
+from uosr_cli.numerics.arrays import TINY, Array, row_norms, sigmoid
+from uosr_cli.numerics.portable import pick, row_dots
 from uosr_cli.numerics.resources import require_memory
 from uosr_cli.numerics.softmax import softmax
 from uosr_cli.numerics.weibull import fit_tail, hazard

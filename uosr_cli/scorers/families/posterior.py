@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from uosr_cli.engine.graph import Node, collect, column, either, named, step, when
+from uosr_cli.engine.graph import Node, collect, column, either, named, portable_step, step, when
 from uosr_cli.errors import Unavailable
 from uosr_cli.numerics import discriminator
 from uosr_cli.numerics.arrays import Array, even_sample
 from uosr_cli.numerics.covariance import deviations, standardiser
 from uosr_cli.numerics.logistic import logistic_regression
+from uosr_cli.numerics.portable import Tensor, as_float64, column_stack, logaddexp, namespace
 from uosr_cli.scorers.blocks import cues, terms
 from uosr_cli.scorers.blocks.cues import (
     CLASS_DIRECTION,
@@ -169,9 +170,10 @@ def _sample(directions: Array, what: str) -> dict[str, Any]:
     return {"rows": rows, "note": note if len(rows) < len(directions) else ""}
 
 
-@step
-def _likeness(discriminant: Array, cosines: Array) -> Array:
-    return np.column_stack([discriminant, -np.log(1.001 - cosines.astype(np.float64))])
+@portable_step
+def _likeness(discriminant: Tensor, cosines: Tensor) -> Tensor:
+    closeness = -namespace(cosines).log(1.001 - as_float64(cosines))
+    return column_stack([as_float64(discriminant), closeness])
 
 
 @step
@@ -211,9 +213,9 @@ def _with_likeness(val: Node) -> tuple[Node, Node]:
     return terms.side_by_side(of_rows, CUES), line
 
 
-@step
-def _mixture(like_references: Array, unlike: Array, novel_share: float) -> Any:
-    return np.logaddexp(like_references + np.log1p(-novel_share), unlike + np.log(novel_share))
+@portable_step
+def _mixture(like_references: Tensor, unlike: Tensor, novel_share: float) -> Tensor:
+    return logaddexp(like_references + np.log1p(-novel_share), unlike + np.log(novel_share))
 
 
 @method("posterior", "joint", "uosr")

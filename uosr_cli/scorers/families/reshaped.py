@@ -4,9 +4,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from uosr_cli.engine.graph import Node, named, step
+from uosr_cli.engine.graph import Node, named, portable_step, step
 from uosr_cli.errors import Unavailable
 from uosr_cli.numerics.arrays import Array, blocks
+from uosr_cli.numerics.portable import Tensor, namespace
 from uosr_cli.numerics.resources import require_memory
 from uosr_cli.scorers.blocks import terms
 from uosr_cli.scorers.blocks.bank import TRAIN_FEATURES
@@ -38,7 +39,7 @@ def _pooled_percentile(features: Array, percentile: float) -> float:
 def react(percentile: Percentile = 90) -> Formula:
     """-LSE(W min(h, t) + b), with t a percentile of all training activations"""
     limit = named("limit", _pooled_percentile(TRAIN_FEATURES, percentile))
-    return Formula(_energy(step(np.minimum)(FEATURES, limit)), shown={"limit": limit})
+    return Formula(_energy(terms.at_most(FEATURES, limit)), shown={"limit": limit})
 
 
 @step
@@ -50,9 +51,9 @@ def _bounds(features: Array, low: float, high: float) -> Array:
     return np.concatenate([c[:, below] * (1 - share) + c[:, above] * share for c in columns]).T
 
 
-@step
-def _zeroed_and_capped(features: Array, low: Array, high: Array) -> Any:
-    return np.where(features < low, 0, np.minimum(features, high))
+@portable_step
+def _zeroed_below(capped: Tensor, features: Tensor, low: Array) -> Tensor:
+    return namespace(features).where(features < low, 0.0, capped)
 
 
 @step
@@ -81,8 +82,11 @@ def vra(
         limits = [_pooled_percentile(TRAIN_FEATURES, each) for each in (lower, percentile)]
     else:
         limits = [_bounds(TRAIN_FEATURES, lower, percentile)[side] for side in (0, 1)]
-    rectify = _zeroed_and_capped if below == "zero" else step(np.clip)
-    rectified = rectify(FEATURES, named("low", limits[0]), named("high", limits[1]))
+    floor, capped = named("low", limits[0]), terms.at_most(FEATURES, named("high", limits[1]))
+    if below == "zero":
+        rectified = _zeroed_below(capped, FEATURES, floor)
+    else:
+        rectified = terms.at_least(capped, floor)
     return Formula(_energy(rectified), shown={"low": lower})
 
 

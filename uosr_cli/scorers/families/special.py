@@ -7,7 +7,8 @@ import numpy as np
 
 from uosr_cli.engine.graph import Node, column, either, step
 from uosr_cli.errors import Unavailable
-from uosr_cli.numerics.arrays import Array, pick
+from uosr_cli.numerics.arrays import Array
+from uosr_cli.numerics.portable import pick
 from uosr_cli.numerics.softmax import Softmax, log_mean_softmax, softmax
 from uosr_cli.scorers.blocks import terms
 from uosr_cli.scorers.blocks.terms import LABEL, LOGITS, TRUE_LOGITS

@@ -1,13 +1,15 @@
 """Methods that measure how far a row leaves the principal subspace of the training features."""
 
+import math
 from typing import Annotated, Any, Literal
 
 import numpy as np
 
-from uosr_cli.engine.graph import Node, named, step
+from uosr_cli.engine.graph import Node, named, portable_step, step
 from uosr_cli.errors import Unavailable
-from uosr_cli.numerics.arrays import TINY, Array, row_dots, row_norms, sigmoid
+from uosr_cli.numerics.arrays import TINY, Array, row_norms, sigmoid
 from uosr_cli.numerics.covariance import deviations, rank, spectrum, spectrum_of
+from uosr_cli.numerics.portable import Tensor, matmul, namespace, row_dots, row_sums
 from uosr_cli.numerics.softmax import softmax
 from uosr_cli.scorers.blocks import terms
 from uosr_cli.scorers.blocks.last_layer import HEAD
@@ -59,12 +61,12 @@ def _minor_axes(fit: dict[str, Any], dim: int) -> dict[str, Any]:
     return {"axes": axes.astype(np.float32), "offset": (fit["origin"] @ axes).astype(np.float32)}
 
 
-@step
-def _length_along(features: Array, minor: dict[str, Any]) -> Array:
+@portable_step
+def _length_along(features: Tensor, minor: dict[str, Any]) -> Tensor:
     if "major" in minor:
         rows = features - minor["origin"]
-        return row_norms(rows - rows @ minor["major"] @ minor["major"].T)
-    return row_norms(features @ minor["axes"] - minor["offset"])
+        return row_norms(rows - matmul(matmul(rows, minor["major"]), minor["major"].T))
+    return row_norms(matmul(features, minor["axes"]) - minor["offset"])
 
 
 def residual_norm(dim: int | None, below_rank: bool) -> Formula:
@@ -146,9 +148,10 @@ def _fourier_map(mean: Array, size: int | None, gamma: float, seed: int) -> dict
     }
 
 
-@step
-def _fourier_features(unit: Array, fit: dict[str, Any]) -> Any:
-    return np.cos(unit @ fit["weight"] + fit["phase"]) * np.float32(np.sqrt(2 / fit["size"]))
+@portable_step
+def _fourier_features(unit: Tensor, fit: dict[str, Any]) -> Tensor:
+    waves = namespace(unit).cos(matmul(unit, fit["weight"]) + fit["phase"])
+    return waves * math.sqrt(2 / fit["size"])
 
 
 @step
@@ -194,13 +197,13 @@ def _pseudo_inverse_root(moments: dict[str, Any]) -> Array:
     return np.asarray(axes[:, : rank(values)] / np.sqrt(values[: rank(values)]))
 
 
-@step
-def _regret(unit: Array, root: Array, weight: Array, bias: Array) -> Any:
-    projected = unit @ root
+@portable_step
+def _regret(unit: Tensor, root: Array, weight: Array, bias: Array) -> Tensor:
+    projected = matmul(unit, root)
     slack = 1 / (1 + row_dots(projected, projected))  # 1 - g
-    q = softmax(unit @ weight.T + bias)
+    q = softmax(matmul(unit, weight.T) + bias)
     shares = sigmoid(slack[:, None] * q.log_probs() - q.log_complements())
-    return np.log(shares.sum(axis=1)) / np.log(len(bias))
+    return namespace(unit).log(row_sums(shares)) / math.log(len(bias))
 
 
 @method("pnml", "features", "Bibas et al. 2021")

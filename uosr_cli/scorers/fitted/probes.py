@@ -59,11 +59,19 @@ def rows_in(probes: Mapping[str, Array], columns: Sequence[ColumnName]) -> dict[
     return {column: probes[_key(column)] for column in columns}
 
 
+def of_roles(probes: Mapping[str, Array], roles: Sequence[str]) -> list[Array]:
+    return [probes[_PREFIX + role] for role in roles if _PREFIX + role in probes]
+
+
+def are_close(scores: Array, wanted: Array) -> bool:
+    finite = wanted[np.isfinite(wanted)]
+    room = _RANGE_ROOM * float(np.ptp(finite)) if len(finite) else 0
+    return bool(np.allclose(scores, wanted, _SIZE_ROOM, room, equal_nan=True))
+
+
 def agree(probes: Mapping[str, Array], results: Sequence[Array]) -> bool:
     scores, *predictions = (probes[f"{_PREFIX}answer_{index}"] for index in range(len(results)))
-    finite = scores[np.isfinite(scores)]
-    room = _RANGE_ROOM * float(np.ptp(finite)) if len(finite) else 0
     # Rounding may tip one near tie between two classes.
-    return bool(np.allclose(results[0], scores, _SIZE_ROOM, room, equal_nan=True)) and all(
+    return are_close(results[0], scores) and all(
         np.count_nonzero(then != now) <= 1 for then, now in zip(predictions, results[1:])
     )

@@ -69,6 +69,7 @@ class Recipe:
     trusts_logits: bool
     reading: ReadOptions
     whole: float  # 100 if it was fitted on probabilities in percent
+    rounding: float | None = None  # the step of those probabilities; None if it had logits
 
     @property
     def own_code(self) -> Any:
@@ -99,6 +100,7 @@ class Recipe:
             "trusts_logits": self.trusts_logits,
             "reading": self.reading.changed(),
             "whole": self.whole,
+            "rounding": self.rounding,
         }
 
     @classmethod
@@ -133,6 +135,7 @@ class Recipe:
             shapes=shapes,
             reading=reading,
             whole=saved["whole"],
+            rounding=None if saved.get("rounding") is None else float(saved["rounding"]),
             available=frozenset((split, column) for split, column in saved["available"]),
             **flags,
         )

@@ -20,6 +20,7 @@ from uosr_cli.io.targets import Inputs, check_target
 from uosr_cli.numerics import blas
 from uosr_cli.numerics.arrays import Array, blocks
 from uosr_cli.numerics.parallel import parallel_map
+from uosr_cli.numerics.portable import Tensor
 from uosr_cli.scorers.blocks.terms import PREDICTION
 from uosr_cli.scorers.choice import MethodLike
 from uosr_cli.scorers.definition import Formula
@@ -30,6 +31,7 @@ from uosr_cli.scorers.fitted.saved import read_saved, write_saved
 from uosr_cli.vocabulary import ABSTENTION, EVALUATED, Need
 
 BATCH_ROWS = 1024
+_SMALL_WORK = 1 << 26  # rows times the numbers in the fitted state
 # A rejector adds arrays to the file under these names: for `monitor`, to know its model, and to
 # name the rows of its bank.
 REJECTOR_PREFIXES = ("summary.", "model.", "bank_rows.")
@@ -71,6 +73,7 @@ class FittedScorer:
     def __init__(self, recipe: Recipe, state: Mapping[str, Any]) -> None:
         self.recipe, self.method = recipe, recipe.method
         self.state: Mapping[str, Any] = MappingProxyType(dict(state))
+        self._state_size = sum(map(np.size, state.values()))
         self.probes: dict[str, Array] = {}
         self.inputs: Inputs = []  # files that `save` must not replace
         self.notes: list[str] = []  # what the fitting had to say
@@ -175,19 +178,24 @@ class FittedScorer:
     def raw_results(self, batch: Batch) -> list[Any]:
         return self._program([batch[column] for column in self.columns])
 
-    def _run(self, batch: Batch) -> Answers:
+    def results(self, batch: Batch) -> tuple[Tensor, Tensor | None, dict[str, Tensor]]:
+        """The uncertainty, any prediction and the extras. The columns may be symbolic arrays."""
         results = self.raw_results(batch)
         for result in results:
             if isinstance(result, Unavailable):
                 raise InputError(f"{self.method} cannot score these rows: {result.marked}")
-        uncertainty = results[0].astype(np.float64, copy=False)
-        positions = results[1] if self.predicts else np.full(len(uncertainty), OUTSIDE)
+        extras = dict(zip(self._extras, results[1 + self.predicts :]))
+        return results[0], results[1] if self.predicts else None, extras
+
+    def _run(self, batch: Batch) -> Answers:
+        uncertainty, positions, extras = self.results(batch)
+        uncertainty = uncertainty.astype(np.float64, copy=False)
+        if positions is None:
+            positions = np.full(len(uncertainty), OUTSIDE)
         if (abstentions := batch.get(ABSTENTION)) is not None:
             uncertainty = rejecting_abstentions(uncertainty, abstentions)
             positions = with_abstentions(positions, abstentions)
-        return Answers(
-            uncertainty, positions, dict(zip(self._extras, results[1 + self.predicts :]))
-        )
+        return Answers(uncertainty, positions, extras)
 
     def _finite(self, answers: Answers, first_row: int, locate: Callable[[int], str]) -> Answers:
         if not (finite := np.isfinite(answers.uncertainty)).all():
@@ -232,7 +240,9 @@ class FittedScorer:
             return _joined(self.answer_batches(batches, len(spans), "row {}".format))
         if not self.state:  # with nothing fitted, there is no product for BLAS to do
             return self._finite(self._run(batch), 0, "row {}".format)
-        with blas.shared():
+        # Waking a second thread can cost more than a small product does, above all under load.
+        is_small = count * self._state_size <= _SMALL_WORK
+        with blas.held_to(1) if is_small else blas.shared():
             return self._finite(self._run(batch), 0, "row {}".format)
 
     def class_names(self, answers: Answers) -> Array:

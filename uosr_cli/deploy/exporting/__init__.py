@@ -1,0 +1,1 @@
+"""`export`: a rejector as an ONNX model, which runs without Python."""
