@@ -23,6 +23,7 @@ def rows_of(run):
 def assert_same_decisions(outputs, decided, names=np.arange(4)):  # noqa: B008
     assert outputs["uncertainty"] == pytest.approx(decided.uncertainty, rel=1e-4, abs=1e-5)
     assert list(names[outputs["prediction"]]) == list(decided.prediction)
+    assert list(outputs["class_name"]) == list(map(str, decided.prediction))
     assert list(outputs["accept"]) == list(decided.accept) and 0 < decided.accept.mean() < 1
 
 

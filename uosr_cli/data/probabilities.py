@@ -8,7 +8,7 @@ import numpy as np
 
 from uosr_cli.io.arrow import CellError, refuse_first
 from uosr_cli.numerics.arrays import Array
-from uosr_cli.numerics.portable import Tensor, as_float64, namespace, never
+from uosr_cli.numerics.portable import Tensor, as_float64, namespace, never, row_argmax
 from uosr_cli.numerics.softmax import log_mean_softmax
 
 # The columns that graphs may read from a model's outputs.
@@ -113,5 +113,5 @@ def output_columns(
     if outputs.ndim == 3 and ("log_probs" in wanted or "argmax" in wanted):
         columns["log_probs"] = log_mean_softmax(outputs)
     if "argmax" in wanted:
-        columns["argmax"] = xp.argmax(columns["log_probs"], axis=1)
+        columns["argmax"] = row_argmax(columns["log_probs"])
     return {name: array for name, array in columns.items() if name in wanted}

@@ -27,7 +27,9 @@ class AcceptRule(NamedTuple):
         return groups.map(lambda group: self.thresholds.get(group, self.threshold), float)
 
     def accepts(self, uncertainty: Array, groups: Values | None) -> Array:
-        return uncertainty <= np.minimum(self.limits(groups), ABSTAINED / 2)
+        """No threshold is so high that it accepts an abstention."""
+        lowest = min if groups is None else np.minimum
+        return np.asarray(uncertainty <= lowest(self.limits(groups), ABSTAINED / 2))
 
     def description(self) -> dict[str, Any]:
         def finite(limit: float) -> float | None:

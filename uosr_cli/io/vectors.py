@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from uosr_cli.io import arrow
 from uosr_cli.io.arrow import CellError, refuse_first
-from uosr_cli.numerics.arrays import Array
+from uosr_cli.numerics.arrays import Array, all_finite
 
 MAX_WIDTH = 1 << 18
 MASKED = -1e30  # stands for a logit of -inf: its probability is 0, and no product with it is NaN
@@ -250,7 +250,7 @@ def _checked(
         values = _half_precision_table().take(values.view(np.uint16))
     if values.dtype != np.float32:
         values = values.astype(np.result_type(values.dtype, np.float32), copy=False)
-    if not allow_missing and not np.isfinite(values).all():
+    if not allow_missing and not all_finite(values):
         if allow_masked:
             values = np.where(values == -np.inf, values.dtype.type(MASKED), values)
             if np.isfinite(values).all():

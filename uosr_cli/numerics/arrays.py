@@ -13,6 +13,11 @@ Array: TypeAlias = NDArray[Any]
 TINY = 1e-300
 
 
+def all_finite(values: Array) -> bool:
+    """Counting is quicker than `all` on the few values of a single row."""
+    return bool(np.count_nonzero(np.isfinite(values)) == values.size)
+
+
 def blocks(count: int, size: int) -> Iterator[slice]:
     return (slice(start, min(start + size, count)) for start in range(0, count, size))
 

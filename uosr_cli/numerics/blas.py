@@ -42,8 +42,9 @@ def _apply() -> None:
             _set(library, count)
     elif (limit, len(sys.modules)) != _applied:
         for library in _libraries(len(sys.modules)):
-            _hosts_counts.setdefault(library.filepath, (library, library.get_num_threads()))
-            _set(library, limit)
+            if (count := library.get_num_threads()) != limit:
+                _hosts_counts.setdefault(library.filepath, (library, count))
+                _set(library, limit)
     _applied = (limit, len(sys.modules))
 
 

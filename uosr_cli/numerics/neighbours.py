@@ -18,6 +18,7 @@ from uosr_cli.numerics.screen import Screen, screen_for
 TILE_VALUES = 1 << 22  # 16 MiB of similarities: smaller tiles cost more in the product
 QUERY_BLOCK = 1024
 _GROUP = 16
+_FEW_PRODUCTS = 1 << 16  # for so few, the tiles' bookkeeping would cost more than it saves
 _MOST_CANDIDATES = 0.04  # of a screened tile; past that, its float32 product is cheaper
 _scratch = threading.local()
 
@@ -216,6 +217,16 @@ def _screened(queries: Array, bank: Array, screen: Screen, reader: Largest) -> l
     return []
 
 
+def _top(products: Tensor, k: int) -> Neighbours:
+    """Straight from all the [queries, bank rows] products."""
+    rows = largest_columns(products, k)
+    if isinstance(products, np.ndarray):
+        lines = np.arange(len(rows))[:, None]
+        rows = rows[lines, (-products[lines, rows]).argsort()]
+        return Neighbours(products[lines, rows], rows)
+    return Neighbours(namespace(products).take_along_axis(products, rows, axis=1), rows)
+
+
 def scan(queries: Array, bank: Array, readers: Sequence[Reader]) -> list[Any]:
     """Multiply the bank by the queries once, and return what each reader made of it.
 
@@ -224,10 +235,13 @@ def scan(queries: Array, bank: Array, readers: Sequence[Reader]) -> list[Any]:
     plain = [r for r in readers if isinstance(r, Largest) and r.weights is r.among is None]
     widest = max(plain, key=lambda reader: reader.k, default=None)
     served = [widest if widest and reader in plain else reader for reader in readers]
+    is_plain = len(plain) == len(readers)
+    if widest and is_plain and widest.k <= len(bank) <= _FEW_PRODUCTS // len(queries):
+        return [_top(np.matmul(bank, queries.T).T, widest.k)] * len(readers)
     count = min(len(bank), -(-len(bank) * len(queries) // TILE_VALUES))
     # Strided tiles sample a bank that is sorted by class evenly, so the floor rises early.
     tiles = [slice(first, len(bank), count) for first in range(count)]
-    if widest and len(plain) == len(readers) and (screen := screen_for(queries, bank, widest.k)):
+    if widest and is_plain and (screen := screen_for(queries, bank, widest.k)):
         tiles = _screened(queries, bank, screen, widest)
     for tile in tiles:
         rows = bank[tile]
@@ -242,18 +256,14 @@ def scan_in_a_graph(queries: Tensor, bank: Array, readers: Sequence[Any]) -> lis
     """`scan` for symbolic queries and `Largest` readers: one product, and the top of each row."""
     xp, products = namespace(queries), matmul(queries, bank.T)
 
-    def top(values: Tensor, k: int) -> Neighbours:
-        rows = largest_columns(values, k)
-        return Neighbours(xp.take_along_axis(values, rows, axis=1), rows)
-
     def own(reader: Largest) -> Neighbours:
         values = products if reader.weights is None else products * reader.weights
         if reader.among is not None:
             values = xp.where(xp.asarray(reader.among), values, -np.inf)
-        return top(values, reader.k)
+        return _top(values, reader.k)
 
     plain = [reader for reader in readers if reader.weights is reader.among is None]
-    shared = top(products, max(reader.k for reader in plain)) if plain else None
+    shared = _top(products, max(reader.k for reader in plain)) if plain else None
     return [shared if shared and reader in plain else own(reader) for reader in readers]
 
 

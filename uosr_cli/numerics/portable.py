@@ -26,11 +26,11 @@ def namespace(rows: Tensor) -> Any:
 
 def never(condition: Tensor) -> bool:
     """Whether a rare case can be skipped. A graph cannot know, and so always allows for it."""
-    return isinstance(condition, np.ndarray) and not condition.any()
+    return isinstance(condition, np.ndarray) and not np.count_nonzero(condition)
 
 
 def as_float64(rows: Tensor) -> Tensor:
-    return rows.astype(namespace(rows).float64)
+    return rows.astype(np.float64 if isinstance(rows, np.ndarray) else namespace(rows).float64)
 
 
 @portable
@@ -54,6 +54,15 @@ def pick(rows: Tensor, columns: Tensor) -> Tensor:
         return rows[np.arange(len(rows)), columns]
     xp = namespace(rows)
     return xp.squeeze(xp.take_along_axis(rows, xp.expand_dims(columns, axis=1), axis=1), axis=1)
+
+
+@portable
+def row_argmax(rows: Tensor) -> Tensor:
+    return (
+        rows.argmax(axis=1)
+        if isinstance(rows, np.ndarray)
+        else namespace(rows).argmax(rows, axis=1)
+    )
 
 
 def with_entries(rows: Tensor, columns: Tensor, values: Tensor | float) -> Tensor:
@@ -93,7 +102,7 @@ def matmul(rows: Tensor, matrix: np.ndarray) -> Tensor:
 def largest_columns(rows: Tensor, count: int) -> Tensor:
     """Where the `count` largest entries of each row are. In a graph, the largest comes first."""
     if isinstance(rows, np.ndarray):
-        return np.argpartition(rows, -count)[:, -count:]
+        return rows.argmax(axis=1)[:, None] if count == 1 else rows.argpartition(-count)[:, -count:]
     from spox.opset.ai.onnx import v21
 
     return namespace(rows).asarray(v21.top_k(rows.unwrap_spox(), v21.const([count]), axis=1)[1])

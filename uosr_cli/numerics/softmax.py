@@ -14,6 +14,7 @@ from uosr_cli.numerics.portable import (
     never,
     pick,
     portable,
+    row_argmax,
     row_dots,
     row_sums,
     with_entries,
@@ -107,7 +108,7 @@ def softmax(logits: Tensor, temperature: float = 1.0) -> Softmax:
     xp, shifted = namespace(logits), as_float64(logits)
     if temperature != 1:
         shifted /= temperature
-    top = xp.argmax(logits, axis=1)
+    top = row_argmax(logits)
     peak = pick(shifted, top)
     shifted -= peak[:, None]
     others = with_entries(xp.exp(shifted), top, 0.0)

@@ -157,10 +157,13 @@ def onnx_model(rejector: Rejector, takes_probs: bool) -> onnx.ModelProto:
     accept = uncertainty <= _thresholds(rejector, inputs, positions)
     if positions is None:
         positions = xp.full_like(uncertainty, _NO_CLASS, dtype=xp.int64)
+    positions = xp.where(inputs.is_sound, positions, _NO_CLASS)
+    names = np.array([*map(str, scorer.recipe.classes.names), ""])
     outputs = {
-        "prediction": xp.where(inputs.is_sound, positions, _NO_CLASS),
+        "prediction": positions,
         "uncertainty": uncertainty,
         "accept": accept,
+        "class_name": look_up(names, positions),  # some runtimes cannot read the metadata
         **_described(rejector, computed, inputs.is_sound & ~accept),
     }
     # An input and an output cannot share a name.

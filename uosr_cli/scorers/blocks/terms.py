@@ -17,6 +17,7 @@ from uosr_cli.numerics.portable import (
     logaddexp,
     namespace,
     pick,
+    row_argmax,
     row_dots,
     row_sums,
 )
@@ -45,6 +46,7 @@ losses = step(Softmax.losses)
 unit = step(arrays.unit_rows)
 norms = step(arrays.row_norms)
 dots = step(row_dots)
+argmax = step(row_argmax)
 sigmoid = step(arrays.sigmoid)
 _log_sum_exp = step(Softmax.log_sum_exp)
 
@@ -64,7 +66,7 @@ def log(values: Tensor) -> Tensor:
 
 @portable_step
 def row_max(rows: Tensor) -> Tensor:
-    return as_float64(pick(rows, namespace(rows).argmax(rows, axis=1)))
+    return as_float64(pick(rows, row_argmax(rows)))
 
 
 @portable_step
@@ -93,11 +95,6 @@ def at_most(values: Tensor, ceiling: Any) -> Tensor:
 
 
 @portable_step
-def argmax(rows: Tensor) -> Tensor:
-    return namespace(rows).argmax(rows, axis=1)
-
-
-@portable_step
 def l1_norms(rows: Tensor) -> Tensor:
     return row_sums(namespace(rows).abs(rows))
 
@@ -111,7 +108,7 @@ def softplus(values: Tensor) -> Tensor:
 def margin_of(terms: Softmax) -> Tensor:
     """The second largest logit less the largest."""
     others = terms.without_top()
-    return pick(others, namespace(others).argmax(others, axis=1))
+    return pick(others, row_argmax(others))
 
 
 @step

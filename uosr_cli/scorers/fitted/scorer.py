@@ -18,7 +18,7 @@ from uosr_cli.errors import InputError, Unavailable
 from uosr_cli.io.reader import reading
 from uosr_cli.io.targets import Inputs, check_target
 from uosr_cli.numerics import blas
-from uosr_cli.numerics.arrays import Array, blocks
+from uosr_cli.numerics.arrays import Array, all_finite, blocks
 from uosr_cli.numerics.parallel import parallel_map
 from uosr_cli.numerics.portable import Tensor
 from uosr_cli.scorers.blocks.terms import PREDICTION
@@ -31,7 +31,7 @@ from uosr_cli.scorers.fitted.saved import read_saved, write_saved
 from uosr_cli.vocabulary import ABSTENTION, EVALUATED, Need
 
 BATCH_ROWS = 1024
-_SMALL_WORK = 1 << 26  # rows times the numbers in the fitted state
+_SMALL_WORK = 1 << 23  # rows times the numbers in the fitted state
 # A rejector adds arrays to the file under these names: for `monitor`, to know its model, and to
 # name the rows of its bank.
 REJECTOR_PREFIXES = ("summary.", "model.", "bank_rows.")
@@ -198,8 +198,8 @@ class FittedScorer:
         return Answers(uncertainty, positions, extras)
 
     def _finite(self, answers: Answers, first_row: int, locate: Callable[[int], str]) -> Answers:
-        if not (finite := np.isfinite(answers.uncertainty)).all():
-            where = locate(first_row + int(finite.argmin()))
+        if not all_finite(answers.uncertainty):
+            where = locate(first_row + int(np.isfinite(answers.uncertainty).argmin()))
             raise InputError(
                 f"{where}: the score is not finite. Check it for huge values."
                 if self.recipe.own_code is None
