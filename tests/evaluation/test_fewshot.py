@@ -77,6 +77,8 @@ def test_impossible_episodes_are_refused(run):
 
 
 def test_a_sweep_shares_its_searches(run, monkeypatch):
+    monkeypatch.setattr(neighbours, "_FEW_PRODUCTS", 0)  # so that every search goes by tiles
+
     def products(methods):
         calls, original = [], neighbours._tile_buffer
         with monkeypatch.context() as patch:

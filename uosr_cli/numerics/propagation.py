@@ -1,26 +1,61 @@
-"""Labels spread over the graph of nearest neighbours."""
+"""NGC's cleaning of noisy labels on the graph of nearest neighbours (Wu et al. 2021)."""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from uosr_cli.numerics.arrays import Array
+from uosr_cli.numerics.arrays import TINY, Array, members
 from uosr_cli.numerics.neighbours import nearest
 from uosr_cli.numerics.resources import require_memory
 
-_ROUNDS, _KEPT = 10, 0.5
+SURE = 0.8  # the share that a label needs to replace a row's own
+_DAMPING, _ROUNDS = 0.5, 20  # which solves the linear system to within 1e-6
 
 
-def neighbour_votes(unit: Array, labels: Array, k: int) -> Array:
-    """[rows, labels] shares: what each row's neighbours say of it, after label propagation."""
-    from scipy.sparse import csr_array
+class Propagated(NamedTuple):
+    graph: Any  # sparse [rows, rows]
+    shares: Array  # [rows, labels]
+    from_neighbours: Array  # the same, without the row's own label
 
-    count, kinds, k = len(unit), int(labels.max()) + 1, min(k + 1, len(unit))
-    require_memory(16 * count * kinds, "propagating labels", "Use fewer training rows.")
-    found, own = nearest(unit, unit, k), np.arange(count)[:, None]
-    links = np.maximum(found.values, 0) * (found.rows != own)
-    graph = csr_array((links.ravel(), found.rows.ravel(), np.arange(count + 1) * k), (count, count))
+
+def _shares(weights: Array) -> Array:
+    return np.asarray(weights / np.maximum(weights.sum(axis=1, keepdims=True), TINY))
+
+
+def propagate(unit: Array, labels: Array, k: int) -> Propagated:
+    """Spread the labels along links that weigh the cube of the cosine.
+
+    Every label starts with the same total weight, so that a large class cannot swamp a small one.
+    """
+    from scipy.sparse import csr_array, diags_array
+
+    count, sizes, k = len(unit), np.bincount(labels), min(k + 1, len(unit))
+    require_memory(40 * count * len(sizes), "propagating labels", "Use fewer training rows.")
+    neighbours, own = nearest(unit, unit, k), np.arange(count)[:, None]
+    links = np.maximum(neighbours.values, 0).astype(np.float64) ** 3 * (neighbours.rows != own)
+    starts = np.arange(count + 1) * k
+    graph = csr_array((links.ravel(), neighbours.rows.ravel(), starts), (count, count))
     graph = graph + graph.T
-    degrees = np.maximum(graph.sum(axis=1), 1e-12)[:, None]
-    spread = start = (labels[:, None] == np.arange(kinds)).astype(np.float32)
+    scale = diags_array(np.maximum(graph.sum(axis=1), 1e-12) ** -0.5)
+    graph = scale @ graph @ scale
+    spread = given = (labels[:, None] == np.arange(len(sizes))) / np.maximum(sizes, 1)
     for _ in range(_ROUNDS):
-        spread = _KEPT * start + (1 - _KEPT) * (graph @ spread) / degrees
-    return np.asarray(graph @ spread / degrees)
+        spread = given + _DAMPING * (graph @ spread)
+    return Propagated(graph, _shares(spread), _shares(spread - given))
+
+
+def corrected(shares: Array, labels: Array) -> Array:
+    """A label stays if its share is above an even one. Otherwise the sure label, or else -1."""
+    stays = shares[np.arange(len(labels)), labels] > 1 / shares.shape[1]
+    return np.where(stays, labels, np.where(shares.max(axis=1) > SURE, shares.argmax(axis=1), -1))
+
+
+def in_largest_component(graph: Any, labels: Array) -> Array:
+    """Whether each row is in the largest connected part of the rows that have its label."""
+    from scipy.sparse.csgraph import connected_components
+
+    inside = np.zeros(len(labels), bool)
+    for rows in filter(len, members(labels + 1)):
+        parts = connected_components(graph[rows][:, rows] > 0, directed=False)[1]
+        inside[rows] = parts == np.bincount(parts).argmax()
+    return inside & (labels >= 0)

@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Iterator
+from itertools import chain, islice
 from typing import TypeAlias
 
 import numpy as np
 
-from uosr_cli.numerics.arrays import Array
+from uosr_cli.numerics.arrays import Array, members
 from uosr_cli.numerics.blas import held_to
 
 Weights: TypeAlias = dict[str, Array]
 BATCH = 256
 # A decorator for training loops: on a busy machine, threads would make small products crawl.
 on_one_core = held_to(1)
+_ROWS_IN_A_TURN = 4
 _EPOCHS, _LEAST_STEPS, _MOST_STEPS = 10, 300, 5000
 
 
@@ -24,6 +26,23 @@ def batches(rows: int, random: "np.random.Generator") -> Iterator[Array]:
     """Row numbers without end: every row comes once before any comes again."""
     while True:
         yield from np.array_split(random.permutation(rows), max(rows // BATCH, 1))
+
+
+def class_aware_batches(labels: Array, random: "np.random.Generator") -> Iterator[Array]:
+    """Row numbers without end, in which every class is as frequent, whatever its size.
+
+    The classes take turns, in a new order each round, and each gives its next few rows.
+    """
+
+    def endlessly(items: Array) -> Iterator[int]:
+        while True:
+            yield from random.permutation(items).tolist()
+
+    by_class = [endlessly(rows) for rows in members(labels)]
+    turns = endlessly(np.arange(len(by_class)))
+    rows = chain.from_iterable(islice(by_class[turn], _ROWS_IN_A_TURN) for turn in turns)
+    while True:
+        yield np.fromiter(rows, np.intp, BATCH)
 
 
 def layer(name: str, inputs: int, outputs: int, random: "np.random.Generator") -> Weights:

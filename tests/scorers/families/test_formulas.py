@@ -126,6 +126,37 @@ def scod_without_references():
     return (1 - p.max(axis=1) + odds) / (1 + odds)
 
 
+def rel_u(weight):
+    probs, correct = softmax(val.z, axis=1), val.z.argmax(axis=1) == val.y
+    pairs = probs[:, :, None] * probs[:, None]
+    matrix = weight * pairs[~correct].mean(axis=0) - (1 - weight) * pairs[correct].mean(axis=0)
+    matrix = np.maximum(matrix, 0) * (1 - np.eye(4))
+    return np.einsum("ij,jk,ik->i", p, matrix / np.linalg.norm(matrix), p)
+
+
+def ora():
+    centre = np.mean([train.h[train.y == k].mean(axis=0) for k in range(4)], axis=0)
+
+    def angle(row, own, other):
+        normal = W[own] - W[other]
+        projection = h[row] - (z[row, own] - z[row, other]) / (normal @ normal) * normal
+        first, second = unit(np.array([h[row], projection]) - centre)
+        return np.arccos(first @ second) / np.pi
+
+    return [-max(angle(row, k, j) for j in range(4) if j != k) for row, k in enumerate(c)]
+
+
+def opt_fs():
+    edges = np.linspace(*np.percentile(train.h, [0.1, 99.9]), 8)
+
+    def by_interval(features, classes):
+        inside = (features[..., None] >= edges[:-1]) & (features[..., None] < edges[1:])
+        return np.einsum("ij,ijk->ik", features * W[classes], inside)
+
+    gains = by_interval(train.h, train.z.argmax(axis=1)).mean(axis=0)
+    return -by_interval(h, c) @ (1000 * gains / np.linalg.norm(gains))
+
+
 contributions = W * train.h.mean(axis=0)
 patterns = np.array([train.h[right & (train.y == k)].mean(axis=0) for k in range(4)])
 FORMULAS = {
@@ -150,6 +181,10 @@ FORMULAS = {
     "vim:dim=5": vim,
     "she": lambda: -(h * patterns[c]).sum(axis=1),
     "fdbd": fdbd,
+    "ora": ora,
+    "opt-fs:intervals=7": opt_fs,
+    "rel-u": lambda: rel_u(0.5),
+    "rel-u:weight=0.8": lambda: rel_u(0.8),
     "nci:alpha=0.01": lambda: (
         -(W[c] * unit(h - train.h.mean(axis=0))).sum(axis=1) - 0.01 * h.sum(axis=1)
     ),
@@ -301,6 +336,14 @@ def test_outlier_exposure(tmp_path):
     )
     piped = cli("score", write_run(tmp_path, RUN), "-m", "oe-head").stdout
     assert cli_json("evaluate", "-", stdin=piped)["results"][0]["metrics"] == found
+
+
+def test_vra_refuses_signed_features_unless_it_clips_them():
+    run = make_run()
+    run["train"]["features"][3, 5] = -1
+    with pytest.raises(InputError, match="below=clip"):
+        scores(run, "vra")
+    assert np.isfinite(scores(run, "vra:below=clip")).all()
 
 
 def test_methods_say_why_they_do_not_apply():

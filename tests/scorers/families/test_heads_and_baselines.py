@@ -1,8 +1,10 @@
 """Trained heads by their gradients, and the baselines against scikit-learn or by hand."""
 
+import re
+
 import numpy as np
 import pytest
-from helpers import judged, make_run, run_for, scores, unit
+from helpers import judged, make_run, result, run_for, scores, unit
 from scipy import stats
 from scipy.special import softmax
 from sklearn.calibration import CalibratedClassifierCV
@@ -13,7 +15,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
 import uosr_cli as uosr
-from uosr_cli.numerics.training import Adam, layer
+from uosr_cli.numerics.training import Adam, class_aware_batches, layer
 from uosr_cli.scorers.families import opengan, thresholded, trained_heads
 
 RUN = run_for("msp")
@@ -84,8 +86,35 @@ def test_cleaning_finds_planted_noise_on_both_sides():
     run["train"]["features"][:12] = other["outliers"]["features"][:12]
     run["outliers"]["features"] = np.r_[run["outliers"]["features"], other["val"]["features"][:8]]
     notes = " ".join(uosr.score(run, "oe-head:clean=true").notes)
-    assert "12 training rows" in notes
-    assert "8 outliers" in notes
+    joined, dropped, relabelled, known = map(int, re.findall(r"\d+", notes))
+    # NGC keeps a given label that has more than an even share, so a few planted rows may stay.
+    assert 10 <= joined + dropped <= 12
+    assert (relabelled, known) == (0, 8)
+
+
+def test_cleaning_keeps_a_small_clean_training_set():
+    run = make_run(classes=10, train=100, noise=0.4)
+    cleaned, plain = (result(run, f"oe-head:clean={on}").metrics for on in ("true", "false"))
+    assert cleaned["accuracy"] >= plain["accuracy"] - 0.02
+
+
+def test_the_class_aware_sampler_draws_every_class_equally_often():
+    labels = np.repeat([0, 1, 2, 3], [900, 90, 9, 1])
+    batches = class_aware_batches(labels, np.random.default_rng(0))
+    rows = np.concatenate([next(batches) for _ in range(15)])
+    assert np.bincount(labels[rows]).tolist() == [960] * 4
+    assert len(set(rows)) == len(labels)
+
+
+def test_mas_orders_saturated_rows_by_the_svm_score():
+    run = make_run(noise=0.3)
+    (x, y), rows = map(run["train"].get, ("features", "label")), judged(run, "features")
+    machines = [SVC(gamma=0.1, tol=1e-5).fit(x, y == k) for k in range(4)]
+    best = np.max([svm.decision_function(rows) for svm in machines], axis=0)
+    uncertainty = scores(run, "mas:gamma=0.1")
+    saturated = uncertainty < 1e-8
+    assert saturated.sum() > 100
+    assert stats.spearmanr(uncertainty[saturated], -best[saturated]).statistic > 0.999
 
 
 def test_platt_and_logistic_match_scikit_learn():

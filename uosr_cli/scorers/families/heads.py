@@ -12,7 +12,7 @@ from uosr_cli.numerics.covariance import standardiser
 from uosr_cli.numerics.logistic import minimise
 from uosr_cli.numerics.parallel import parallel_map
 from uosr_cli.numerics.portable import pick
-from uosr_cli.numerics.propagation import neighbour_votes
+from uosr_cli.numerics.propagation import SURE, corrected, in_largest_component, propagate
 from uosr_cli.numerics.resources import require_memory
 from uosr_cli.numerics.softmax import Softmax, softmax
 from uosr_cli.scorers.blocks import terms
@@ -195,26 +195,29 @@ def _fit_exposed(
 
 @step
 def _cleaned(features: Array, labels: Array, outliers: Array, classes: int) -> dict[str, Any]:
-    rows, marks = (
-        np.concatenate([features, outliers]),
-        np.r_[labels, np.full(len(outliers), classes)],
-    )
-    votes = neighbour_votes(unit_rows(rows), marks, _GRAPH_NEIGHBOURS)
-    strays = votes[: len(labels), classes] > 0.5
-    known = votes[len(labels) :, :classes].max(axis=1) > 0.5
-    kept = np.concatenate([outliers[~known], features[strays]])
-    if not len(kept) or strays.all():
+    """The outliers take part as one more class, which need not be connected."""
+    rows, is_train = np.r_[features, outliers], np.arange(len(labels) + len(outliers)) < len(labels)
+    given = np.r_[labels, np.full(len(outliers), classes)]
+    graph, shares, heard = propagate(unit_rows(rows), given, _GRAPH_NEIGHBOURS)
+    chosen = corrected(shares, given)
+    selected = is_train & (chosen < classes) & in_largest_component(graph, chosen)
+    strays = is_train & ~selected & (heard[:, classes] > SURE)
+    known = ~is_train & (heard[:, :classes].max(axis=1) > SURE)
+    exposed = strays | (~is_train & ~known)
+    if not exposed.any() or not selected.any():
         raise Unavailable(
             "the neighbour graph cannot tell the outliers from train. Use clean=false."
         )
     note = (
-        f"oe-head: {strays.sum():,} training rows lie among the outliers and joined them; "
+        f"oe-head: {strays.sum():,} training rows lie among the outliers and joined them, "
+        f"{(is_train & ~selected & ~strays).sum():,} lie apart from their class and were dropped, "
+        f"and {(selected & (chosen != given)).sum():,} got another label; "
         f"{known.sum():,} outliers lie within a known class and were dropped."
     )
     return {
-        "features": features[~strays],
-        "labels": labels[~strays],
-        "outliers": kept,
+        "features": rows[selected],
+        "labels": chosen[selected],
+        "outliers": rows[exposed],
         "note": note,
     }
 
@@ -225,8 +228,9 @@ def oe_head(weight: Positive = 0.5, decay: Positive = 0.001, clean: bool = False
 
     It minimises the mean cross-entropy on train, plus `weight` times that of `outliers` against
     the uniform distribution, plus `decay` times half the squared weights on standardised features.
-    `clean` first spreads labels over the graph of 30 neighbours, as NGC (Wu et al. 2021) does.
-    Training rows that it finds to be outliers join them, and outliers of a known class are dropped.
+    `clean` first selects the training rows by one round of NGC's rule (Wu et al. 2021), on the
+    graph of 30 neighbours. A row that it leaves out joins the outliers if its neighbours are
+    outliers, and an outlier whose neighbours are of one known class is dropped.
     """
     rows = [TRAIN_FEATURES, TRAIN_LABELS, collect("outliers", FEATURES)]
     if clean:

@@ -128,6 +128,42 @@ def gen(gamma: Positive = 0.1, top: Count = 100) -> Node:
     return _generalised_entropy(SOFTMAX, gamma, top)
 
 
+@step
+def _pair_sums(probs: Array, correct: Array) -> dict[str, Any]:
+    classes = probs.shape[1]
+    require_memory(64 * classes**2, f"a matrix of {classes:,} classes", "Use doctor.")
+    right, wrong = probs[correct], probs[~correct]
+    counts = np.array([len(right), len(wrong)])
+    return {"right": right.T @ right, "wrong": wrong.T @ wrong, "counts": counts}
+
+
+@step
+def _class_distances(sums: dict[str, Any], weight: float) -> dict[str, Any]:
+    rights, wrongs = np.maximum(sums["counts"], 1)
+    matrix = np.maximum(weight * sums["wrong"] / wrongs - (1 - weight) * sums["right"] / rights, 0)
+    np.fill_diagonal(matrix, 0)
+    note = ""
+    if not matrix.any():
+        matrix = 1 - np.eye(len(matrix))
+        note = "rel-u found no classes that the errors of val confuse, so it ranks like doctor."
+    matrix /= matrix.max()  # so that its squares cannot underflow
+    return {"matrix": matrix / np.linalg.norm(matrix), "note": note}
+
+
+@method("rel-u", "logits", "Dadalto et al. 2024", weight=(0.5, 0.8, 1), temperature=(1, 2, 5))
+def rel_u(weight: Annotated[float, Between(0, 1)] = 0.5, temperature: Positive = 1) -> Node:
+    """p' D p, where D says how much each pair of classes goes with the errors of val
+
+    This is relative uncertainty, made for misclassified rows. D is `weight` times the mean of p p'
+    over the wrong rows, less 1 - `weight` times that over the correct ones. Its diagonal and its
+    negative entries are 0, and its norm is 1. The input perturbation, which needs the model, is
+    left out.
+    """
+    probs = terms.probs(softmax_of(LOGITS, float(temperature)))
+    fit = _class_distances(total("val", _pair_sums(probs, CORRECT)), weight)
+    return terms.dots(probs @ named("distances", fit["matrix"]), probs)
+
+
 _NORM_ORDERS = range(10)
 
 

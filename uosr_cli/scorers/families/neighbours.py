@@ -21,7 +21,7 @@ _RELATION_FLOOR = 0.03
 def knn(k: Count = 1) -> Node:
     """1 - the k-th largest cosine to the training rows
 
-    k = 1 is the UOSR paper's setting; Sun et al. use 50.
+    k = 1 is the UOSR paper's setting; Sun et al. use 50 on CIFAR, and 1,000 on ImageNet.
     """
     return 1 - bank.kth_train_cosine(k)
 

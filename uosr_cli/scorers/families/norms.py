@@ -8,7 +8,7 @@ from uosr_cli.engine.graph import Node, named, step
 from uosr_cli.errors import Unavailable
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.numerics.covariance import squared_distances
-from uosr_cli.numerics.portable import look_up, pick, row_dots
+from uosr_cli.numerics.portable import look_up, pick, row_dots, row_sums
 from uosr_cli.scorers.blocks import terms
 from uosr_cli.scorers.blocks.last_layer import HEAD
 from uosr_cli.scorers.blocks.moments import class_means, train_mean
@@ -82,22 +82,60 @@ def _inverse_gaps(weight: Array) -> Any:
 
 
 @step
-def _boundary_distance(logits: Array, predictions: Array, gaps: Any) -> Array:
-    leads = pick(logits, predictions).astype(np.float64)[:, None] - logits
-    own = (
-        _inverse_distances(gaps["weight"][predictions], gaps["weight"])
-        if isinstance(gaps, dict)
-        else gaps[predictions]
-    )
-    return np.asarray(row_dots(leads, own) / (logits.shape[1] - 1))
+def _gaps_from(predictions: Array, gaps: Any) -> Array:
+    if isinstance(gaps, dict):
+        return _inverse_distances(gaps["weight"][predictions], gaps["weight"])
+    return np.asarray(gaps[predictions])
+
+
+@step
+def _leads(values: Array, predictions: Array) -> Array:
+    """How far the predicted class's value is above each class's."""
+    return np.asarray(pick(values, predictions).astype(np.float64)[:, None] - values)
+
+
+_GAPS = _gaps_from(PREDICTION, named("inverse_gaps", _inverse_gaps(HEAD["weight"])))
+# The distance from h to the boundary between the predicted class and each class.
+_TO_BOUNDARIES = _leads(UNMASKED_LOGITS, PREDICTION) * _GAPS
+
+
+@step
+def _mean_of_others(values: Array) -> Array:
+    return np.asarray(row_sums(values) / (values.shape[1] - 1))
 
 
 @method("fdbd", "features", "Liu & Qin 2024")
 def fdbd() -> Node:
     """-(mean over k other than c of (z_c - z_k) / |w_c - w_k|) / |h - training mean|"""
-    gaps = named("inverse_gaps", _inverse_gaps(HEAD["weight"]))
-    distance = _boundary_distance(UNMASKED_LOGITS, PREDICTION, gaps)
-    return -distance / _DISTANCE_FROM_MEAN
+    return -_mean_of_others(_TO_BOUNDARIES) / _DISTANCE_FROM_MEAN
+
+
+@step
+def _mean_of_class_means(classes: dict[str, Any]) -> Array:
+    return np.asarray(classes["means"][classes["counts"] > 0].mean(axis=0))
+
+
+@step
+def _largest_angle(distances: Array, along: Array, lengths: Array) -> Array:
+    """Each step of `distances` goes against a boundary's normal, on which the row has `along`.
+
+    The angle then follows from those two and the row's length, with no projection ever formed.
+    """
+    squares = lengths[:, None] ** 2
+    across = np.abs(distances) * np.sqrt(np.maximum(squares - along**2, 0))
+    return np.asarray(np.arctan2(across, squares - distances * along).max(axis=1) / np.pi)
+
+
+@method("ora", "features", "Demirel et al. 2025")
+def ora() -> Node:
+    """-max over k of the angle between h and its projection on the boundary of c and k, over pi
+
+    These are relative angles: they are seen from the mean of the training rows' class means. The
+    authors take that mean from validation rows.
+    """
+    centred = FEATURES - named("centre", _mean_of_class_means(class_means(FEATURES)))
+    along = _leads(centred @ step(np.transpose)(HEAD["weight"]), PREDICTION) * _GAPS
+    return -_largest_angle(_TO_BOUNDARIES, along, terms.norms(centred))
 
 
 @method("nci", "features", "Liu & Qin 2025", alpha=(0.0001, 0.001, 0.01, 0.1))

@@ -18,7 +18,7 @@ from uosr_cli.numerics.training import (
     on_one_core,
     step_count,
 )
-from uosr_cli.scorers.blocks.frozen import ON_FROZEN_FEATURES, SCALED, TRAINING
+from uosr_cli.scorers.blocks.frozen import SCALED, TRAINING
 from uosr_cli.scorers.blocks.references import of_references
 from uosr_cli.scorers.blocks.terms import SEED
 from uosr_cli.scorers.definition import Formula, method
@@ -112,11 +112,12 @@ def _doubt(weights: Weights, rows: Array) -> Any:
     return -network(weights, rows)[0][:, 0]
 
 
-@method("opengan", "heads", "Kong & Ramanan 2021", ON_FROZEN_FEATURES)
+@method("opengan", "heads", "Kong & Ramanan 2021", "it is slow, since it trains two networks")
 def opengan(hidden: Annotated[int, Between(1, 4096)] = 256, weight: Positive = 0.2) -> Formula:
     """-logit of a discriminator that tells training features from generated ones and `outliers`
 
-    Both networks have one layer of `hidden` units. Beside outliers, generated rows count `weight`.
+    As in the original, the classifier's features stay frozen. Both networks have one layer of
+    `hidden` units. Beside outliers, generated rows count `weight`.
     Of 20 checkpoints it keeps the best in AUROC on val (or a tenth of train) against the
     references (or a tenth of the outliers, or else generated rows).
     """

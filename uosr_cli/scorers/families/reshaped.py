@@ -1,13 +1,13 @@
 """Methods that clip, prune or rescale the features, and then take the energy."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
-from uosr_cli.engine.graph import Node, named, portable_step, step
+from uosr_cli.engine.graph import Node, named, portable_step, provided, step, total
 from uosr_cli.errors import Unavailable
 from uosr_cli.numerics.arrays import Array, blocks
-from uosr_cli.numerics.portable import Tensor, namespace
+from uosr_cli.numerics.portable import Tensor, look_up, namespace
 from uosr_cli.numerics.resources import require_memory
 from uosr_cli.scorers.blocks import terms
 from uosr_cli.scorers.blocks.bank import TRAIN_FEATURES
@@ -15,8 +15,9 @@ from uosr_cli.scorers.blocks.last_layer import HEAD
 from uosr_cli.scorers.blocks.moments import train_mean
 from uosr_cli.scorers.blocks.terms import FEATURES, TRUE_LOGITS
 from uosr_cli.scorers.definition import Formula, method
-from uosr_cli.scorers.parameters import Percentile
+from uosr_cli.scorers.parameters import Between, Percentile
 
+_SIGNED = "it presumes non-negative features, as after a ReLU, and these are signed."
 _transposed = step(np.transpose)
 
 
@@ -63,6 +64,13 @@ def _ordered(low: float, high: float) -> float:
     return low
 
 
+@step
+def _all_non_negative(features: Array) -> bool:
+    if features.min() < 0:
+        raise Unavailable(f"{_SIGNED} Use vra:below=clip, which suits any features.")
+    return True
+
+
 @method("vra", "reshaped", "Xu et al. 2023", low=(30, 50, 60, 70), percentile=(85, 95, 99))
 def vra(
     percentile: Percentile = 95,
@@ -72,9 +80,9 @@ def vra(
 ) -> Formula:
     """-LSE(W h' + b), where each feature is 0 below its `low` in train, and capped at `percentile`
 
-    By default `low` is 60. `below=clip` raises small values to that percentile instead, as
-    pytorch-ood does, and then `low` is 100 - percentile by default. `pooled` takes both
-    percentiles over all features, as OpenOOD does.
+    By default `low` is 60, and the features must not be negative. `below=clip` raises small values
+    to that percentile instead, as pytorch-ood does, and then `low` is 100 - percentile by default.
+    `pooled` takes both percentiles over all features, as OpenOOD does.
     """
     usual = 60.0 if below == "zero" else 100 - percentile
     lower = _ordered(usual if low is None else low, percentile)
@@ -84,7 +92,8 @@ def vra(
         limits = [_bounds(TRAIN_FEATURES, lower, percentile)[side] for side in (0, 1)]
     floor, capped = named("low", limits[0]), terms.at_most(FEATURES, named("high", limits[1]))
     if below == "zero":
-        rectified = _zeroed_below(capped, FEATURES, floor)
+        fit = _all_non_negative(TRAIN_FEATURES)
+        rectified = provided(fit, _zeroed_below(capped, FEATURES, floor))
     else:
         rectified = terms.at_least(capped, floor)
     return Formula(_energy(rectified), shown={"low": lower})
@@ -99,10 +108,7 @@ def _kept_count(width: int, percentile: float) -> int:
 @step
 def _non_negative(features: Array) -> Array:
     if features.min() < 0:
-        raise Unavailable(
-            "it presumes non-negative features, as after a ReLU, and these are signed. "
-            "Use react or lts."
-        )
+        raise Unavailable(f"{_SIGNED} Use react or lts.")
     return features
 
 
@@ -167,3 +173,53 @@ def lts(percentile: Percentile = 95) -> Node:
     return -terms.log_sum_exp(
         TRUE_LOGITS * _sum_ratio(terms.at_least(FEATURES, 0), percentile) ** 2
     )
+
+
+@step
+def _intervals(low: float, high: float, count: int) -> dict[str, float]:
+    if not high > low:
+        raise Unavailable("nearly all training features have one value. Give more varied rows.")
+    return {"low": low, "width": (high - low) / count}
+
+
+@step
+def _interval_of(features: Array, intervals: dict[str, float], count: int) -> Array:
+    """Numbered from 1, with 0 below the first interval and `count` + 1 above the last."""
+    places = np.floor((features - intervals["low"]) / intervals["width"])
+    return np.asarray(places.clip(-1, count).astype(np.intp) + 1)
+
+
+@step
+def _contributions(features: Array, weight: Array, classes: Array) -> Array:
+    return np.asarray(features * weight[classes])
+
+
+@step
+def _by_interval(places: Array, contributions: Array, count: int) -> Array:
+    return np.bincount(places.ravel(), contributions.ravel(), count + 2)
+
+
+@step
+def _optimal_gains(sums: Array) -> Array:
+    inside = sums[1:-1]
+    return np.pad(1000 * inside / np.linalg.norm(inside), 1)
+
+
+@method("opt-fs", "reshaped", "Zhao et al. 2024")
+def opt_fs(
+    intervals: Annotated[int, Between(1, 100_000)] = 100,
+    score: Literal["logit", "energy"] = "logit",
+) -> Node:
+    """-<w_c, h'>, where h' multiplies each feature by a gain that depends on its size
+
+    This is optimal feature shaping. The range from the 0.1th to the 99.9th percentile of the
+    training features is cut into equal `intervals`. The gain of each is proportional to what its
+    features add to the top logit of the training rows, and is 0 outside the range.
+    `score=energy` takes -LSE(W h' + b).
+    """
+    ends = (_pooled_percentile(TRAIN_FEATURES, percentile) for percentile in (0.1, 99.9))
+    places = _interval_of(FEATURES, named("intervals", _intervals(*ends, intervals)), intervals)
+    contributions = _contributions(FEATURES, HEAD["weight"], terms.argmax(terms.LOGITS))
+    sums = total("train", _by_interval(places, contributions, intervals))
+    gains = step(look_up)(named("gains", _optimal_gains(sums)), places)
+    return _energy(FEATURES * gains) if score == "energy" else -terms.dots(contributions, gains)

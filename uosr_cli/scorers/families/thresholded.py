@@ -1,7 +1,7 @@
 """Closed-set classifiers with a threshold on their probability: the open-set baselines."""
 
 from itertools import combinations
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from uosr_cli.scorers.blocks.machines import (
 from uosr_cli.scorers.blocks.terms import FEATURES
 from uosr_cli.scorers.definition import Formula, Rule, method
 from uosr_cli.scorers.parameters import Count, Positive
+
+_SATURATED = 20.0  # the hazard at which a probability is within 2e-9 of 1
 
 
 def _platt(values: Array, positive: Array) -> Array:
@@ -95,8 +97,9 @@ def platt_svm(
 
 
 @step
-def _of_the_rest(hazards: Array) -> Array:
-    return unsaturated(np.exp(-hazards), -np.log(hazards))
+def _of_the_rest(hazards: Array, merits: Array) -> Array:
+    """The probability of belonging to the other classes. `merits` order the rows at 0 and at 1."""
+    return unsaturated(np.exp(-hazards), -merits)
 
 
 @step
@@ -111,10 +114,13 @@ def mas(
     tail: Positive = 1.5,
     translation: Positive = 1,
     per_class: Count | None = None,
+    ties: Literal["score", "hazard"] = "score",
 ) -> Formula:
     """1 - max P, with P a Weibull probability of lying beyond the other classes' highest scores
 
     These are multi-attribute spaces, on the machines of `pi-svm`: `w-svm`'s P(not of the rest).
+    P often reaches 1, and such rows and classes are ordered by the SVM's score. `ties=hazard`
+    orders them by the Weibull's hazard, which can be no better than chance.
     """
     train = training_set(per_class, "all")
     fit = binary_machines(train, C, width := kernel_gamma(train, gamma))
@@ -122,16 +128,20 @@ def mas(
     hazards = step(hazard)(
         values, named("rest", rest_tails(train, fit, tail, translation))["tails"]
     )
-    return _thresholded(
-        train, _of_the_rest(terms.row_max(hazards)), _ties_by_value(hazards, values), gamma=width
-    )
+    if ties == "score":
+        hazards = terms.at_most(hazards, _SATURATED)
+    largest, merits = terms.row_max(hazards), _ties_by_value(hazards, values)
+    order = terms.row_max(merits) if ties == "score" else terms.log(largest)
+    return _thresholded(train, _of_the_rest(largest, order), merits, gamma=width)
 
 
 @step
 def _fit_logistic(train: dict[str, Any], cost: float) -> dict[str, Any]:
     from sklearn.linear_model import LogisticRegression
 
-    model = LogisticRegression(C=cost, max_iter=5000).fit(train["rows"], train["labels"])
+    # Weighing every row by C is the same as passing C, which scikit-learn is renaming.
+    costs = np.full(len(train["labels"]), cost)
+    model = LogisticRegression(max_iter=5000).fit(train["rows"], train["labels"], costs)
     weight, bias = model.coef_.T, model.intercept_ - model.coef_ @ train["mean"]
     if len(bias) == 1:  # two classes come as one logit
         weight, bias = np.column_stack([0 * weight, weight]), np.r_[0, bias]

@@ -16,6 +16,7 @@ from uosr_cli.numerics.training import (
     Adam,
     Weights,
     batches,
+    class_aware_batches,
     cross_entropy,
     layer,
     linear,
@@ -210,7 +211,7 @@ def _fit_oltr(train: dict[str, Any], seed: int) -> Weights:
     )
     weights |= {"out": layer("out", width, len(centroids), random)["out"], "centroids": centroids}
     adam = Adam(weights, steps, _RATE / 2)
-    for _, batch in zip(range(steps), batches(len(rows), random)):
+    for _, batch in zip(range(steps), class_aware_batches(labels, random)):
         adam.update(oltr_loss(weights, rows[batch], labels[batch])[1])
     return weights
 
@@ -221,6 +222,7 @@ def oltr_head() -> Formula:
 
     m is an attention over the class centroids and e a tanh selector, both learned from centred h.
     The logits are 16 times the cosine, times |v| / (1 + |v|). The centroids stay the class means.
+    Batches come from the authors' class-aware sampler, so rare classes are seen as often as any.
     """
     weights = named("head", _fit_oltr(TRAINING, SEED))
     return _classifier(step(_meta_embedding)(weights, SCALED)["logits"])

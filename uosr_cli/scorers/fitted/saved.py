@@ -20,9 +20,16 @@ def write_saved(
 
 
 def _from_format_2(description: dict[str, Any]) -> dict[str, Any]:
-    """Of how its rows were read, format 2 kept only which outputs were used."""
-    kept = description.pop("kept_outputs")
-    return description | {"reading": {} if kept is None else {"keep_outputs": kept}}
+    """Of how its rows were read, format 2 kept only which outputs were used.
+
+    Its `mas` had no `ties`, and ordered saturated rows in the way that is no longer the default.
+    """
+    kept, method = description.pop("kept_outputs"), description["method"]
+    is_mas = method.startswith("mas:") and not description.keys() & {"own_code", "column"}
+    return description | {
+        "reading": {} if kept is None else {"keep_outputs": kept},
+        "method": f"{method},ties=hazard" if is_mas else method,
+    }
 
 
 def read_saved_description(path: str | os.PathLike[str]) -> dict[str, Any]:
