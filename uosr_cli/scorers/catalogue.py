@@ -6,7 +6,7 @@ import pkgutil
 import re
 from collections.abc import Iterable
 from functools import cache
-from itertools import product
+from itertools import chain, product
 from typing import Any
 
 from uosr_cli.engine.graph import Planner
@@ -32,10 +32,16 @@ OPEN_WORLD_METHODS = ("nno", "ncm")
 ADAPT_METHODS = ("w-svm",)
 
 
+_USUAL_FAMILIES = ("logits", "neighbours", "joint", "fewshot", "posterior")
+
+
 @cache
-def _import_families() -> None:
-    for module in pkgutil.iter_modules(families.__path__):
-        importlib.import_module(f"{families.__name__}.{module.name}")
+def _import_families(until: str | None = None) -> None:
+    """Importing every family would slow a small run, so stop once the wanted method is there."""
+    for name in chain(_USUAL_FAMILIES, (m.name for m in pkgutil.iter_modules(families.__path__))):
+        if until in REGISTRY:
+            return
+        importlib.import_module(f"{families.__name__}.{name}")
 
 
 def catalogue() -> dict[str, Method]:
@@ -76,8 +82,8 @@ def _hint(word: str, choices: Iterable[str]) -> str:
 
 
 def find_method(name: str) -> Method:
-    _import_families()
-    if (key := name.strip().lower().replace("_", "-")) in REGISTRY:
+    _import_families(until=(key := name.strip().lower().replace("_", "-")))
+    if key in REGISTRY:
         return REGISTRY[key]
     from uosr_cli.scorers.own import loading
 
