@@ -18,9 +18,11 @@ class Metric(NamedTuple):
 
 
 class _Metrics(dict[str, Metric]):
-    """Lists the usual metrics, and also answers to `risk@C` and `coverage@R` for any value."""
+    """Lists the usual metrics, and also answers to those that are measured only when named."""
 
     def __missing__(self, key: str) -> Metric:
+        if key in ON_REQUEST:
+            return ON_REQUEST[key]
         name, value = point_of(key)
         return Metric(f"{name.title()} @{value * 100:g}%", name == "coverage")
 
@@ -53,6 +55,8 @@ _USUAL = {
     "nll": Metric("NLL", False, 1, highest=float("inf"), digits=3),
     "brier": Metric("Brier", False, 1, highest=2, digits=3),
 }
+# These, and `risk@C` and `coverage@R` for any value, are measured only when they are named.
+ON_REQUEST = {"aupr_in": Metric("AUPR In", True), "aupr_out": Metric("AUPR Out", True)}
 METRICS = _Metrics(_USUAL)
 
 
@@ -85,15 +89,16 @@ def _point_key(key: str) -> str:
 
 
 def metric_key(text: str, metrics: Mapping[str, Metric] = METRICS) -> str:
-    key, takes_points = text.strip().lower(), metrics is METRICS
-    if takes_points and key.startswith(("risk@", "coverage@")):
-        return _point_key(key)
-    if (key := key.replace("-", "_")) not in metrics:
-        choices = ", ".join([*metrics, *["risk@C", "coverage@R"] * takes_points])
-        raise InputError(f"there is no metric '{text}'. Choose from: {choices}.")
+    key, choices = text.strip().lower(), list(metrics)
+    if metrics is METRICS:
+        if key.startswith(("risk@", "coverage@")):
+            return _point_key(key)
+        choices += [*ON_REQUEST, "risk@C", "coverage@R"]
+    if (key := key.replace("-", "_")) not in choices:
+        raise InputError(f"there is no metric '{text}'. Choose from: {', '.join(choices)}.")
     return key
 
 
 def with_usual(texts: Iterable[str]) -> tuple[str, ...]:
-    """The keys of a result: every usual metric, and then the operating points among these."""
+    """The keys of a result: every usual metric, and then the others among these."""
     return tuple(dict.fromkeys([*METRICS, *map(metric_key, texts)]))

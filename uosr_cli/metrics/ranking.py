@@ -123,6 +123,13 @@ def _equal_error_rate(ranking: Ranking, known: float, unknown: float) -> float:
     return before + (after - before) * gap_before / (gap_before - gap_after)
 
 
+def _trapezoid_aupr(positives: Array, negatives: Array) -> float:
+    """From the rows found at each threshold. The curve starts at a precision of 1."""
+    found = positives + negatives
+    precision = np.divide(positives, found, out=np.ones(len(found)), where=found > 0)
+    return float(np.trapezoid(precision, positives / positives[-1]))
+
+
 def _at_point(ranking: Ranking, name: str, value: float) -> float:
     """The risk at the least threshold with a coverage, or the most coverage within a risk."""
     errors = (ranking.inw + ranking.ood).astype(np.float64)
@@ -191,4 +198,9 @@ def ranking_metrics(
         found["aupr_osr"] = min(precision_osr / ood, 1.0)
         found["fpr95_osr"], found["frr95_osr"] = _rates_at_95(ranking[:2], ranking[2:])
         found["eer"] = _equal_error_rate(ranking, known, ood)
+        if "aupr_in" in keys or "aupr_out" in keys:
+            accepted = ranking.inc + ranking.inw, ranking.ood
+            rejected = [(counts[-1] - counts)[::-1] for counts in accepted]
+            found["aupr_in"] = _trapezoid_aupr(*accepted)
+            found["aupr_out"] = _trapezoid_aupr(*reversed(rejected))
     return found

@@ -11,7 +11,7 @@ import pyarrow as pa
 from uosr_cli.errors import InputError
 from uosr_cli.io.saving import spreadsheet_safe
 from uosr_cli.lists import as_list, unique
-from uosr_cli.metrics.names import metric_key
+from uosr_cli.metrics.names import METRICS, metric_key
 from uosr_cli.render.tables.grid import Grid, number_column, printable, text_column
 from uosr_cli.render.views.lookup import view_of
 from uosr_cli.reports.report import Report
@@ -20,7 +20,7 @@ from uosr_cli.reports.report import Report
 def grids_of(report: Report[Any], metrics: Sequence[str] = ()) -> list[Grid]:
     keys = unique(map(metric_key, as_list(metrics)))
     measured = getattr(report.results[0], "metrics", keys) if report.results else keys
-    if absent := [key for key in keys if "@" in key and key not in measured]:
+    if absent := [key for key in keys if key not in METRICS and key not in measured]:
         raise InputError(f"the report has no {absent[0]}. Make it with metrics=['{absent[0]}'].")
     return view_of(report).tables(report, keys)
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import uosr_cli as uosr
 from uosr_cli.errors import Skipped, missing_extra
 from uosr_cli.lists import unique
-from uosr_cli.metrics.names import METRICS
+from uosr_cli.metrics.names import METRICS, ON_REQUEST
 
 SCHEMA = 1
 Row = TypeVar("Row")
@@ -113,7 +113,7 @@ class Report(Generic[Row]):
             if any(isinstance(value, str) for value in values):
                 values = [None if value is None else str(value) for value in values]
             columns[name] = pa.array(
-                values, pa.float64() if name in METRICS or "@" in name else None
+                values, pa.float64() if name in METRICS | ON_REQUEST or "@" in name else None
             )
         return pa.table(columns)
 
