@@ -1,9 +1,14 @@
-"""The docs' examples run as written: `sh` blocks in a shell, and `py` blocks in Python."""
+"""The docs' examples run as written: `sh` blocks in a shell, and `py` blocks in Python.
+
+In a tutorial, a `text` block that follows an `sh` block is what that block prints on standard
+output. A line of `...` stands for any number of lines.
+"""
 
 import os
 import re
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +22,14 @@ from uosr_cli.cli.main import COMMANDS
 from uosr_cli.scorers import catalogue, definition
 
 PAGES = {path.name: path for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
+TUTORIALS = [page for page in PAGES if page.startswith("tutorial-")]
+# What a tutorial's commands may use, and the optional modules that this needs.
+EXTRAS = {
+    "uosr export": ("onnxruntime", "ndonnx"),
+    "--plots": ("matplotlib",),
+    "--report": ("matplotlib",),
+}
+DECIMAL = re.compile(r"\d+\.\d+")
 
 
 def blocks(page, language):
@@ -39,12 +52,73 @@ def shell(script):
     return done.stdout
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh")])
-def test_shell_examples(page, clone):
+def write_scripts(page, folder):
     for block in blocks(page, "py"):
         if named := re.match(r"# (\w+\.py)\n", block):
-            (clone / named[1]).write_text(block)
+            (folder / named[1]).write_text(block)
+
+
+def output_of(script):
+    """A lone, plain uosr command runs in this process, which saves its imports."""
+    if re.fullmatch(r"uosr [\w ./:=,-]+\n", script):
+        return cli(*script.split()[1:]).stdout
+    return shell(script)
+
+
+def is_same_line(shown, printed):
+    """Spacing may differ, and so may a decimal's last digits, as they do between processors."""
+    words = [re.sub("─+", "─", DECIMAL.sub("#", line)).split() for line in (shown, printed)]
+    return words[0] == words[1] and all(
+        float(real) == pytest.approx(float(number), 1e-4, 1.5 / 10 ** len(number.split(".")[1]))
+        for number, real in zip(DECIMAL.findall(shown), DECIMAL.findall(printed))
+    )
+
+
+def is_excerpt(shown, printed):
+    if not shown:
+        return not printed
+    if shown[0].strip() == "...":
+        return any(is_excerpt(shown[1:], printed[start:]) for start in range(len(printed) + 1))
+    is_same = bool(printed) and is_same_line(shown[0], printed[0])
+    return is_same and is_excerpt(shown[1:], printed[1:])
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "sh") and p not in TUTORIALS])
+def test_shell_examples(page, clone):
+    write_scripts(page, clone)
     assert shell("".join(blocks(page, "sh")))
+
+
+@pytest.mark.parametrize("page", TUTORIALS)
+def test_tutorials_show_their_real_output(page, clone, monkeypatch):
+    """Each block has its own shell. Those before one that lacks an extra are still checked."""
+    monkeypatch.setenv("COLUMNS", "80")
+    write_scripts(page, clone)
+    fenced = re.findall(r"^```(\w*)\n(.*?)^```", PAGES[page].read_text(), re.S | re.M)
+    for (language, script), (next_language, shown) in zip(fenced, [*fenced[1:], ("", "")]):
+        if language != "sh":
+            continue
+        needed = [module for use, modules in EXTRAS.items() if use in script for module in modules]
+        if missing := [module for module in needed if not find_spec(module)]:
+            pytest.skip(f"the rest of {page} needs {missing[0]}")
+        printed = output_of(script)
+        if next_language == "text":
+            assert is_excerpt(shown.splitlines(), printed.splitlines()), f"{script}\n{printed}"
+
+
+@pytest.mark.parametrize(
+    ("shown", "matches"),
+    [
+        ("risk 5.3%\n...", True),
+        ("...\nrisk   5.4%\n...\n9 rows", True),
+        ("risk 5.6%\n...", False),
+        ("risk 5.3%\n9 rows", False),
+        ("...\nkept", False),
+        ("...\n8 rows", False),
+    ],
+)
+def test_what_counts_as_real_output(shown, matches):
+    assert is_excerpt(shown.splitlines(), ["risk 5.3%", "kept", "9 rows"]) == matches
 
 
 def test_python_examples(clone):
