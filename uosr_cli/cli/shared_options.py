@@ -80,9 +80,10 @@ CHECKS = (
     ALLOW_OVERLAP,
     SEED,
 )
+TUNE = Option("--tune METRIC", "Choose each method's parameters by this metric on validation rows.")
 BENCHMARK = panel(
     "Benchmark",
-    Option("--tune METRIC", "Choose each method's parameters by this metric on val."),
+    TUNE,
     Option("--unknown-share SHARE", "Reweight the unknown rows to this share.", float),
     Option("--balanced", "Give every known class the same weight."),
     Option("--weight COLUMN", "Weigh each row by this column."),

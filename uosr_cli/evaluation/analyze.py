@@ -10,15 +10,16 @@ from uosr_cli.data.run import Run
 from uosr_cli.data.truth import row_sets
 from uosr_cli.engine.graph import collect, column, step
 from uosr_cli.engine.session import Session
-from uosr_cli.evaluation.judging import judge, scored_requests
+from uosr_cli.evaluation.judging import judge
 from uosr_cli.evaluation.settings import JudgingSettings
+from uosr_cli.evaluation.tuning import tuned_scores
 from uosr_cli.io.opening import TableLike
 from uosr_cli.metrics.names import COUNT_TITLES
 from uosr_cli.metrics.outcomes import Outcomes
 from uosr_cli.metrics.ranking import KINDS, row_kinds
 from uosr_cli.numerics.arrays import Array, unit_rows
 from uosr_cli.numerics.neighbours import nearest
-from uosr_cli.reports.report import Report
+from uosr_cli.reports.report import Report, optional
 from uosr_cli.reports.settings import signature
 from uosr_cli.scorers.catalogue import ANALYSIS_METHODS
 from uosr_cli.scorers.choice import MethodLike
@@ -37,6 +38,8 @@ class Analysis:
     method: str
     spec: str
     uses: list[str]
+    tuned_by: str | None = optional()
+    choice: str | None = optional()
     counts: dict[str, int]
     mean_score: dict[str, float | None]  # of each kind of row
     metrics: dict[str, float | None]
@@ -95,8 +98,7 @@ def _analysis(
         source=source,
         ood=ood,
         method=method,
-        spec=scores.spec,
-        uses=scores.uses,
+        **scores.described(),
         counts=outcomes.counts(),
         mean_score={name: float(u.mean()) if len(u) else None for name, u in by_kind.items()},
         metrics={key: metrics.get(key) for key in ANALYSED_METRICS},
@@ -107,6 +109,7 @@ def analyze(
     run: Run | TableLike = ".",
     methods: Sequence[MethodLike] = (),
     *,
+    tune: str | None = None,
     allow_overlap: bool = False,
     bank: float | None = None,
     seed: int = 0,
@@ -114,7 +117,7 @@ def analyze(
     """The mean score of InC, InW and OoD rows, and their similarity in features and logits."""
     settings = JudgingSettings.of(locals(), "run")
     opened = settings.open(run)
-    scored = scored_requests(
+    scored = tuned_scores(
         opened, requests_for(opened, settings.methods, ANALYSIS_METHODS), settings
     )
     rows, results, similarities = opened.rows(EVALUATED), [], []

@@ -14,8 +14,9 @@ from uosr_cli.data.split import Split
 from uosr_cli.data.strata import BY_LABEL, row_numbers_by_value
 from uosr_cli.data.truth import label_values, row_sets
 from uosr_cli.errors import InputError, Skipped, require_within
-from uosr_cli.evaluation.judging import caveats_of, judge, scored_requests
+from uosr_cli.evaluation.judging import caveats_of, judge
 from uosr_cli.evaluation.settings import JudgingSettings
+from uosr_cli.evaluation.tuning import tuned_scores
 from uosr_cli.io.opening import TableLike
 from uosr_cli.io.values import Values, joined, value_order
 from uosr_cli.lists import listing, unique
@@ -204,6 +205,7 @@ class _Comparer:
             )
         gaps = self._resampled_gaps(before, after, is_paired)
         for place, (old_method, new_method) in enumerate(methods):
+            tunings = baseline.scores[old_method].tuning, candidate.scores[new_method].tuning
             like = Comparison(
                 baseline_source=baseline.run.name,
                 baseline_method=old_method,
@@ -213,6 +215,9 @@ class _Comparer:
                 paired=is_paired,
                 uses=candidate.scores[new_method].uses,
                 baseline_uses=baseline.scores[old_method].uses,
+                tuned_by=next((tuning.metric for tuning in tunings if tuning), None),
+                choice=tunings[1].choice if tunings[1] else None,
+                baseline_choice=tunings[0].choice if tunings[0] else None,
                 metric="",
                 baseline=None,
                 candidate=None,
@@ -251,6 +256,7 @@ def compare(
     metrics: Sequence[str] = (),
     no_regression: Sequence[str] = (),
     non_inferior: Sequence[str] = (),
+    tune: str | None = None,
     by: str | None = None,
     bootstrap: int = 1000,
     references: bool = True,
@@ -266,9 +272,7 @@ def compare(
     settings = _CompareSettings.of(locals(), "baseline", "candidate")
     sides, skipped, notes = [], list[Skipped](), list[str]()
     for run in [settings.open(source) for source in (baseline, candidate) if source is not None]:
-        scored = scored_requests(
-            run, requests_for(run, settings.methods, DEFAULT_METHODS), settings
-        )
+        scored = tuned_scores(run, requests_for(run, settings.methods, DEFAULT_METHODS), settings)
         sides.append(_Side(run, scored.methods))
         skipped, notes = skipped + scored.skipped, notes + scored.notes
     comparer = _Comparer(sides[0], sides[-1], settings)

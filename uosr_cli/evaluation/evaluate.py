@@ -6,7 +6,6 @@ from itertools import chain
 
 from uosr_cli.data.open_run import OpenRun
 from uosr_cli.data.run import Run
-from uosr_cli.data.truth import labelled_rows
 from uosr_cli.evaluation.judging import (
     Entry,
     Findings,
@@ -14,11 +13,10 @@ from uosr_cli.evaluation.judging import (
     caveats_of,
     merged_remarks,
     result_notes,
-    scored_requests,
 )
 from uosr_cli.evaluation.row_sets import judged_sets
 from uosr_cli.evaluation.settings import JudgingSettings, Ties
-from uosr_cli.evaluation.tuning import tuned_requests
+from uosr_cli.evaluation.tuning import tuned_scores
 from uosr_cli.io.opening import TableLike
 from uosr_cli.reports.report import Report
 from uosr_cli.reports.result import Evaluation
@@ -31,11 +29,7 @@ from uosr_cli.scorers.running.requests import Request, requests_for
 def evaluate_run(
     run: OpenRun, requests: Sequence[Request], settings: JudgingSettings
 ) -> Findings[Evaluation]:
-    labelled_rows(run)
-    tuned = tuned_requests(run, requests, settings)
-    scores, skipped, notes, prediction = scored_requests(
-        run, tuned.requests, settings, tuned.fitted
-    )
+    scores, skipped, notes, prediction = tuned_scores(run, requests, settings)
     sets = judged_sets(run, settings.full_spectrum, settings.by, prediction)
     entries = [Entry(label, rows, [scored]) for rows in sets for label, scored in scores.items()]
     results = [
@@ -43,9 +37,10 @@ def evaluate_run(
             **vars(result),
             test_set=entry.rows.test_set,
             group=entry.rows.group,
-            tuned=tuned.values.get(entry.method),
         )
-        for entry, (result, _) in zip(entries, Judge(run, settings).measure(entries))
+        for entry, (result, _) in zip(
+            entries, Judge(run, settings, model=prediction).measure(entries)
+        )
     ]
     of_all_rows = [result for result in results if result.group is None]
     return Findings(results, skipped, [*notes, *result_notes(of_all_rows)])

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ from uosr_cli.evaluation.judging import (
 )
 from uosr_cli.evaluation.row_sets import RowSet
 from uosr_cli.evaluation.settings import JudgingSettings, Ties
+from uosr_cli.evaluation.tuning import tuned_requests
 from uosr_cli.io.opening import TableLike
 from uosr_cli.lists import unique
 from uosr_cli.numerics.arrays import Array
@@ -115,6 +117,22 @@ def _published_experiment(run: OpenRun, settings: FewShotSettings) -> _Experimen
     return _Experiment(run, file.requests(settings.methods), sets, episodes, given)
 
 
+def _tuned_by_shots(experiment: _Experiment, settings: FewShotSettings) -> dict[int, list[Request]]:
+    """The candidates of a tuning learn from the first episode's references alone."""
+    requests = {}
+    for shots, (first, *_) in experiment.episodes.items():
+        episode = experiment.given[first] if isinstance(first, Node) else None
+        tuned = tuned_requests(experiment.run, experiment.requests, settings, episode)
+        requests[shots] = tuned.requests
+    is_tuned = any(request.tuning for request in chain.from_iterable(requests.values()))
+    if is_tuned and not experiment.run.has("val_ood"):
+        experiment.run.caveat(
+            "the tuning was judged on the references of the other episodes, so tuned methods have "
+            "seen more unknown rows than their shots."
+        )
+    return requests
+
+
 def _planned_jobs(
     experiment: _Experiment, settings: FewShotSettings
 ) -> tuple[ScoringPlan, dict[tuple[int, str | None, str], list[Job | None]]]:
@@ -123,7 +141,10 @@ def _planned_jobs(
         ood: experiment.given.node(mask) if settings.scaling == "minmax" else None
         for ood, mask in experiment.sets.items()
     }
+    requests = _tuned_by_shots(experiment, settings)
     plan = ScoringPlan(experiment.run, experiment.given, settings.seed)
+    if settings.wants_model_accuracy:
+        plan.plan_model_prediction()
 
     def slots(episode: Node | Terms, ood: str | None) -> Slots:
         own = episode_slots(episode, scaled_among[ood])
@@ -138,7 +159,7 @@ def _planned_jobs(
         ]
         for shots, episodes in experiment.episodes.items()
         for ood in experiment.sets
-        for request in experiment.requests
+        for request in requests[shots]
     }
     return plan, jobs
 
@@ -155,7 +176,7 @@ def fewshot_run(run: OpenRun, settings: FewShotSettings) -> Findings[FewShotResu
         if len(episodes) == len(planned):
             entries.append(Entry(label, RowSet(ood, experiment.sets[ood]), episodes))
             shots_of_entries.append(shots)
-    measured = Judge(experiment.run, settings).measure(entries)
+    measured = Judge(experiment.run, settings, model=plan.model_prediction()).measure(entries)
     results = [
         FewShotResult(
             **vars(result),
@@ -209,6 +230,7 @@ def fewshot(
     shuffle: bool = True,
     new_classes: float | None = None,
     scaling: Literal["none", "minmax"] = "none",
+    tune: str | None = None,
     ties: Ties = "expected",
     metrics: Sequence[str] = (),
     require: Sequence[str] = (),

@@ -91,9 +91,16 @@ def _mean_fitted(episodes: Sequence[MethodScores]) -> dict[str, Any]:
 
 
 class Judge:
-    """Measures entries on the judged rows of one run."""
+    """Measures entries on the judged rows of one run. `model` is the model's own prediction."""
 
-    def __init__(self, run: OpenRun, settings: JudgingSettings, keys: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        run: OpenRun,
+        settings: JudgingSettings,
+        keys: Sequence[str] = (),
+        model: Array | None = None,
+    ) -> None:
+        self._model = model if settings.wants_model_accuracy else None
         self._name, self._rows, self._settings = run.name, run.rows(EVALUATED), settings
         self._keys = keys or settings.keys
         self._weights = RowWeights(self._rows, settings) if settings.is_weighted else None
@@ -120,17 +127,21 @@ class Judge:
                     float(by_episode[0][key] + gaps.mean()),
                     float(gaps.std()),
                 )
+        if self._model is not None and first.prediction is not self._model:
+            as_model = entry._replace(episodes=[first._replace(prediction=self._model)])
+            means["accuracy"] = self._outcomes(as_model)[0].metrics(["accuracy"]).get("accuracy")
         describer = self._describer if entry.rows.group is None else None
         result = Result(
             source=self._name,
             ood=entry.rows.ood,
             method=entry.method,
-            spec=first.spec,
-            uses=first.uses,
+            **first.described(),
+            tuned=first.tuning.candidates if first.tuning else None,
             counts=episodes[0].counts(),
             metrics=means,
             fitted=_mean_fitted(entry.distinct()),
             tie_range=by_episode[0].get(TIE_RANGE),
+            checksum=int(episodes[0].uncertainty.view(np.int64).sum()),
             detail=describer.detail(first, episodes, entry.rows.mask) if describer else None,
             undefined={key: episodes[0].why_undefined(key) for key in keys if means[key] is None},
         )
@@ -225,7 +236,7 @@ def scored_requests(
     labelled_rows(run)
     plan = ScoringPlan(run, fitted, settings.seed, settings.score_cache)
     jobs = [plan.plan(request, with_parts=settings.details) for request in requests]
-    if settings.by == BY_PREDICTION:
+    if settings.by == BY_PREDICTION or settings.wants_model_accuracy:
         plan.plan_model_prediction()
     notes = compute_for_judging(run, plan, settings)
     scores = {r.label: scored for r, job in zip(requests, jobs) if (scored := plan.scored(job))}

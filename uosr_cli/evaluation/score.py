@@ -27,7 +27,12 @@ from uosr_cli.scorers.catalogue import DEFAULT_METHODS
 from uosr_cli.scorers.choice import MethodLike, files_named_by
 from uosr_cli.scorers.running.cache import ScoreCache
 from uosr_cli.scorers.running.leaks import LeakCheck
-from uosr_cli.scorers.running.requests import PROBABILITY_COLUMNS, USES_PREFIX, requests_for
+from uosr_cli.scorers.running.requests import (
+    PROBABILITY_COLUMNS,
+    TUNING_PREFIX,
+    USES_PREFIX,
+    requests_for,
+)
 from uosr_cli.scorers.running.scoring import MethodScores, ScoringPlan
 from uosr_cli.vocabulary import EVALUATED
 
@@ -70,6 +75,9 @@ def _table(rows: Split, model: Array | None, scored: Mapping[str, MethodScores])
                 )
         if scores.uses:
             columns[f"{USES_PREFIX}_{name}"] = repeated(" ".join(scores.uses), len(rows)).to_arrow()
+        if scores.tuning:
+            text = f"{scores.tuning.metric} {scores.tuning.choice}"
+            columns[f"{TUNING_PREFIX}_{name}"] = repeated(text, len(rows)).to_arrow()
     columns[FORMAT_COLUMN] = arrow.from_numpy(np.full(len(rows), SCORE_FORMAT, np.int8))
     return pa.Table.from_arrays(list(columns.values()), list(columns))
 
@@ -78,14 +86,21 @@ def score(
     run: Run | TableLike = ".",
     methods: Sequence[MethodLike] = (),
     *,
+    tune: str | None = None,
     cache: str | os.PathLike[str] | None = None,
     bank: float | None = None,
     seed: int = 0,
 ) -> Scores:
     """Score the test rows, the unknown sets and the shifted sets, in order. Needs no labels."""
     opened = open_run(run, bank=bank).with_shifted_sets()
-    rows, plan = opened.rows(EVALUATED), ScoringPlan(opened, seed=seed, cache=ScoreCache.at(cache))
-    requests = requests_for(opened, methods, DEFAULT_METHODS)
+    requests, fitted = requests_for(opened, methods, DEFAULT_METHODS), None
+    if tune is not None:  # plain scoring has no need of the modules that measure
+        from uosr_cli.evaluation.settings import JudgingSettings
+        from uosr_cli.evaluation.tuning import tuned_requests
+
+        settings = JudgingSettings(tune=tune, cache=cache, seed=seed)
+        requests, fitted = tuned_requests(opened, requests, settings)
+    rows, plan = opened.rows(EVALUATED), ScoringPlan(opened, fitted, seed, ScoreCache.at(cache))
     jobs = [plan.plan(request, needs_prediction=False) for request in requests]
     model = plan.plan_model_prediction()
     leaks = LeakCheck(plan, opened)
@@ -100,5 +115,6 @@ def score(
         table = table.append_column("split", splits.to_arrow())
     uncertainty = {name: scores.uncertainty for name, scores in scored.items()}
     notes = [*plan.notes(), *leaks.notes(allowed=True)]
+    notes += [f"{name} is tuned to {s.tuning.choice}." for name, s in scored.items() if s.tuning]
     inputs = [*opened.source.paths, *files_named_by(methods)]
     return Scores(uncertainty, table, plan.skipped, notes, inputs)

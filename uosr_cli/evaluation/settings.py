@@ -42,6 +42,7 @@ class JudgingSettings(Settings):
     balanced: bool = False
     weight: str | None = None
     by: str | None = None
+    preset: str | None = None
     full_spectrum: bool = False
     ties: Ties = "expected"
     references: bool = True
@@ -67,18 +68,32 @@ class JudgingSettings(Settings):
     def is_weighted(self) -> bool:
         return self.balanced or self.weight is not None or self.unknown_share is not None
 
+    @property
+    def wants_model_accuracy(self) -> bool:
+        """OpenOOD prints the classifier's accuracy, even beside a method with its own answers."""
+        return self.preset is not None
+
     @cached_property
     def gates(self) -> list[Gate]:
         return parse_gates(self.require)
 
     @cached_property
     def keys(self) -> tuple[str, ...]:
-        """The metrics to measure: the usual ones, and any operating points that were named."""
+        """The metrics to measure: the usual ones, and any others that were named."""
         return with_usual([*self.metrics, *(gate.metric for gate in self.gates)])
 
     @cached_property
     def score_cache(self) -> ScoreCache | None:
         return ScoreCache.at(self.cache)
+
+    def for_validation(self) -> "JudgingSettings":
+        """Only the settings that say how rows are weighted and tied."""
+        return JudgingSettings(
+            unknown_share=self.unknown_share,
+            balanced=self.balanced,
+            weight=self.weight,
+            ties=self.ties,
+        )
 
     def open(self, source: Run | TableLike) -> OpenRun:
         run = open_run(source, bank=self.bank)

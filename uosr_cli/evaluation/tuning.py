@@ -1,7 +1,6 @@
 """Choose each method's parameters on rows that are neither judged nor learned from."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -11,22 +10,25 @@ from uosr_cli.data.open_run import OpenRun
 from uosr_cli.data.overlap import FEW_REPEATS, shared_rows
 from uosr_cli.data.sampling import folds
 from uosr_cli.data.split import Split
+from uosr_cli.data.truth import labelled_rows
 from uosr_cli.engine.graph import Node
 from uosr_cli.errors import InputError
-from uosr_cli.evaluation.judging import Entry, Judge
+from uosr_cli.evaluation.judging import Entry, Judge, Scored, scored_requests
 from uosr_cli.evaluation.row_sets import RowSet
 from uosr_cli.evaluation.settings import JudgingSettings
+from uosr_cli.lists import listing, unique
 from uosr_cli.metrics.calibration import CALIBRATION_METRICS
 from uosr_cli.metrics.names import METRICS, metric_key
-from uosr_cli.scorers.parameters import show
-from uosr_cli.scorers.running.requests import Request, splits_needed
+from uosr_cli.numerics.arrays import Array
+from uosr_cli.scorers.definition import Spec
+from uosr_cli.scorers.parameters import Default, show
+from uosr_cli.scorers.running.requests import Request, Tuning, splits_needed
 from uosr_cli.scorers.running.scoring import ScoringPlan
 from uosr_cli.vocabulary import EVALUATED, UNKNOWN_CLASS
 
 
 class Tuned(NamedTuple):
     requests: list[Request]
-    values: dict[str, dict[str, float | None]]  # by label: each candidate's validation metric
     fitted: dict[Node, Any]  # state from `train`, which the judging can use again
 
 
@@ -53,6 +55,26 @@ def _candidates(listed: Sequence[Request]) -> Iterator[Request]:
             yield first.with_spec(spec)._replace(label=spec.text(), named=False)
 
 
+def _varying(candidates: Sequence[Request]) -> dict[str, list[Any]]:
+    """The values that were tried, for each parameter that had several."""
+    specs = [request.spec for request in candidates if request.spec]
+    tried = {name: unique(spec.values[name] for spec in specs) for name in specs[0].values}
+    return {name: values for name, values in tried.items() if len(values) > 1}
+
+
+def _edge_notes(label: str, chosen: Spec, tried: Mapping[str, Sequence[Any]]) -> Iterator[str]:
+    """A better value may lie beyond the last one tried, unless the parameter ends there."""
+    for name, values in tried.items():
+        numbers = [value for value in values if type(value) in (float, int, Default)]
+        value, bounds = chosen.values[name], chosen.method.parameters[name].bounds
+        for side, extreme, limit in (("smallest", min, bounds.low), ("largest", max, bounds.high)):
+            if len(numbers) > 2 and value == extreme(numbers) != limit:
+                yield (
+                    f"tuning chose {name}={show(value)} for {label}, the {side} value that it "
+                    "tried. A wider list of values may do better."
+                )
+
+
 def _apart(run: OpenRun, rows: Split, split: str) -> Split:
     """The rows of a split, less those that the model was trained on or that will be judged."""
     for name, others in (
@@ -73,8 +95,12 @@ def _apart(run: OpenRun, rows: Split, split: str) -> Split:
     return rows
 
 
+def _unknown_split(run: OpenRun) -> str:
+    return "val_ood" if run.has("val_ood") else "reference"
+
+
 def _validation_rows(run: OpenRun) -> dict[str, Split]:
-    unknown = "val_ood" if run.has("val_ood") else "reference"
+    unknown = _unknown_split(run)
     if not run.has("val") or run.why_unavailable((unknown, UNKNOWN_CLASS)):
         raise InputError(
             f"`--tune`: {run.name} needs val.parquet, and unknown rows that are not judged, as "
@@ -93,41 +119,46 @@ def _validation_run(run: OpenRun, rows: dict[str, Split], learned: set[str], see
         judged += own
     if "reference" in learned and "reference" not in rows:  # val_ood may repeat the references
         judged = judged.where(~shared_rows(judged, run.rows("reference")))
+        if not judged.unknown.any():
+            raise InputError(
+                "`--tune`: the methods learn from every unknown row that could judge them. Add "
+                "val_ood.parquet with other unknown rows."
+            )
     return run.replacing(**teaching).judging(judged)
 
 
-def tuned_requests(run: OpenRun, requests: Sequence[Request], settings: JudgingSettings) -> Tuned:
-    """Of equally good candidates the first wins, and a method's default comes first."""
-    if settings.tune is None:
-        return Tuned(list(requests), {}, {})
-    metric = metric_key(settings.tune)
-    families: dict[Any, list[Request]] = {}
-    for request in requests:
-        families.setdefault(_family(request), []).append(request)
-    candidates = {name: list(_candidates(listed)) for name, listed in families.items()}
-    by_splits: dict[frozenset[str], list[Request]] = {}
-    for each in filter(lambda each: len(each) > 1, candidates.values()):
-        learned = set().union(*(splits_needed(run, r) for r in each)) & {"val", "reference"}
-        by_splits.setdefault(frozenset(learned), []).extend(each)
-    rows = _validation_rows(run) if by_splits else {}
+def _validated(
+    run: OpenRun,
+    candidates: Sequence[Request],
+    metric: str,
+    settings: JudgingSettings,
+    episode: Array | None,
+) -> tuple[dict[int, float | None], dict[Node, Any]]:
+    """The metric of each candidate that can run, by its id, and what was fitted on `train`."""
+    rows = _validation_rows(run)
+    if episode is not None:  # its references teach, and all the others can judge
+        references = run.rows("reference")
+        run = run.replacing(reference=references.where(np.isin(range(len(references)), episode)))
+        rows = dict(zip(("val", "val_ood"), rows.values()))
+    learned: dict[Any, frozenset[str]] = {}  # the candidates of a family face the same rows
+    for request in candidates:
+        splits = splits_needed(run, request) & {"val", "reference"}
+        learned[_family(request)] = learned.get(_family(request), frozenset()) | splits
     values: dict[int, float | None] = {}
     fitted: dict[Node, Any] = {}
-    for splits, group in by_splits.items():
-        held = _validation_run(run, rows, set(splits), settings.seed)
+    for shared in unique(learned.values()):
+        group = [request for request in candidates if learned[_family(request)] == shared]
+        held = _validation_run(run, rows, set(shared), settings.seed)
         plan = ScoringPlan(held, fitted, settings.seed, settings.score_cache)
+        wants_probabilities = metric in CALIBRATION_METRICS
         jobs = [
-            plan.plan(
-                request._replace(
-                    probability=request.probability if metric in CALIBRATION_METRICS else None
-                )
-            )
-            for request in group
+            plan.plan(r if wants_probabilities else r._replace(probability=None)) for r in group
         ]
         plan.compute(allow_none=True)
         fitted = plan.session.fitted_on("train")
         done = [(r, scored) for r, job in zip(group, jobs) if (scored := plan.scored(job))]
         every = RowSet(None, np.ones(len(held.rows(EVALUATED)), bool))
-        judge = Judge(held, replace(settings, bootstrap=0, details=False), [metric])
+        judge = Judge(held, settings.for_validation(), [metric])
         entries = [Entry(request.label, every, [scored]) for request, scored in done]
         results = [result for result, _ in judge.measure(entries)]
         if results and all(result.undefined for result in results):
@@ -136,12 +167,62 @@ def tuned_requests(run: OpenRun, requests: Sequence[Request], settings: JudgingS
                 f"{(results[0].undefined or {})[metric]}. Choose another metric."
             )
         values |= {id(r): result.metrics[metric] for (r, _), result in zip(done, results)}
-    sign, tuned = 1 if METRICS[metric].higher_is_better else -1, Tuned([], {}, fitted)
-    for name, each in candidates.items():
-        first, usable = families[name][0], [r for r in each if values.get(id(r)) is not None]
-        best = max(usable, key=lambda r: sign * (values[id(r)] or 0), default=first)
-        label = name[0] if len(families[name]) > 1 else first.label
-        tuned.requests.append(best._replace(label=label, named=first.named))
-        if usable:
-            tuned.values[label] = {r.spec_text(): values[id(r)] for r in usable}
-    return tuned
+    return values, fitted
+
+
+def _best(
+    run: OpenRun, label: str, metric: str, measured: Sequence[tuple[Request, float | None]]
+) -> Request:
+    """Of equally good candidates the first wins, and a method's default comes first."""
+    sign = 1 if METRICS[metric].higher_is_better else -1
+    best = max(measured, key=lambda pair: sign * (pair[1] or 0))[0]
+    assert best.spec is not None
+    tried = _varying([request for request, _ in measured])
+    for note in _edge_notes(label, best.spec, tried):
+        run.note(note)
+    choice = ",".join(f"{name}={show(best.spec.values[name])}" for name in tried)
+    candidates = {request.spec_text(): value for request, value in measured}
+    return best._replace(
+        tuning=Tuning(metric, choice or best.spec_text(), candidates),
+        also_uses=("val", _unknown_split(run)),
+    )
+
+
+def tuned_requests(
+    run: OpenRun,
+    requests: Sequence[Request],
+    settings: JudgingSettings,
+    episode: Array | None = None,
+) -> Tuned:
+    """One request for each method. `episode` has the only references that they may learn from."""
+    if settings.tune is None:
+        return Tuned(list(requests), {})
+    metric, families = metric_key(settings.tune), dict[Any, list[Request]]()
+    for request in requests:
+        families.setdefault(_family(request), []).append(request)
+    candidates = {family: list(_candidates(listed)) for family, listed in families.items()}
+    rivals = [request for listed in candidates.values() if len(listed) > 1 for request in listed]
+    values, fitted = _validated(run, rivals, metric, settings, episode) if rivals else ({}, {})
+    chosen = []
+    for family, listed in families.items():
+        label = family[0] if len(listed) > 1 else listed[0].label
+        measured = [(r, values[id(r)]) for r in candidates[family] if values.get(id(r)) is not None]
+        if measured:
+            chosen.append(
+                _best(run, label, metric, measured)._replace(label=label, named=listed[0].named)
+            )
+        else:
+            chosen.append(listed[0])
+    if untuned := [request.label for request in chosen if not request.tuning]:
+        run.note(
+            f"--tune left {listing(untuned)} as given, for lack of values to choose among. List "
+            "some, as in NAME:KEY=1,2,5."
+        )
+    return Tuned(chosen, fitted)
+
+
+def tuned_scores(run: OpenRun, requests: Sequence[Request], settings: JudgingSettings) -> Scored:
+    """The scores of the labelled rows, after any tuning that the settings ask for."""
+    labelled_rows(run)
+    tuned = tuned_requests(run, requests, settings)
+    return scored_requests(run, tuned.requests, settings, tuned.fitted)

@@ -23,6 +23,9 @@ class Comparison:
     paired: bool
     uses: list[str] = field(default_factory=list)
     baseline_uses: list[str] = field(default_factory=list)
+    tuned_by: str | None = optional()
+    choice: str | None = optional()
+    baseline_choice: str | None = optional()
     metric: str
     group: Value = optional()  # the class, with `by`
     baseline: float | None

@@ -26,6 +26,9 @@ class Result:
     method: str
     spec: str
     uses: list[str] = field(default_factory=list)  # the LEARNING_SPLITS that it learned from
+    tuned_by: str | None = optional()  # the metric, if its parameters were tuned
+    choice: str | None = optional()  # what the tuning chose, as in "k=5"
+    tuned: dict[str, float | None] | None = optional()  # each candidate's validation metric
     counts: dict[str, int] = placed(1)
     metrics: dict[str, float | None] = placed(1)
     intervals: dict[str, list[float] | None] | None = optional(3)
@@ -33,6 +36,7 @@ class Result:
     undefined: dict[str, str] | None = optional(3)
     tie_range: float | None = for_figures()  # how far the order within ties could move the AURC
     detail: Detail | None = for_figures()
+    checksum: int | None = for_figures()  # of the scores, to recognise a copy of a run
 
     def conditions(self) -> tuple[Condition, ...]:
         return ()
@@ -52,7 +56,6 @@ class Evaluation(Result):
 
     test_set: str | None = optional()  # a shifted set of known rows, or the full spectrum
     group: Value = optional()  # with `by`
-    tuned: dict[str, float | None] | None = optional()  # each candidate's validation metric
 
     def conditions(self) -> tuple[Condition, ...]:
         conditions = []

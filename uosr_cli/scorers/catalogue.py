@@ -30,6 +30,14 @@ ANALYSIS_METHODS = ("knn", "max-logit", "msp")
 OPENNESS_METHODS = ("pi-svm", "w-svm", "nn-cap", "nno")
 OPEN_WORLD_METHODS = ("nno", "ncm")
 ADAPT_METHODS = ("w-svm",)
+# The settings that OpenOOD starts from, where they are not our defaults.
+OPENOOD_SETTINGS = {
+    "knn": "k=50",
+    "vim": "dim=256",
+    "ash": "variant=b",
+    "nnguide": "k=100",
+    "vra": "below=clip,low=10,percentile=90,pooled=true",
+}
 
 
 _USUAL_FAMILIES = ("logits", "neighbours", "joint", "fewshot", "posterior")

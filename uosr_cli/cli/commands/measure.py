@@ -44,6 +44,7 @@ def evaluate(given: Given) -> None:
     shared.RUN,
     shared.METHODS,
     shared.BANK,
+    shared.TUNE,
     shared.CACHE,
     shared.SEED,
     *shared.output("The score file: .parquet, .csv, .tsv, .jsonl, .arrow or .npz."),
@@ -140,6 +141,7 @@ def table(given: Given) -> None:
     Option(
         "--scaling none|minmax", "minmax is the authors' rescaling, which looks at the test rows."
     ),
+    shared.TUNE,
     shared.TIES,
     *shared.CHECKS,
     *_RESULTS,
@@ -188,6 +190,7 @@ def calibrate(given: Given) -> None:
         "Exit with 1 unless the candidate is proven to be within the margin.",
         list[str],
     ),
+    shared.TUNE,
     Option("--by label", "Add the accuracy on each class, and apply the gates to each."),
     Option("--bootstrap N", "The number of resampling draws. Default: 1000.", int),
     shared.NO_REFERENCES,
@@ -214,6 +217,7 @@ def compare(given: Given) -> None:
     shared.RUN,
     shared.METHODS,
     shared.BANK,
+    shared.TUNE,
     shared.ALLOW_OVERLAP,
     shared.SEED,
     *shared.OUTPUT,

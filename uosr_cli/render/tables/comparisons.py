@@ -10,8 +10,8 @@ from uosr_cli.reports.comparison import Comparison
 def comparison_title(result: Comparison, brief: bool = False) -> str:
     names = short_sources([result.baseline_source, result.source])
     method, baseline = (
-        marked(result.method, result.uses),
-        marked(result.baseline_method, result.baseline_uses),
+        marked(result.method, result.uses, result.choice),
+        marked(result.baseline_method, result.baseline_uses, result.baseline_choice),
     )
     if method != baseline:
         title = f"{method} against {baseline}"

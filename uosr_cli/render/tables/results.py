@@ -44,15 +44,26 @@ def group_title(results: Sequence[Result]) -> str:
     return ", ".join([title, *(condition.words for condition in first.conditions())])
 
 
-def marked(method: str, uses: Sequence[str]) -> str:
-    """The method with the initials of the extra splits that it learned from."""
-    return f"{method} ({','.join(split[0] for split in uses)})" if uses else method
+def marked(method: str, uses: Sequence[str], tuned: object = None) -> str:
+    """The method with a t if it was tuned, and the initials of the splits that it learned from."""
+    marks = (["t"] if tuned else []) + [split[0] for split in uses]
+    return f"{method} ({','.join(marks)})" if marks else method
 
 
 def uses_caption(uses: Iterable[Sequence[str]]) -> list[str]:
-    found = set(chain.from_iterable(uses))
-    words = ", ".join(f"({split[0]}) {split}" for split in LEARNING_SPLITS if split in found)
+    used = set(chain.from_iterable(uses))
+    words = ", ".join(f"({split[0]}) {split}" for split in LEARNING_SPLITS if split in used)
     return [f"Learned from: {words}."] if words else []
+
+
+def tuning_caption(choices: Iterable[tuple[str, str | None, str | None]]) -> list[str]:
+    """From each method's name, the metric that it was tuned by, and what was chosen."""
+    tuned = [(name, metric, choice) for name, metric, choice in choices if metric and choice]
+    if not tuned:
+        return []
+    metrics = " or ".join(unique(METRICS[metric].title for _, metric, _ in tuned))
+    chosen = "; ".join(unique(f"{name}: {choice}" for name, _, choice in tuned))
+    return [f"(t) Tuned by {metrics} on validation rows. {chosen}."]
 
 
 def scale_note(metrics: Sequence[str]) -> str:

@@ -6,7 +6,7 @@ from uosr_cli.evaluation.analyze import ANALYSED_METRICS, AnalysisReport
 from uosr_cli.lists import unique
 from uosr_cli.metrics.names import COUNT_TITLES, METRICS
 from uosr_cli.render.tables.grid import Grid, metric_column, number_column, text_column
-from uosr_cli.render.tables.results import marked, uses_caption
+from uosr_cli.render.tables.results import marked, tuning_caption, uses_caption
 from uosr_cli.render.view import View
 
 _PAIRS = {"inw_inc": "InW to InC", "inw_ood": "InW to OoD", "ood_inc": "OoD to InC"}
@@ -21,7 +21,7 @@ class AnalyzeView(View[AnalysisReport]):
                 f"unknown set {ood}" * bool(ood),
             )
             columns = [
-                text_column("Method", (marked(r.method, r.uses) for r in results)),
+                text_column("Method", (marked(r.method, r.uses, r.choice) for r in results)),
                 *(
                     number_column(f"Mean {t}", (r.mean_score[k] for r in results), ".3g")
                     for k, t in COUNT_TITLES.items()
@@ -35,7 +35,11 @@ class AnalyzeView(View[AnalysisReport]):
                 Grid(
                     "Scores",
                     columns,
-                    ["AUROC in percent.", *uses_caption(r.uses for r in results)],
+                    [
+                        "AUROC in percent.",
+                        *uses_caption(r.uses for r in results),
+                        *tuning_caption((r.method, r.tuned_by, r.choice) for r in results),
+                    ],
                     1,
                     against,
                 )

@@ -7,7 +7,7 @@ from uosr_cli.lists import unique
 from uosr_cli.metrics.names import METRICS
 from uosr_cli.render.tables.comparisons import comparison_title, finding
 from uosr_cli.render.tables.grid import DASH, Cell, Column, Grid, scaled, text_column
-from uosr_cli.render.tables.results import scale_note, uses_caption
+from uosr_cli.render.tables.results import scale_note, tuning_caption, uses_caption
 from uosr_cli.render.view import View
 from uosr_cli.reports.comparison import Comparison
 from uosr_cli.reports.report import Report
@@ -36,6 +36,12 @@ def _comparison_cells(result: Comparison) -> list[str]:
     return [*values, scaled(metric, result.difference, "+"), interval, p_value]
 
 
+def _choices(results: Sequence[Comparison]) -> Iterator[tuple[str, str | None, str | None]]:
+    for result in results:
+        yield f"{result.baseline_method} as the baseline", result.tuned_by, result.baseline_choice
+        yield result.method, result.tuned_by, result.choice
+
+
 class CompareView(View[Report[Comparison]]):
     def tables(self, report: Report[Comparison], metrics: Sequence[str]) -> list[Grid]:
         grids = []
@@ -61,6 +67,7 @@ class CompareView(View[Report[Comparison]]):
             f"{note}. " * bool(note)
             + "95% intervals and p-values are corrected for all these rows.",
             *uses_caption(uses for r in report.results for uses in (r.uses, r.baseline_uses)),
+            *tuning_caption(_choices(report.results)),
         ]
         return [*grids[:-1], grids[-1]._replace(captions=captions)]
 

@@ -1,10 +1,10 @@
 """The metric table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from uosr_cli.render.tables.grid import Column, text_column
 from uosr_cli.render.tables.results import short_sources
-from uosr_cli.render.views.results import AUROCS, ResultsView, on_source
+from uosr_cli.render.views.results import AUROCS, ResultsView
 from uosr_cli.reports.result import Evaluation
 
 
@@ -20,9 +20,3 @@ class EvaluateView(ResultsView[Evaluation]):
         inputs = text_column("Input", (sources[result.source] for result in results))
         methods_matter = len(set(methods[0].cells)) > 1 or results[0].uses
         return [inputs, *methods] if methods_matter else [inputs]
-
-    def method_captions(self, results: Sequence[Evaluation]) -> Iterator[str]:
-        yield from super().method_captions(results)
-        for result in results:
-            if result.tuned:
-                yield f"Tuned{on_source(result, results)}: {result.spec}."

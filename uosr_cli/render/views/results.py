@@ -22,6 +22,7 @@ from uosr_cli.render.tables.results import (
     grouped,
     marked,
     scale_note,
+    tuning_caption,
     uses_caption,
 )
 from uosr_cli.render.view import KINDS_OF_ROW, View
@@ -90,7 +91,7 @@ class ResultsView(View[Report[AnyResult]]):
 
     def name_columns(self, results: Sequence[AnyResult]) -> list[Column]:
         """The columns that say what was measured, whichever unknown set it was measured on."""
-        return [text_column("Method", (marked(r.method, r.uses) for r in results))]
+        return [text_column("Method", (marked(r.method, r.uses, r.choice) for r in results))]
 
     def series_names(self, results: Sequence[AnyResult]) -> dict[int, str]:
         """By the id of each result: a name that it shares with its like in other tables."""
@@ -99,6 +100,9 @@ class ResultsView(View[Report[AnyResult]]):
 
     def method_captions(self, results: Sequence[AnyResult]) -> Iterator[str]:
         yield from uses_caption(result.uses for result in results)
+        yield from tuning_caption(
+            (r.method + on_source(r, results), r.tuned_by, r.choice) for r in results
+        )
         for result in results:
             if result.fitted:
                 values = (

@@ -43,7 +43,7 @@ class PublishedFile:
             for method in methods or filter(self.holds, FEW_SHOT_METHODS)
         )
         return [
-            r._replace(stored_uses=["reference"] * (r.label not in ("msp", "knn"))) for r in found
+            r._replace(also_uses=["reference"] * (r.label not in ("msp", "knn"))) for r in found
         ]
 
     def episodes(self, shots: Sequence[int], values: GivenValues) -> list[Terms]:

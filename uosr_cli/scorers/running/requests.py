@@ -23,7 +23,7 @@ from uosr_cli.vocabulary import EVALUATED, VERDICT
 
 # Beside `uncertainty_<method>`, a score file holds these for a method with probabilities.
 PROBABILITY_COLUMNS = ("confidence", "nll", "brier")
-USES_PREFIX = "uses"
+USES_PREFIX, TUNING_PREFIX = "uses", "tuning"
 
 
 class ScoreColumn(NamedTuple):
@@ -48,13 +48,22 @@ def _probability(formula: Formula) -> Node | None:
     return either(labelled, when(column(VERDICT), _as_probability(confidence, 1), None))
 
 
+class Tuning(NamedTuple):
+    """How a method's parameters were chosen on validation rows."""
+
+    metric: str
+    choice: str  # the parameters that varied, as in "k=5"
+    candidates: dict[str, float | None] | None = None  # the metric of each, by its spec
+
+
 class Request(NamedTuple):
     label: str  # as the user typed it
     named: bool  # if so, it is an error for it not to run
     formula: Formula
     origin: Spec | ScoreColumn
     probability: Node | None = None
-    stored_uses: Collection[str] = ()  # the splits behind a column of a score file
+    also_uses: Collection[str] = ()  # the splits behind its tuning, or behind a stored column
+    tuning: Tuning | None = None
 
     @property
     def spec(self) -> Spec | None:
@@ -116,9 +125,17 @@ def _stored_request(table: Table, name: str) -> Request:
     own = table.columns.find(f"prediction_{name}")
     terms = (column(Stored(f"{t}_{name}", Content.NUMBER_OR_GAP)) for t in PROBABILITY_COLUMNS)
     request = column_request(name, origin._replace(prediction=own))
-    listed_uses = table.columns.find(f"{USES_PREFIX}_{name}")
-    uses = str(table.values((listed_uses,)).at(0)).split() if listed_uses else []
-    return request._replace(probability=either(side_by_side(*terms), None), stored_uses=uses)
+
+    def stored_text(prefix: str) -> str:
+        stored = table.columns.find(f"{prefix}_{name}")
+        return str(table.values((stored,)).at(0)) if stored else ""
+
+    metric, _, choice = stored_text(TUNING_PREFIX).partition(" ")
+    return request._replace(
+        probability=either(side_by_side(*terms), None),
+        also_uses=stored_text(USES_PREFIX).split(),
+        tuning=Tuning(metric, choice) if choice else None,
+    )
 
 
 def _is_all(method: MethodLike) -> bool:

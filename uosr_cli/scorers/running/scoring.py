@@ -19,7 +19,7 @@ from uosr_cli.scorers.blocks.references import Slots
 from uosr_cli.scorers.blocks.terms import GIVEN_SEED, PREDICTION
 from uosr_cli.scorers.parameters import AUTO, Default
 from uosr_cli.scorers.running.cache import ScoreCache, cache_name
-from uosr_cli.scorers.running.requests import Request
+from uosr_cli.scorers.running.requests import Request, Tuning
 from uosr_cli.vocabulary import EVALUATED, LEARNING_SPLITS, SMALL_BANK, Need
 
 _MODEL = collect(EVALUATED, PREDICTION)
@@ -58,6 +58,12 @@ class MethodScores(NamedTuple):
     parts: dict[str, Array]
     uses: list[str]  # the LEARNING_SPLITS that it learned from
     precision: Any = np.float64  # the type that the uncertainty was stored or computed in
+    tuning: Tuning | None = None
+
+    def described(self) -> dict[str, Any]:
+        """The fields with which a result says what was run."""
+        metric, choice, _ = self.tuning or (None, None, None)
+        return {"spec": self.spec, "uses": self.uses, "tuned_by": metric, "choice": choice}
 
     def is_right(self, labels: Array) -> Array:
         return np.asarray(self.prediction == labels)
@@ -254,8 +260,9 @@ class ScoringPlan:
             None if probability is None or np.isnan(probability[0, 0]) else probability,
             fitted,
             {name: values[node] for name, node in job.parts.items()},
-            [s for s in LEARNING_SPLITS if s in job.splits or s in job.request.stored_uses],
+            [s for s in LEARNING_SPLITS if s in job.splits or s in job.request.also_uses],
             values[job.uncertainty].dtype,
+            job.request.tuning,
         )
 
     def learners_from(self, split: str) -> list[str]:
