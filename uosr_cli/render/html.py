@@ -40,7 +40,9 @@ max-width:40rem}img{width:100%}
 
 def _figures(images: "Sequence[Image]") -> Iterator[str]:
     for section in unique(image.section for image in images):
-        yield f"<h3>{html_escaped(section)}</h3>" * bool(section) + '<div class="figures">'
+        if section:
+            yield f"<h3>{html_escaped(section)}</h3>"
+        yield '<div class="figures">'
         for image in (image for image in images if image.section == section):
             source = f"data:image/svg+xml;base64,{b64encode(image.data).decode()}"
             yield f'<figure><img alt="{html_escaped(image.name)}" src="{source}">'

@@ -45,13 +45,18 @@ def _figure(key: str, value: float | None) -> str:
     return f"{value:.1f}" if key == "shortlist_size" else percent(value)
 
 
+def _interval(ends: Sequence[float] | None) -> str:
+    """A share that the rows were reweighted to was not measured, and has no interval."""
+    return span(None if ends and ends[0] == ends[1] else ends)
+
+
 def _whole(report: AuditReport) -> Grid:
     result = report.results[0]
     keys = [key for key, value in result.metrics.items() if value is not None]
     columns = [
         text_column("Metric", (DECISION_METRICS[key].title for key in keys)),
         texts_column("Value", (_figure(key, result.metrics[key]) for key in keys)),
-        texts_column("95% interval", (span(result.intervals[key]) for key in keys)),
+        texts_column("95% interval", (_interval(result.intervals[key]) for key in keys)),
     ]
     captions = _promise(report)
     if before := result.baseline:
@@ -110,8 +115,8 @@ class AuditView(View[AuditReport]):
             )
         if groups and groups[0].metrics["risk"]:
             sentences.append(
-                f"The worst {report.by} is {groups[0].group}, at "
-                f"{percent(groups[0].metrics['risk'])}."
+                f"The worst {report.by} is {groups[0].group}, with a risk of "
+                f"{percent(groups[0].metrics['risk'])} ({span(groups[0].intervals['risk'])})."
             )
         return sentences
 

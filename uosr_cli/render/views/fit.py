@@ -14,10 +14,15 @@ from uosr_cli.render.tables.decisions import (
 )
 from uosr_cli.render.tables.grid import Grid, number_column, text_column, texts_column
 from uosr_cli.render.tables.results import marked, uses_caption
-from uosr_cli.render.view import View
+from uosr_cli.render.view import Banner, View
 
 if TYPE_CHECKING:
     from uosr_cli.render.figures.style import Picture
+
+_ONLY_AN_ESTIMATE = (
+    "The risk is only an estimate, with no probability behind it. Audit the rule on labelled "
+    "traffic before you rely on it."
+)
 
 
 def _rejector(result: Threshold) -> Grid:
@@ -53,7 +58,7 @@ def _rejector(result: Threshold) -> Grid:
         ),
         "Calibration rows": counts,
         "Learned from": ", ".join(result.uses) or None,
-        "Guarantee": guarantee,
+        "Estimate" if result.bound == "estimate" else "Guarantee": guarantee,
     }
     facts = {title: text for title, text in facts.items() if text}
     return Grid(
@@ -61,15 +66,18 @@ def _rejector(result: Threshold) -> Grid:
     )
 
 
+def _standing(candidate: Candidate) -> str:
+    if candidate.chosen:
+        return "chosen"
+    return "cannot meet the aim" if candidate.coverage is None else ""
+
+
 def _candidates(found: Sequence[Candidate]) -> Grid:
     columns = [
         text_column("Method", (marked(each.method, each.uses) for each in found)),
         texts_column("Coverage", (percent(each.coverage) for each in found)),
         texts_column("Risk", (percent(each.risk) for each in found)),
-        text_column(
-            "",
-            ("chosen" if c.chosen else "cannot meet the aim" * (c.coverage is None) for c in found),
-        ),
+        text_column("", map(_standing, found)),
     ]
     return Grid("Candidates", columns, uses_caption(each.uses for each in found))
 
@@ -111,7 +119,7 @@ class FitView(View[FitReport]):
     def summary(self, report: FitReport) -> list[str]:
         (result,) = report.results
         among = (
-            f"{result.method} is the best of {len(report.candidates)} methods. "
+            f"The best of {len(report.candidates)} methods is {result.method}. "
             if report.candidates
             else ""
         )
@@ -119,6 +127,10 @@ class FitView(View[FitReport]):
             f"Going by the calibration rows, {answered(result.coverage, result.risk)}",
             among + result.guarantee,
         ]
+
+    def banner(self, report: FitReport) -> Banner | None:
+        is_estimate = report.results[0].bound == "estimate"
+        return Banner("neutral", _ONLY_AN_ESTIMATE) if is_estimate else None
 
     def glossary(self) -> str:
         return DECISION_WORDS

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from uosr_cli.render.figures.style import Picture
 
 _CALM = "No drift was found. That is no proof of the promise: only labels can show that it holds."
+_NO_ESTIMATE = "The share of wrong answers cannot be estimated for these rows without labels."
+_ESTIMATED = "The unknown share and the risk are estimates, and the interval is at 95%."
 _EXPLAINED_PERIODS = 3
 
 
@@ -62,7 +64,8 @@ def _periods(results: Sequence[Monitored]) -> Grid:
         text_column("Finding", ("DRIFT" if result.drift else "" for result in results)),
     ]
     drifted = [result for result in results if result.drift][:_EXPLAINED_PERIODS]
-    return Grid("By period", columns, [f"{r.group}: {' '.join(r.reasons)}" for r in drifted])
+    reasons = [f"{result.group}: {' '.join(result.reasons)}" for result in drifted]
+    return Grid("By period", columns, [_ESTIMATED, *reasons])
 
 
 def _crowded(classes: Sequence[Mapping[str, Any]]) -> Grid:
@@ -87,7 +90,8 @@ class MonitorView(View[MonitorReport]):
     def summary(self, report: MonitorReport) -> list[str]:
         whole = report.results[0]
         coverage, risk = whole.metrics["coverage"], whole.metrics["risk"]
-        return [answered(coverage, risk, whole.intervals["risk"], "an estimated "), *whole.reasons]
+        figures = answered(coverage, risk, whole.intervals["risk"], "an estimated ")
+        return [figures, *([_NO_ESTIMATE] if coverage and risk is None else []), *whole.reasons]
 
     def banner(self, report: MonitorReport) -> Banner:
         if report.results[0].drift:

@@ -45,4 +45,5 @@ class UpdateView(FitView):
     def summary(self, report: FitReport) -> list[str]:
         assert isinstance(report, UpdateReport)
         before = answered(report.previous["coverage"], report.previous["risk"])
-        return [*super().summary(report), f"Under the old rule, {before}"]
+        figures, guarantee = super().summary(report)
+        return [figures, f"Under the old rule, {before}", guarantee]
