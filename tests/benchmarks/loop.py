@@ -1,8 +1,8 @@
 """The loop on real runs: label 300 random rows of traffic, update, and judge on other traffic.
 
 Each draw takes its labelled rows from the test rows and the unknown set, and the updated rule is
-judged on the rest of those. The run's own references are
-withheld. Then shortlists, and the cost of explanations. Usage: loop.py [DRAWS] [RUN...]
+judged on the rest of those. The run's own references are withheld. Then shortlists, and the cost
+of explanations. Usage: loop.py [DRAWS] [RUN...] [updates] [shortlists] [costs]
 """
 
 import sys
@@ -23,6 +23,7 @@ RUNS = {
     "cifar100": ("ood_tinyimagenet", 0.25, None),
 }
 DRAWS, LABELS = int(sys.argv[1]) if sys.argv[1:] else 100, 300
+PARTS = ("updates", "shortlists", "costs")
 
 
 def table(name, split):
@@ -114,9 +115,13 @@ def measure_explaining(name):
         verdict(f"{name}, {method}: --explain", times["--explain"] / times["apply"], at_most=1.2)
 
 
-for name in sys.argv[2:] or RUNS:
+parts = [word for word in sys.argv[2:] if word in PARTS] or PARTS
+for name in [word for word in sys.argv[2:] if word not in PARTS] or RUNS:
     run = {split: table(name, split) for split in ("train", "val")}
     test = table(name, "test")
-    measure_updates(name, run, test, table(name, RUNS[name][0]))
-    measure_shortlists(name, run, test)
-    measure_explaining(name)
+    if "updates" in parts:
+        measure_updates(name, run, test, table(name, RUNS[name][0]))
+    if "shortlists" in parts:
+        measure_shortlists(name, run, test)
+    if "costs" in parts:
+        measure_explaining(name)

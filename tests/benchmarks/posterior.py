@@ -1,5 +1,9 @@
-"""The quality of `posterior` on referenced and new classes and with few training rows; its cost."""
+"""The quality of `posterior` on referenced and new classes and with few training rows; its cost.
 
+Usage: posterior.py [RUN...] [costs]
+"""
+
+import sys
 from statistics import geometric_mean
 
 from harness import DATA, ROOT, TABLE_7, race, uosr, verdict
@@ -12,8 +16,10 @@ from uosr_cli.numerics.arrays import members
 
 RUNS = [DATA / "cifar100", DATA / "clinc150", DATA / "banking77", ROOT / "sample_data"]
 DRAWS = 5
-ratios = {"referenced": [], "new": []}
-for run in RUNS:
+ratios = {"referenced": {}, "new": {}}  # by run and number of shots
+
+
+def measure_quality(run):
     pool = pq.read_table(run / "reference.parquet")
     labels = np.array(pool["label"].to_pylist())
     ood = next(path for path in sorted(run.glob("ood_*")))
@@ -25,7 +31,8 @@ for run in RUNS:
         splits | {"reference": pool}, ["fs-knns", "posterior"], shots=[1, 5]
     ).results
     for theirs, ours in zip(results[::2], results[1::2]):
-        ratios["referenced"].append(ratio := ours.metrics["eaurc"] / theirs.metrics["eaurc"])
+        ratio = ours.metrics["eaurc"] / theirs.metrics["eaurc"]
+        ratios["referenced"][run, ours.shots] = ratio
         print(f"{run.name}, {ours.shots}-shot, referenced classes: {ratio:.3f} of FS-KNNS")
     for shots in (1, 5, len(labels)):
         found = []
@@ -49,7 +56,8 @@ for run in RUNS:
             found.append([*excess, np.abs(np.bincount(bins, weights * (chance - ~correct))).sum()])
         theirs, ours, alone, ece = np.mean(found, axis=0)
         title = f"{run.name}, {shots if shots <= 5 else 'every'}-shot, new classes"
-        ratios["new"] += [ours / theirs] * (shots <= 5)
+        if shots <= 5:
+            ratios["new"][run, shots] = ours / theirs
         print(f"{title}: {ours / theirs:.3f} of FS-KNNS")
         verdict(f"  {ours / alone:.3f} of its E-AURC without references", ours / alone, at_most=1)
         verdict(f"  ECE {ece:.3f} on an even mix", ece, at_most=0.05)
@@ -67,10 +75,15 @@ for run in RUNS:
             verdict(
                 f"{title}: {excess:.5f}, over msp", excess / theirs.metrics["eaurc"], at_most=1.1
             )
-for kind, found in ratios.items():
-    print(f"geometric mean, {kind} classes: {geometric_mean(found):.3f}")
 
-times = race(
-    {"Table 7": uosr("fewshot", RUNS[0], *TABLE_7), "default": uosr("fewshot", RUNS[0])}, 2
-)
-verdict("time with posterior over without", times["default"] / times["Table 7"], at_most=1.5)
+
+for run in RUNS:
+    if run.name in sys.argv or not sys.argv[1:]:
+        measure_quality(run)
+for kind, found in ratios.items():
+    if of_neural_models := [ratio for (run, _), ratio in found.items() if run.parent == DATA]:
+        print(f"neural models, {kind} classes: {geometric_mean(of_neural_models):.3f} on average")
+if "costs" in sys.argv or not sys.argv[1:]:
+    sides = {"Table 7": uosr("fewshot", RUNS[0], *TABLE_7), "default": uosr("fewshot", RUNS[0])}
+    times = race(sides, 2)
+    verdict("time with posterior over without", times["default"] / times["Table 7"], at_most=1.5)
