@@ -73,10 +73,27 @@ def with_replacement(references, count, random):
     return pa.concat_tables(renamed)
 
 
+def measure_listed(name, run, test, unknown):
+    """With every class among the references, against the best threshold for the judged rows."""
+    aim = {"max_risk": 0.05, "unknown_share": SHARE, "unknowns": "listed"}
+    rejector = uosr_cli.fit(run, "posterior", **aim).rejector
+    known, others = rejector.decide(test), rejector.decide(unknown)
+    sizes = np.array([len(test), len(unknown)])
+    order = np.argsort(np.r_[known.uncertainty, others.uncertainty])
+    weights = np.repeat([1 - SHARE, SHARE] / sizes, sizes)[order]
+    wrong = np.r_[known.prediction != test["label"].to_numpy(), np.ones(len(unknown))][order]
+    coverages = np.cumsum(weights)
+    best = coverages[np.cumsum(weights * wrong) <= aim["max_risk"] * coverages].max()
+    coverage, risk, _ = in_use(rejector, test, unknown)
+    print(f"{name}, listed classes: coverage {coverage:.3f} at risk {risk:.3f}; oracle {best:.3f}")
+
+
 for name in sys.argv[2:] or RUNS:
     ood, risk, shares = RUNS[name]
     run = {split: table(name, split) for split in ("train", "val")}
     references, test, unknown = (table(name, split) for split in ("reference", "test", ood))
+    if name == "banking77":
+        measure_listed(name, run | {"reference": references}, test, unknown)
     labels = references["label"].to_numpy()
     for count in (int(share * len(set(labels))) for share in shares):
         for method in ("posterior", "fs-knns", "knn", "knn, judged on all classes"):
