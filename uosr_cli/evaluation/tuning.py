@@ -22,7 +22,7 @@ from uosr_cli.metrics.names import METRICS, metric_key
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.scorers.definition import Spec
 from uosr_cli.scorers.parameters import Default, show
-from uosr_cli.scorers.running.requests import Request, Tuning, splits_needed
+from uosr_cli.scorers.running.requests import Request, Tuning, labelled_apart, splits_needed
 from uosr_cli.scorers.running.scoring import ScoringPlan
 from uosr_cli.vocabulary import EVALUATED, UNKNOWN_CLASS
 
@@ -33,7 +33,7 @@ class Tuned(NamedTuple):
 
 
 def _family(request: Request) -> tuple[str, int]:
-    """What the values of one sweep share. A user's objects may have one name, as lambdas do."""
+    """What the values of one sweep share. A user's object may have a method's name."""
     if request.spec is None:
         return request.label, id(request)
     code = request.spec.method.own_code
@@ -218,7 +218,7 @@ def tuned_requests(
             f"--tune left {listing(untuned)} as given, for lack of values to choose among. List "
             "some, as in NAME:KEY=1,2,5."
         )
-    return Tuned(chosen, fitted)
+    return Tuned(labelled_apart(chosen), fitted)
 
 
 def tuned_scores(run: OpenRun, requests: Sequence[Request], settings: JudgingSettings) -> Scored:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +25,7 @@ from uosr_cli.reports.settings import Settings, always_signed, signature
 from uosr_cli.scorers.blocks.references import Slots
 from uosr_cli.scorers.blocks.terms import FEATURES
 from uosr_cli.scorers.catalogue import classifier_names, classifies_alone, with_class_prediction
-from uosr_cli.scorers.choice import MethodLike
+from uosr_cli.scorers.choice import MethodLike, distinct_methods, sweep_members
 from uosr_cli.scorers.running.requests import Request, labelled_apart, method_request
 from uosr_cli.scorers.running.scoring import MethodScores, ScoringPlan
 from uosr_cli.vocabulary import EVALUATED
@@ -105,7 +106,7 @@ class ClassSplitExperiment:
         self.notes: list[str] = []
         self.skipped: list[Skipped] = []
         chosen = settings.methods
-        distinct = {m if isinstance(m, str) else id(m): m for m in chosen or defaults}.values()
+        distinct = distinct_methods(chain.from_iterable(map(sweep_members, chosen or defaults)))
         requests = labelled_apart(method_request(method, bool(chosen)) for method in distinct)
         self.requests = [self._as_classifier(request) for request in requests]
         self.train, self.test = self._split(settings.train_rows)

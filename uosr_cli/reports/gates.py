@@ -69,7 +69,7 @@ def _names_method(text: str, label: str, spec: str) -> bool:
     name, settings = name_and_settings(text)
     own = name_and_settings(spec)[0]
     if own not in catalogue():  # a user's own: FILE.py:NAME answers to NAME too
-        return not settings and name in (own, own.rpartition(":")[2])
+        return not settings and name in (own, own.rpartition(":")[2], own.partition("(")[0])
     with suppress(InputError):
         same = name.strip().lower().replace("_", "-") == own
         return same and (not settings or parse_spec(text) == parse_spec(label))

@@ -151,18 +151,28 @@ def with_class_prediction(formula: Formula) -> Formula:
     return formula._replace(prediction=parse_spec("ncm").formula().prediction)
 
 
-def swept(text: str) -> list[str]:
-    """One text for each combination of listed values: `knn:k=1,5` is `knn:k=1` and `knn:k=5`."""
-    name, settings = name_and_settings(text)
+def require_small_sweep(name: str, count: int) -> None:
+    if count > _MOST_SWEPT:
+        raise InputError(f"{name}: that is {count:,} combinations. List at most {_MOST_SWEPT:,}.")
+
+
+def combinations(name: str, settings: str) -> list[str]:
+    """The settings of each combination of listed values: `k=1,5` is `k=1` and `k=5`."""
     choices: list[list[str]] = []
     for word in filter(None, map(str.strip, settings.split(","))):
         if "=" in word or not choices:
             choices.append([word])
         else:
             choices[-1].append(f"{choices[-1][0].partition('=')[0]}={word}")
-    if (count := math.prod(map(len, choices))) > _MOST_SWEPT:
-        raise InputError(f"{name}: that is {count:,} combinations. List at most {_MOST_SWEPT:,}.")
-    return [f"{name}:{','.join(each)}" for each in product(*choices)] if count > 1 else [text]
+    require_small_sweep(name, math.prod(map(len, choices)))
+    return [",".join(chosen) for chosen in product(*choices)]
+
+
+def swept(text: str) -> list[str]:
+    """One text for each combination of listed values: `knn:k=1,5` is `knn:k=1` and `knn:k=5`."""
+    name, settings = name_and_settings(text)
+    listed = combinations(name, settings)
+    return [f"{name}:{chosen}" for chosen in listed] if len(listed) > 1 else [text]
 
 
 def exports(formula: Formula) -> bool:

@@ -119,15 +119,15 @@ def with_example_rows(run: OpenRun) -> OpenRun:
 class Scorer(Choice):
     """A method with its parameters: `Scorer("knn:k=5")`, `Scorer("knn", k=5)`, or your own code.
 
-    It may stand in any list of methods.
+    It may stand in any list of methods. `Scorer("knn", k=[1, 5])` is a sweep, as `knn:k=1,5` is.
     """
 
     def fit(
         self, run: Run | TableLike, *, bank: float | None = None, seed: int = 0
     ) -> FittedScorer:
         """Learn from whichever of the run's `train`, `val`, `reference` and `outliers` it uses."""
-        opened = with_example_rows(open_run(run, bank=bank))
         request = method_request(self)._replace(probability=None)
+        opened = with_example_rows(open_run(run, bank=bank))
         plan = ScoringPlan(opened, seed=seed)
         plan.plan(request, needs_prediction=False)
         builder = FittedScorerBuilder(plan, opened, request)

@@ -34,7 +34,7 @@ def _own_spec(saved: Mapping[str, Any], method: MethodLike, name: str) -> Spec:
             f"{name} was fitted with your own scorer, {str(saved['name'])[:200]}, and uosr never "
             "runs code that a file names. Supply the scorer with `--method`."
         )
-    supplied = Choice(method).spec
+    supplied = Choice(method).single_spec()
     if supplied.method.own_code is None or saved["parameters"].keys() - supplied.values.keys():
         raise InputError(f"{name} was not fitted with {supplied.method.name}. Supply that scorer.")
     for key, value in saved["parameters"].items():

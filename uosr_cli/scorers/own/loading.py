@@ -1,6 +1,5 @@
 """Finding a user's scorer: in a file, in an installed package, or as an object."""
 
-from functools import partial
 from typing import Any
 
 from uosr_cli.errors import InputError
@@ -8,6 +7,7 @@ from uosr_cli.io.opening import existing
 from uosr_cli.lists import listing
 from uosr_cli.scorers.own.adapters import OwnMethod, own_method
 from uosr_cli.scorers.own.calling import their_code
+from uosr_cli.scorers.own.naming import name_of
 from uosr_cli.scorers.own.source_files import installed_fingerprint, run_source_file
 
 GROUP = "uosr.methods"
@@ -40,6 +40,4 @@ def from_entry_point(name: str) -> OwnMethod:
 
 def from_object(code: Any) -> OwnMethod:
     """An object may read variables that no source shows, so it has no fingerprint."""
-    named = code.func if isinstance(code, partial) else code
-    name = getattr(named, "__name__", type(named).__name__).strip("<>")
-    return own_method(code, name, code)
+    return own_method(code, name_of(code), code)

@@ -12,7 +12,7 @@ from uosr_cli.errors import InputError
 from uosr_cli.io.published import NEIGHBOUR_SCORE, REFERENCE_TERMS, TRAIN_TERMS, episode_column
 from uosr_cli.scorers.blocks.references import Terms, few_shot_terms
 from uosr_cli.scorers.catalogue import FEW_SHOT_METHODS, name_and_settings
-from uosr_cli.scorers.choice import MethodLike
+from uosr_cli.scorers.choice import Choice, MethodLike, sweep_members
 from uosr_cli.scorers.definition import Formula
 from uosr_cli.scorers.running.requests import Request, ScoreColumn, requests_for
 from uosr_cli.scorers.running.scoring import GivenValues
@@ -29,7 +29,11 @@ class PublishedFile:
         return bool(self._stored)
 
     def holds(self, method: MethodLike) -> bool:
-        name = name_and_settings(str(method))[0].strip().lower()
+        name = (
+            name_and_settings(method.label if isinstance(method, Choice) else str(method))[0]
+            .strip()
+            .lower()
+        )
         if TRAIN_TERMS in self._stored:
             return name not in ("knn", "ssd", "posterior")
         return name in ("msp", "knn" if self._is_knn else "ssd")
@@ -40,7 +44,8 @@ class PublishedFile:
             stored_ssd
             if method == "ssd" and self.holds(method)
             else requests_for(self._run, [method], ())[0]
-            for method in methods or filter(self.holds, FEW_SHOT_METHODS)
+            for given in methods or filter(self.holds, FEW_SHOT_METHODS)
+            for method in sweep_members(given)
         )
         return [
             r._replace(also_uses=["reference"] * (r.label not in ("msp", "knn"))) for r in found

@@ -16,8 +16,8 @@ from uosr_cli.errors import InputError
 from uosr_cli.lists import as_list
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.scorers.blocks.terms import LABEL, PREDICTION, losses, probability_of, side_by_side
-from uosr_cli.scorers.catalogue import ALL, catalogue, installed_names, swept
-from uosr_cli.scorers.choice import Choice, MethodLike
+from uosr_cli.scorers.catalogue import ALL, catalogue, installed_names
+from uosr_cli.scorers.choice import Choice, MethodLike, distinct_methods, sweep_members
 from uosr_cli.scorers.definition import Formula, Spec
 from uosr_cli.vocabulary import EVALUATED, VERDICT
 
@@ -87,7 +87,7 @@ class Request(NamedTuple):
 
 def method_request(method: MethodLike, named: bool = True) -> Request:
     choice = Choice(method)
-    formula = choice.spec.formula()
+    formula = choice.single_spec().formula()
     return Request(choice.label, named, formula, choice.spec, _probability(formula))
 
 
@@ -170,13 +170,15 @@ def _requests(
         [] if methods or run.options.scores or run.options.confidences else with_stored(defaults)
     )
     methods = [
-        each
+        member
         for m in methods
-        for each in (swept(m) if isinstance(m, str) and m.strip().lower() not in stored else [m])
+        for member in (
+            [m] if isinstance(m, str) and m.strip().lower() in stored else sweep_members(m)
+        )
     ]
     for method in methods:
         wanted += everything() if _is_all(method) else [method]
-    for method in {m if isinstance(m, str) else id(m): m for m in wanted}.values():
+    for method in distinct_methods(wanted):
         if not isinstance(method, str):
             yield method_request(method)
         elif name := method if method in stored.values() else stored.get(method.strip().lower()):
@@ -193,7 +195,7 @@ def _requests(
 
 
 def labelled_apart(requests: Iterable[Request]) -> list[Request]:
-    """Two objects may have one name, as lambdas do."""
+    """A user's function may have the name of a method or a column."""
     found: dict[str, Request] = {}
     for request in requests:
         labels = (
