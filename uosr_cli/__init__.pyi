@@ -36,8 +36,6 @@ from uosr_cli.evaluation.methods import MethodInfo as MethodInfo
 from uosr_cli.evaluation.methods import methods as methods
 from uosr_cli.evaluation.score import Scores as Scores
 from uosr_cli.evaluation.score import score as score
-from uosr_cli.evaluation.table import TableReport as TableReport
-from uosr_cli.evaluation.table import TableResult as TableResult
 from uosr_cli.evaluation.table import table as table
 from uosr_cli.io.writer import Writer as Writer
 from uosr_cli.numerics.parallel import working as working
@@ -58,6 +56,8 @@ from uosr_cli.reports.result import Evaluation as Evaluation
 from uosr_cli.reports.result import FewShotResult as FewShotResult
 from uosr_cli.reports.result import Result as Result
 from uosr_cli.reports.result import TemperatureResult as TemperatureResult
+from uosr_cli.reports.table import TableReport as TableReport
+from uosr_cli.reports.table import TableResult as TableResult
 from uosr_cli.scorers.fitted.scorer import FittedScorer as FittedScorer
 from uosr_cli.scorers.scorer import Scorer as Scorer
 

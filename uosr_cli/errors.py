@@ -16,6 +16,7 @@ _KEYWORDS = {
     "--exclude-ood-class": "exclude_ood_classes=",
     "--group-risk": "group_risks=",
     "--ignore-label": "ignore_labels=",
+    "--latex-name": "latex_names=",
     "--name": "names=",
     "--no-references": "references=False",
     "--no-shuffle": "shuffle=False",

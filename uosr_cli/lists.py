@@ -31,3 +31,11 @@ def listing(names: Sequence[object], most: int = 8) -> str:
 def counted(count: int, noun: str) -> str:
     """As in "no rows", "1 row" and "1,200 rows"."""
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s" if count else f"no {noun}s"
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence that suggests the closest choice, with a space before it; or nothing."""
+    from difflib import get_close_matches
+
+    close = get_close_matches(word, list(choices), 1)
+    return f" Did you mean {close[0]}?" if close else ""

@@ -97,6 +97,8 @@ VALUES = {
     "--by": "prediction",
     "--blank-labels": "skip",
     "--trials": "2",
+    "--shots": "2",
+    "--episodes": "2",
     "--train-rows": "100",
     "--known": "4",
     "--unknown": "1",
@@ -107,8 +109,11 @@ CHANGE_NO_NUMBER = {
     *("--format", "--output", "--report", "--plots", "--plot-format", "--plot-size"),
     *("--highlight", "--metric", "--show", "--require", "--threads", "--cache"),
     *("--allow-chance", "--allow-overlap", "--allow-other-model"),
+    *("--name", "--latex-name", "--config"),
 }
 REFUSED = {
+    ("table", "--episodes"): "Add --shots",
+    ("fewshot", "--episodes"): "takes one value",
     ("compare", "--by"): "takes label",
     **{(command, "--first-label"): "--first-label" for command in CALLS},
     ("audit", "--classes"): "differs from the classes",

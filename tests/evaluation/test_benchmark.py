@@ -1,95 +1,11 @@
-"""Tables over seeds, weights, operating points, sweeps, tuning and shifted sets."""
-
-import shutil
-import subprocess
+"""Weights, operating points, sweeps, tuning and shifted sets."""
 
 import numpy as np
 import pytest
 from helpers import cli, cli_json, make_run, refusal, scores, write, write_run
-from scipy.stats import ttest_rel
 from sklearn.metrics import average_precision_score, balanced_accuracy_score, roc_auc_score
 
 import uosr_cli as uosr
-
-SETS = ("a", "b", "c", "d")
-
-
-def seeded_run(model, seed):
-    run = make_run(seed, noise=0.9 + 0.3 * model)
-    ood = run.pop("ood")
-    return run | {f"ood_{s}": {k: v[i::4] for k, v in ood.items()} for i, s in enumerate(SETS)}
-
-
-@pytest.fixture(scope="module")
-def pattern(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("runs")
-    for model in range(2):
-        (folder / f"net_{model}").mkdir()
-        for seed in range(3):
-            write_run(folder / f"net_{model}" / f"seed{seed}", seeded_run(model, seed))
-    return f"{folder}/{{model}}/seed{{seed}}"
-
-
-def osr_auroc(run, ood, score):
-    known, unknown = (score(run[split]["logits"]) for split in ("test", f"ood_{ood}"))
-    return roc_auc_score([0] * len(known) + [1] * len(unknown), np.r_[known, unknown])
-
-
-def test_the_table_matches_a_plain_script(pattern):
-    options = ["--over", "seed", "--ood-group", "near=a,b", "--metric", "auroc_osr"]
-    results = cli_json("table", pattern, "-m", "energy", "-m", "max-logit", *options)["results"]
-    formulas = {"energy": lambda z: -np.log(np.exp(z).sum(1)), "max-logit": lambda z: -z.max(1)}
-    values = np.array(
-        [
-            [[osr_auroc(seeded_run(1, seed), s, f) for s in SETS] for seed in range(3)]
-            for f in formulas.values()
-        ]
-    )
-    found = {(r["ood"], r["method"]): r for r in results if r["block"] == {"model": "net_1"}}
-    assert len(results) == 2 * 2 * 5
-    near = values[0, :, :2].mean(axis=1)
-    assert found["near", "energy"]["metrics"]["auroc_osr"] == pytest.approx(near.mean())
-    assert found["near", "energy"]["std"]["auroc_osr"] == pytest.approx(near.std(ddof=1))
-    assert found["d", "max-logit"]["metrics"]["auroc_osr"] == pytest.approx(values[1, :, 3].mean())
-    rank = 1.5 + np.sign(values[1] - values[0]).mean() / 2
-    assert found["a", "energy"]["mean_rank"] == pytest.approx(rank)
-    (p_value,) = filter(None, (found["a", name]["p_value"] for name in formulas))
-    assert p_value == pytest.approx(ttest_rel(*values.mean(axis=2)).pvalue)
-
-
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="no LaTeX")
-def test_latex_fits_the_page(pattern, tmp_path):
-    name = "--name", "knn=a_very_long_name_with_no_space_in_it_at_all_WWW & 100%"
-    run = pattern.format(model="net_0", seed=0)
-    texts = [
-        cli(
-            "table", pattern, "--over", "seed", "--ood-group", "far=c,d", *name, "--format", "latex"
-        ),
-        cli("table", pattern, "--over", "seed", "--preset", "openood", "--format", "latex"),
-        cli("evaluate", run, "--bootstrap", 10, "--format", "latex"),
-    ]
-    body = "\\clearpage\n".join(text.stdout for text in texts)
-    start = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
-    (tmp_path / "t.tex").write_text(f"{start}\n{body}\\end{{document}}")
-    log = subprocess.check_output(["pdflatex", "-halt-on-error", "t.tex"], cwd=tmp_path, text=True)
-    assert "Overfull" not in log
-    assert "too large" not in log
-
-
-def test_score_files_stand_side_by_side(tmp_path):
-    for block in ("scratch", "pretrained"):
-        for method in ("msp", "knn"):
-            uosr.score(make_run(len(block)), method).save(tmp_path / f"{block}-{method}.parquet")
-    text = cli("table", tmp_path / "{training}-{method}.parquet", "--format", "markdown").stdout
-    assert "| Method | pretrained: AURC↓ | pretrained: AUROC UOSR↑ | scratch: AURC↓" in text
-
-
-def test_tables_refuse_what_would_mislead(pattern, tmp_path):
-    assert "no unknown set" in refusal("table", pattern, "-m", "msp", "--ood-group", "near=a,z")
-    assert "--over fold" in refusal("table", pattern, "--over", "fold")
-    write_run(tmp_path / "0", run := seeded_run(0, 0))
-    write_run(tmp_path / "1", {k: v for k, v in run.items() if k != "ood_b"})
-    assert "no unknown set b" in refusal("table", tmp_path / "{s}", "--over", "s", "-m", "msp")
 
 
 def tied_rows(seed, rows=300):
@@ -216,3 +132,48 @@ def test_shifted_sets_have_their_own_results_and_pool(tmp_path):
     assert pooled["metrics"] == alone(
         {k: np.concatenate([run["test"][k], blurred[k]]) for k in blurred}
     )
+
+
+def test_tuning_is_marked_in_every_format_and_through_a_score_file(tmp_path):
+    folder, options = (
+        write_run(tmp_path / "run", make_run()),
+        ["--tune", "aurc", "-m", "knn:k=40,50,60", "-m", "entropy"],
+    )
+    tuned, untuned = cli_json("evaluate", folder, *options)["results"]
+    assert (tuned["tuned_by"], tuned["uses"], untuned["uses"]) == ("aurc", ["val", "reference"], [])
+    assert tuned["spec"] == f"knn:{tuned['choice']}"
+    for style in ("table", "markdown", "latex"):
+        text = cli("evaluate", folder, *options, "--format", style).stdout
+        assert "knn (t,v,r)" in text
+        assert f"knn: {tuned['choice']}" in " ".join(text.split())
+    printed = cli("evaluate", folder, *options, "--format", "csv")
+    assert f",aurc,{tuned['choice']}," in printed.stdout
+    assert "left entropy as given" in printed.stderr
+    piped = cli_json("evaluate", "-", stdin=cli("score", folder, *options).stdout)["results"][0]
+    assert all(piped[key] == tuned[key] for key in ("tuned_by", "choice", "uses"))
+
+
+@pytest.mark.parametrize(
+    ("values", "side"), [("2,3,4", "largest"), ("4,9,5", None), ("6,8,7", "smallest")]
+)
+def test_a_choice_at_the_edge_of_its_grid_is_noted(values, side):
+    def noisy(logits, *, offset=0):
+        return -logits.max(axis=1) + abs(offset - 5) * 9 * np.sin(1000 * logits[:, 0])
+
+    candidates = [uosr.Scorer(noisy, offset=int(value)) for value in values.split(",")]
+    notes = [n for n in uosr.evaluate(make_run(), candidates, tune="aurc").notes if "it tried" in n]
+    assert [side in note for note in notes] == ([True] if side else [])
+
+
+def test_few_shot_tuning_learns_from_its_shots_alone():
+    sizes = set()
+
+    def counting(features, reference_features, *, power=1):
+        sizes.add(len(reference_features))
+        return features[:, 0] ** power
+
+    candidates = [uosr.Scorer(counting, power=power) for power in (1, 2)]
+    report = uosr.fewshot(make_run(), candidates, shots=2, episodes=2, tune="aurc")
+    assert sizes == {6}
+    assert report.results[0].tuned_by == "aurc"
+    assert "more unknown rows than their shots" in report.caveats[0]

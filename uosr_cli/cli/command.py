@@ -9,12 +9,11 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import typer
-from typer.core import TyperCommand
 
 import uosr_cli as uosr
 from uosr_cli.cli.console import progress_bars, tell
 from uosr_cli.cli.option import Option, Purpose
-from uosr_cli.cli.shared_options import THREADS
+from uosr_cli.cli.shared_options import CONFIG, THREADS
 from uosr_cli.errors import AimNotMet, InputError
 
 GATE_FAILED, BAD_INPUT, FAULT, INTERRUPTED = 1, 2, 3, 130
@@ -55,7 +54,7 @@ class Command(NamedTuple):
         """A function whose signature tells typer the options."""
 
         def callback(**values: Any) -> None:
-            with _errors_as_statuses():
+            with errors_as_statuses():
                 _run(self.function, Given(self.options, values))
 
         parameters = [option.parameter() for option in self.options]
@@ -66,24 +65,7 @@ class Command(NamedTuple):
 
 
 def command(*options: Option, example: str) -> Callable[[Callable[[Given], None]], Command]:
-    return lambda function: Command(function, (*options, THREADS), example)
-
-
-class SingleValues(TyperCommand):
-    """Click would keep the last value of a repeated option, and drop the others in silence."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        given = self.make_parser(ctx).parse_args(list(args))[2]
-        for option in given:
-            if given.count(option) > 1 and not (
-                option.multiple or getattr(option, "is_flag", True)
-            ):
-                tell(
-                    "error",
-                    f"{option.opts[0]} takes one value, but is repeated. Keep one.",
-                )
-                raise typer.Exit(BAD_INPUT)
-        return super().parse_args(ctx, args)
+    return lambda function: Command(function, (*options, CONFIG, THREADS), example)
 
 
 def _run(function: Callable[[Given], None], given: Given) -> None:
@@ -95,7 +77,7 @@ def _run(function: Callable[[Given], None], given: Given) -> None:
 
 
 @contextmanager
-def _errors_as_statuses() -> Iterator[None]:
+def errors_as_statuses() -> Iterator[None]:
     try:
         yield
     except (typer.Exit, typer.BadParameter):

@@ -3,12 +3,15 @@
 import gc
 import os
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
-from uosr_cli.cli.command import INTERRUPTED, SingleValues
+from uosr_cli.cli.command import INTERRUPTED, errors_as_statuses
 from uosr_cli.cli.commands import deploy, look_up, measure, protocols
+from uosr_cli.cli.shared_options import CONFIG
+from uosr_cli.errors import InputError
 from uosr_cli.version import VERSION
 
 GROUPS = {
@@ -24,6 +27,29 @@ COMMANDS = {
 }
 
 
+class _Command(TyperCommand):
+    """Looks over the arguments before click gives the options their values."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        values, _, given = self.make_parser(ctx).parse_args(list(args))
+        with errors_as_statuses():
+            for option in given:  # click would keep the last value, and drop the others in silence
+                if given.count(option) > 1 and not (
+                    option.multiple or getattr(option, "is_flag", True)
+                ):
+                    raise InputError(
+                        f"{option.opts[0]} takes one value, but is repeated. Keep one."
+                    )
+            if isinstance(path := values.get("config", ctx.obj), str):
+                from uosr_cli.cli.config import read_config
+
+                options = {name: command.options for name, (_, command) in COMMANDS.items()}
+                ctx.default_map = read_config(path, options).get(self.name or "", {}) | {
+                    "config": path
+                }
+        return super().parse_args(ctx, args)
+
+
 def _show_version(wanted: bool) -> None:
     if wanted:
         typer.echo(f"uosr {VERSION}")
@@ -31,10 +57,12 @@ def _show_version(wanted: bool) -> None:
 
 
 def _program(
+    context: typer.Context,
     version: Annotated[
         bool,
         typer.Option("--version", callback=_show_version, metavar="", help="Show the version."),
     ] = False,
+    config: Annotated[str | None, typer.Option(metavar="FILE", help=CONFIG.help)] = None,
 ) -> None:
     """Know when not to trust a classifier.
 
@@ -42,6 +70,7 @@ def _program(
     well a score rejects both misclassified rows (InW) and rows of unknown classes (OoD) while
     accepting correct ones (InC). Start with: uosr evaluate RUN
     """
+    context.obj = config
 
 
 def build_app(arguments: list[str]) -> typer.Typer:
@@ -58,9 +87,7 @@ def build_app(arguments: list[str]) -> typer.Typer:
     for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
         group, command = COMMANDS[name]
         epilog = f"Example: `{command.example}`"
-        app.command(name, cls=SingleValues, rich_help_panel=group, epilog=epilog)(
-            command.callback()
-        )
+        app.command(name, cls=_Command, rich_help_panel=group, epilog=epilog)(command.callback())
     return app
 
 

@@ -44,13 +44,17 @@ class Option:
     def name(self) -> str:
         return self.flag.lstrip("-").replace("-", "_").lower()
 
+    @property
+    def is_flag(self) -> bool:
+        return self.usage.startswith("-") and " " not in self.usage
+
     def parameter(self) -> inspect.Parameter:
         """The parameter from which typer builds it."""
         metavar, kind = self.usage.partition(" ")[2], self.kind | None
         if not self.flag.startswith("-"):
             info = typer.Argument(metavar=self.flag, help=self.help)
         else:
-            kind = kind if metavar else bool | None
+            kind = bool | None if self.is_flag else kind
             info = typer.Option(
                 *filter(None, [self.flag, self.short]),
                 metavar=metavar,

@@ -43,7 +43,7 @@ def protected_inputs(given: Given, runs: "Sequence[uosr.Run]", *more: Any) -> "I
 
     methods = given.keywords.get("methods", given.keywords.get("method"))
     of_runs = (path for run in runs for path in run.paths)
-    return [*of_runs, *files_named_by(methods), *protected_paths(more)]
+    return [*of_runs, *files_named_by(methods), *protected_paths((*more, given["config"]))]
 
 
 class Presenter:
@@ -103,6 +103,13 @@ class Presenter:
     def show(self, report: "uosr.Report[Any]", skipped_in_table: bool = False) -> None:
         """Everything is written before a failed gate sets the exit status."""
         given = self._given
+        if given["name"] or given["latex_name"]:
+            from uosr_cli.reports.naming import parse_names
+
+            report = report.renamed(
+                parse_names("--name", given["name"] or (), report.results),
+                parse_names("--latex-name", given["latex_name"] or (), report.results),
+            )
         tell_remarks([] if skipped_in_table else report.skipped, report.notes)
         self._write(report)
         look: dict[str, Any] = {"highlight": given["highlight"] or (), "size": self._size}

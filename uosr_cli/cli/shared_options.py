@@ -192,6 +192,23 @@ PICTURES = output_options(
     Option("--plot-size WxH", "The size of each figure in inches, as in 3.5x3."),
     Option("--highlight METHOD", "Draw this method in bold red. Repeatable.", list[str]),
 )
+NAMES = output_options(
+    Option(
+        "--name OURS=YOURS",
+        "Show a method, unknown set or block under another name. Repeatable.",
+        list[str],
+    ),
+    Option(
+        "--latex-name OURS=LATEX",
+        "The same for LaTeX output alone, where the name is written as it stands. Repeatable.",
+        list[str],
+    ),
+)
+CONFIG = Option(
+    "--config FILE",
+    "Read options from this TOML file. The command line wins.",
+    purpose=Purpose.COMMAND,
+)
 THREADS = Option(
     "--threads N",
     "The number of threads. Default: every usable core.",

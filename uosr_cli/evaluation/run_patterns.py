@@ -3,17 +3,21 @@
 import glob
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any, TypeAlias
 
 from uosr_cli.errors import InputError
-from uosr_cli.io.opening import natural_order
+from uosr_cli.io.opening import is_path, natural_order
+from uosr_cli.lists import listing, unique
 
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _MOST_INPUTS = 10_000
+SPLIT_KEYWORDS = ("train", "val", "test", "ood", "reference", "outliers", "head")
+Matches: TypeAlias = dict[str, dict[str, str]]  # each path, with its value of each placeholder
 
 
-def _matches(pattern: str) -> dict[str, dict[str, str]]:
+def _matches(pattern: str) -> Matches:
     wildcard, expression, seen = "", "", set[str]()
     for place, piece in enumerate(
         _PLACEHOLDER.split(os.path.normpath(os.path.expanduser(pattern)))
@@ -29,23 +33,78 @@ def _matches(pattern: str) -> dict[str, dict[str, str]]:
         else:
             raise InputError(f"{pattern}: give {{{piece}}} a name that starts with a letter.")
     paths = sorted(glob.glob(wildcard), key=lambda path: natural_order(Path(path)))
-    found = {path: match.groupdict() for path in paths if (match := re.fullmatch(expression, path))}
-    if any(map(os.path.isdir, found)):  # logs and notes lie beside run folders
-        found = {path: values for path, values in found.items() if os.path.isdir(path)}
-    if not found:
+    matches = {
+        path: match.groupdict() for path in paths if (match := re.fullmatch(expression, path))
+    }
+    if any(map(os.path.isdir, matches)):  # logs and notes lie beside run folders
+        matches = {path: values for path, values in matches.items() if os.path.isdir(path)}
+    if not matches:
         raise InputError(
             f"nothing matches {pattern}. Write it as in 'runs/{{model}}/seed{{seed}}'."
         )
-    return found
+    return matches
 
 
-def matching_inputs(patterns: Sequence[str]) -> dict[str, dict[str, str]]:
-    """Each path, with its value of each placeholder. Several patterns are told apart by `input`."""
-    found = {
+def matching_inputs(patterns: Sequence[str], only: Sequence[str] = ()) -> Matches:
+    """The inputs of all the patterns. Several patterns are told apart by `input`.
+
+    Where `only` names values of a placeholder, the paths with its other values are left out.
+    """
+    inputs = {
         path: {"input": pattern} | values if len(patterns) > 1 else values
         for pattern in patterns
         for path, values in _matches(pattern).items()
     }
-    if not 0 < len(found) <= _MOST_INPUTS:
-        raise InputError(f"that is {len(found):,} inputs. Give from 1 to {_MOST_INPUTS:,}.")
-    return found
+    for name in {name for values in inputs.values() for name in values if values[name] in only}:
+        inputs = {
+            path: values
+            for kept in only
+            for path, values in inputs.items()
+            if values.get(name) == kept
+        }
+    if not 0 < len(inputs) <= _MOST_INPUTS:
+        raise InputError(f"that is {len(inputs):,} inputs. Give from 1 to {_MOST_INPUTS:,}.")
+    return inputs
+
+
+def _paths_by_input(flag: str, pattern: Any, inputs: Matches) -> dict[str, Any]:
+    if not is_path(pattern):
+        raise InputError(f"`{flag}` takes a path with placeholders here. Save those rows to files.")
+    text, names = os.fspath(pattern), unique(name for values in inputs.values() for name in values)
+    for name in _PLACEHOLDER.findall(text):
+        if not all(name in values for values in inputs.values()):
+            raise InputError(
+                f"`{flag} {text}`: the runs' pattern has no {{{name}}}. Use {listing(names)}."
+            )
+
+    def filled(values: Mapping[str, str]) -> str:
+        return _PLACEHOLDER.sub(lambda placeholder: values[placeholder[1]], text)
+
+    paths = {path: filled(values) for path, values in inputs.items()}
+    if len(set(paths.values())) < len(paths):
+        example = "/".join(f"{{{name}}}" for name in names)
+        raise InputError(
+            f"`{flag} {text}` would give several runs the same file, but each model has outputs "
+            f"of its own. Write the placeholders in it, as in '{example}/FILE'."
+        )
+    return paths
+
+
+def splits_by_input(splits: Mapping[str, Any], inputs: Matches) -> dict[str, dict[str, Any]]:
+    """For each input, the keywords of `Run` that name its splits, with the placeholders filled."""
+    keywords: dict[str, dict[str, Any]] = {path: {} for path in inputs}
+    for split, given in splits.items():
+        if split not in SPLIT_KEYWORDS or isinstance(given, Mapping) != (split == "ood"):
+            raise InputError(
+                f"the splits are {listing(SPLIT_KEYWORDS)}. Give ood as names and paths, and the "
+                "others as paths."
+            )
+        for name, pattern in given.items() if split == "ood" else [(split, given)]:
+            if _PLACEHOLDER.search(name):
+                raise InputError(
+                    f"the unknown set {name} needs one name in all runs. Write `--ood NAME=PATH`."
+                )
+            for path, filled in _paths_by_input(f"--{split}", pattern, inputs).items():
+                place = keywords[path].setdefault("ood", {}) if split == "ood" else keywords[path]
+                place[name] = filled
+    return keywords

@@ -1,203 +1,153 @@
 """A paper's main table: methods against unknown sets, as means over seeds."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import product
-from typing import Any, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
 
-import numpy as np
-
+from uosr_cli.data.open_run import OpenRun
 from uosr_cli.data.run import Run
-from uosr_cli.errors import InputError, Skipped
+from uosr_cli.errors import InputError
 from uosr_cli.evaluation.evaluate import evaluate_run
-from uosr_cli.evaluation.judging import merged_remarks
-from uosr_cli.evaluation.run_patterns import matching_inputs
+from uosr_cli.evaluation.judging import Findings, merged_remarks
+from uosr_cli.evaluation.presets import headings_of, openood_notes
+from uosr_cli.evaluation.run_patterns import matching_inputs, splits_by_input
 from uosr_cli.evaluation.settings import JudgingSettings, Ties
+from uosr_cli.evaluation.table_blocks import Block, column_groups
 from uosr_cli.lists import as_list, listing, unique
-from uosr_cli.metrics.names import METRICS, metric_key
-from uosr_cli.metrics.significance import against_best, mean_ranks
-from uosr_cli.numerics.arrays import Array
-from uosr_cli.reports.report import Report, optional
-from uosr_cli.reports.result import Evaluation, Result
-from uosr_cli.reports.settings import signature, unsigned
+from uosr_cli.metrics.names import with_usual
+from uosr_cli.reports.result import Evaluation, FewShotResult, Result
+from uosr_cli.reports.settings import signature
+from uosr_cli.reports.table import Arrangement, Layout, TableReport, TableResult
 from uosr_cli.scorers.catalogue import DEFAULT_METHODS
 from uosr_cli.scorers.choice import MethodLike
 from uosr_cli.scorers.running.requests import requests_for
 
 ROW_PLACEHOLDER = "method"
-# Each preset's metrics, with its headings.
-PRESETS = {"openood": {"frr95_osr": "FPR95", "auroc_osr": "AUROC", "accuracy": "ID ACC"}}
-_USUAL_METRICS = ("aurc", "auroc_uosr")
-_BlockKey: TypeAlias = tuple[tuple[str, str], ...]  # its placeholders and their values
-_Block: TypeAlias = dict[str, dict[str | None, dict[Any, Result]]]  # by method, set and repeat
-
-
-@dataclass(frozen=True, kw_only=True)
-class TableResult:
-    """One method on an unknown set, or on a group's `sets`, over the `runs` of a block.
-
-    `mean_rank` and `p_value` are the method's in that block, on the first metric.
-    """
-
-    source: str
-    block: dict[str, str]
-    ood: str | None
-    sets: list[str] | None = optional()
-    method: str
-    spec: str
-    uses: list[str]
-    runs: int
-    metrics: dict[str, float | None]
-    std: dict[str, float | None]
-    mean_rank: float | None = None
-    p_value: float | None = None
-
-
-@dataclass(frozen=True)
-class TableReport(Report[TableResult]):
-    headings: dict[str, str] = field(default_factory=dict)  # of the metrics to show
-    names: dict[str, str] = field(default_factory=dict)
-    over: list[str] = field(default_factory=list)
-
-
-def _values(found: Mapping[Any, Result], repeats: Sequence[Any], key: str) -> Array:
-    return np.array([found[repeat].metrics[key] for repeat in repeats], float)
-
-
-def _number(value: float) -> float | None:
-    return None if np.isnan(value) else float(value)
-
-
-def _columns(
-    sets: Sequence[str | None], groups: Mapping[str, Sequence[str]]
-) -> dict[str | None, list[Any]]:
-    """Each group follows its sets."""
-    columns: dict[str | None, list[Any]] = {}
-    for name, members in groups.items():
-        if name in sets or not members:
-            raise InputError(
-                f"`--ood-group {name}`: give it some sets, and a name that no set has."
-            )
-        if absent := [member for member in members if member not in sets]:
-            raise InputError(
-                f"`--ood-group {name}`: there is no unknown set {listing(absent)}. Choose from "
-                f"{listing(sets)}."
-            )
-        columns.update({member: [member] for member in members})
-        columns[name] = unique(members)
-    return columns | {name: [name] for name in sets}
-
-
-def _complete(
-    block: _Block, sets: Sequence[str | None], repeats: Sequence[Any], skipped: list[Skipped]
-) -> _Block:
-    """A mean over other runs or sets than its neighbours' would mislead."""
-    sources = {
-        r: each.source
-        for by_set in block.values()
-        for found in by_set.values()
-        for r, each in found.items()
-    }
-    for ood, repeat in product(sets, repeats):
-        if not any(repeat in by_set.get(ood, ()) for by_set in block.values()):
-            raise InputError(
-                f"{sources[repeat]} has no unknown set {ood}, which other runs of its block "
-                f"have. Add it."
-            )
-    kept = {}
-    for method, by_set in block.items():
-        if lacking := [r for ood, r in product(sets, repeats) if r not in by_set.get(ood, ())]:
-            skipped.append(Skipped(method, f"it has no result for {sources[lacking[0]]}"))
-        else:
-            kept[method] = by_set
-    if not kept:
-        raise InputError(
-            f"no method has a result for every run: {skipped[-1].reason}. Export the runs alike."
-        )
-    return kept
-
-
-def _block_results(
-    block: _Block,
-    values: dict[str, str],
-    source: str,
-    groups: Mapping[str, Sequence[str]],
-    ranked_by: str,
-    skipped: list[Skipped],
-) -> Iterator[TableResult]:
-    sets = unique(ood for by_set in block.values() for ood in by_set)
-    repeats = unique(r for by_set in block.values() for found in by_set.values() for r in found)
-    block = _complete(block, sets, repeats, skipped)
-    merits = np.array(
-        [[_values(by_set[ood], repeats, ranked_by) for ood in sets] for by_set in block.values()]
-    )
-    merits *= 1 if METRICS[ranked_by].higher_is_better else -1
-    standings: list[tuple[Any, Any]] = [(None, None)] * len(block)
-    if np.isfinite(merits).all():  # runs are the independent repeats; sets share their known rows
-        standings = list(
-            zip(
-                mean_ranks(merits.reshape(len(block), -1)).tolist(),
-                against_best(merits.mean(axis=1)),
-            )
-        )
-    for ood, members in _columns(sets, groups).items():
-        for (method, by_set), (rank, p_value) in zip(block.items(), standings):
-            own = list(by_set[members[0]].values())
-            series = {
-                key: np.mean([_values(by_set[m], repeats, key) for m in members], axis=0)
-                for key in own[0].metrics
-            }
-            yield TableResult(
-                source=source,
-                block=values,
-                ood=ood,
-                sets=members if ood in groups else None,
-                method=method,
-                spec="; ".join(unique(result.spec for result in own)),
-                uses=unique(split for result in own for split in result.uses),
-                runs=len(repeats),
-                metrics={key: _number(each.mean()) for key, each in series.items()},
-                std={
-                    key: _number(each.std(ddof=1)) if len(each) > 1 else None
-                    for key, each in series.items()
-                },
-                mean_rank=rank,
-                p_value=p_value,
-            )
-
-
-def _headings(metrics: Sequence[str], preset: str | None) -> dict[str, str]:
-    if preset is not None and preset.lower() not in PRESETS:
-        raise InputError(f"there is no preset '{preset}'. Use {', '.join(PRESETS)}.")
-    own = PRESETS[preset.lower()] if preset else {}
-    keys = [*own, *map(metric_key, metrics)] or _USUAL_METRICS
-    return {key: own.get(key) or METRICS[key].title for key in keys}
+_NOT_SETTINGS = ("patterns", "open_run", "names", "latex_names", *(f.name for f in fields(Layout)))
 
 
 @dataclass(frozen=True, kw_only=True)
 class _TableSettings(JudgingSettings):
     over: tuple[str, ...] = ()
     ood_groups: Mapping[str, Sequence[str]] | None = None
-    preset: str | None = None
-    names: Mapping[str, str] | None = unsigned(None)
+    only: tuple[str, ...] = ()
+    against: str | None = None
+    shots: tuple[int, ...] = ()
+    episodes: int | None = None
+    splits: Mapping[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.episodes is not None and not self.shots:
+            raise InputError("`--episodes` counts few-shot episodes. Add `--shots 5`, or drop it.")
+        if self.shots and (self.full_spectrum or not self.references):
+            raise InputError(
+                "`--shots` cannot go with `--full-spectrum` or `--no-references`. Drop one."
+            )
+        if self.against is not None and not self.over:
+            raise InputError(
+                "`--against` tests over repeated runs. Name their placeholder, as in `--over seed`."
+            )
+
+    @cached_property
+    def headings(self) -> dict[str, str]:
+        return headings_of(self.metrics, self.preset)
+
+    @cached_property
+    def keys(self) -> tuple[str, ...]:
+        return with_usual(self.headings)
+
+
+def _measured(run: OpenRun, settings: _TableSettings) -> Findings[Any]:
+    if not settings.shots:
+        run = run.with_shifted_sets()
+        return evaluate_run(run, requests_for(run, settings.methods, DEFAULT_METHODS), settings)
+    from uosr_cli.evaluation.fewshot import FewShotSettings, fewshot_run
+
+    if settings.cache is not None:
+        run.note("--cache changes nothing, since few-shot episodes are not cached.")
+    shared = {f.name for f in fields(FewShotSettings)} & vars(settings).keys()
+    values = {name: getattr(settings, name) for name in shared}
+    return fewshot_run(run, FewShotSettings.of(values | {"metrics": settings.keys}))
 
 
 def _file_into_blocks(
-    blocks: dict[_BlockKey, _Block],
-    results: Sequence[Evaluation],
+    blocks: dict[Any, Block],
+    results: Sequence[Result],
     values: Mapping[str, str],
     over: Sequence[str],
 ) -> None:
     """Put one input's results in their places. `values` are those of its placeholders."""
-    place = [(k, v) for k, v in values.items() if k not in (*over, ROW_PLACEHOLDER)]
+    place = {name: value for name, value in values.items() if name not in (*over, ROW_PLACEHOLDER)}
     repeat, row = tuple(values[name] for name in over), values.get(ROW_PLACEHOLDER)
-    several = len({result.method for result in results}) > 1
+    has_several = len({result.method for result in results}) > 1
     for result in results:
-        method = f"{row}: {result.method}" if row and several else row or result.method
-        key = (*place, ("test_set", result.test_set)) if result.test_set else tuple(place)
-        by_set = blocks.setdefault(key, {}).setdefault(method, {})
-        by_set.setdefault(result.ood, {})[repeat] = result
+        method = f"{row}: {result.method}" if row and has_several else row or result.method
+        test_set = result.test_set if isinstance(result, Evaluation) else None
+        shots = result.shots if isinstance(result, FewShotResult) else None
+        own = place | {"test_set": test_set} if test_set else place
+        blocks.setdefault((*own.items(), shots), Block(own, shots)).add(method, repeat, result)
+
+
+def _summarised(block: Block, source: str, settings: _TableSettings) -> list[TableResult]:
+    if settings.against is not None and settings.against not in block.methods:
+        raise InputError(
+            f"`--against {settings.against}`: that is no row of the table. Choose from "
+            f"{listing(list(block.methods))}."
+        )
+    groups = {name: as_list(sets) for name, sets in (settings.ood_groups or {}).items()}
+    columns = column_groups(block.sets, groups, settings.only)
+    ddof = 0 if settings.preset else 1  # OpenOOD takes the deviation of the population
+    return list(block.results(source, columns, list(settings.headings), settings.against, ddof))
+
+
+def _report(
+    patterns: list[str], open_run: Callable[..., Run], settings: _TableSettings, layout: Layout
+) -> TableReport:
+    inputs = matching_inputs(patterns, settings.only)
+    for name in settings.over:
+        if not all(name in values for values in inputs.values()):
+            raise InputError(
+                f"`--over {name}`: the pattern has no {{{name}}}. Add it, and quote the pattern."
+            )
+    splits, blocks = splits_by_input(settings.splits or {}, inputs), dict[Any, Block]()
+    by_run, caveats, reading = [], [], dict[str, Any]()
+    for path, values in inputs.items():  # one at a time, so that only results are held
+        run = settings.open(open_run(path, **splits[path]))
+        # The signature shows the patterns of the splits, and not the last run's paths.
+        reading |= run.source.options.settings() if splits[path] else run.source.settings()
+        by_run.append(_measured(run, settings))
+        caveats += [f"{path}: {caveat}" for caveat in run.caveats]
+        _file_into_blocks(blocks, by_run[-1].results, values, settings.over)
+    (skipped, notes), results = merged_remarks(list(inputs), by_run), list[TableResult]()
+    for block in blocks.values():
+        skipped += block.drop_incomplete_methods()
+        notes += block.drop_copies()
+        results += _summarised(block, " ".join(patterns), settings)
+    if settings.against is not None and any(result.runs < 2 for result in results):
+        caveats.append("a block with only one distinct run has no tests.")
+    if settings.preset:
+        notes += openood_notes(result.method for result in results if not result.tuned_by)
+    known = {r.ood for r in results} | {v for values in inputs.values() for v in values.values()}
+    if odd := [name for name in settings.only if name not in known]:
+        raise InputError(
+            f"`--only {odd[0]}`: there is no such unknown set, group or block. Correct the name."
+        )
+    return TableReport(
+        "table",
+        signature("table", patterns, settings, reading),
+        results,
+        unique(skipped),
+        unique(notes),
+        caveats=caveats,
+        headings=settings.headings,
+        over=list(settings.over),
+        against=settings.against,
+        preset=settings.preset,
+        layout=layout,
+    )
 
 
 def table(
@@ -206,10 +156,20 @@ def table(
     *,
     over: str | Sequence[str] = (),
     ood_groups: Mapping[str, Sequence[str]] | None = None,
+    only: Sequence[str] = (),
+    against: str | None = None,
+    shots: int | Sequence[int] = (),
+    episodes: int | None = None,
     metrics: Sequence[str] = (),
     preset: str | None = None,
     names: Mapping[str, str] | None = None,
-    open_run: Callable[[str], Run] = Run,
+    latex_names: Mapping[str, str] | None = None,
+    blocks: Arrangement | None = None,
+    digits: int | None = None,
+    second_best: bool = False,
+    wide: bool = False,
+    splits: Mapping[str, Any] | None = None,
+    open_run: Callable[..., Run] = Run,
     tune: str | None = None,
     unknown_share: float | None = None,
     balanced: bool = False,
@@ -217,6 +177,7 @@ def table(
     full_spectrum: bool = False,
     ties: Ties = "expected",
     cache: str | os.PathLike[str] | None = None,
+    details: bool = False,
     references: bool = True,
     allow_overlap: bool = False,
     bank: float | None = None,
@@ -226,46 +187,7 @@ def table(
 
     `open_run` opens each path. The keywords after it mean what they do in `evaluate`.
     """
-    settings = _TableSettings.of(locals(), "patterns", "open_run")
+    settings = _TableSettings.of(locals(), *_NOT_SETTINGS)
+    layout = Layout(blocks, digits, second_best, wide)
     texts = [os.fspath(pattern) for pattern in as_list(patterns)]
-    inputs, headings = matching_inputs(texts), _headings(settings.metrics, preset)
-    for name in settings.over:
-        if not all(name in values for values in inputs.values()):
-            raise InputError(
-                f"`--over {name}`: the pattern has no {{{name}}}. Add it, and quote the pattern."
-            )
-    blocks: dict[_BlockKey, _Block] = {}
-    by_run, caveats, reading = [], [], dict[str, Any]()
-    for path, values in inputs.items():  # one at a time, so that only results are held
-        run = settings.open(open_run(path)).with_shifted_sets()
-        reading |= run.source.settings()
-        by_run.append(
-            evaluate_run(run, requests_for(run, settings.methods, DEFAULT_METHODS), settings)
-        )
-        caveats += [f"{path}: {caveat}" for caveat in run.caveats]
-        _file_into_blocks(blocks, by_run[-1].results, values, settings.over)
-    skipped, notes = merged_remarks(list(inputs), by_run)
-    groups = {name: as_list(sets) for name, sets in (ood_groups or {}).items()}
-    results = [
-        result
-        for key, block in blocks.items()
-        for result in _block_results(
-            block, dict(key), " ".join(texts), groups, next(iter(headings)), skipped
-        )
-    ]
-    shown = {text for r in results for text in (r.method, r.ood, *r.block.values())}
-    if odd := [name for name in names or () if name not in shown]:
-        raise InputError(
-            f"`--name {odd[0]}`: the table has no such method, set or block. Correct it."
-        )
-    return TableReport(
-        "table",
-        signature("table", texts, settings, reading),
-        results,
-        unique(skipped),
-        notes,
-        caveats=caveats,
-        headings=headings,
-        names=dict(names or {}),
-        over=list(settings.over),
-    )
+    return _report(texts, open_run, settings, layout).renamed(names, latex_names)

@@ -1,4 +1,4 @@
-"""Which methods differ from the best, over repeats that they share."""
+"""Tests of whether methods or rates differ by more than chance."""
 
 import numpy as np
 
@@ -7,27 +7,50 @@ from uosr_cli.numerics.arrays import Array
 LEVEL = 0.05
 
 
+def _paired_p_values(gaps: Array) -> Array:
+    """Two-sided t-tests on [pairs, repeats], with NaN where there is nothing to test.
+
+    A gap that is the same in every repeat shows that the repeats are copies, not that it is sure.
+    """
+    if (repeats := gaps.shape[1]) < 2:
+        return np.full(len(gaps), np.nan)
+    from scipy.special import stdtr
+
+    means, spreads = np.abs(gaps.mean(axis=1)), gaps.std(axis=1, ddof=1)
+    t = means / np.where(spreads > 1e-12, spreads, np.nan) * np.sqrt(repeats)
+    return np.where(means == 0, 1, 2 * stdtr(repeats - 1, -t))
+
+
+def _holm(p_values: Array) -> Array:
+    """Holm's correction, over the tests that could be made."""
+    order = np.argsort(p_values)[: np.isfinite(p_values).sum()]
+    corrected = p_values.copy()
+    corrected[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    return np.minimum(corrected, 1)
+
+
+def _or_none(p_values: Array) -> list[float | None]:
+    return [None if np.isnan(p_value) else p_value for p_value in p_values.tolist()]
+
+
 def against_best(merits: Array) -> list[float | None]:
-    """From [methods, repeats], higher being better: p-values of two-sided paired t-tests.
+    """From [methods, repeats], higher being better: the p-value of each method against the best.
 
     Holm's correction counts every pair of methods, since the best was picked by looking. The best
     has None, and so has every method if there is only one repeat.
     """
-    methods, repeats = merits.shape
-    if methods < 2 or repeats < 2:
-        return [None] * methods
-    from scipy.special import stdtr
+    first, second = np.triu_indices(len(merits), 1)
+    p_values = np.full((len(merits), len(merits)), np.nan)
+    corrected = _holm(_paired_p_values(merits[first] - merits[second]))
+    p_values[first, second] = p_values[second, first] = corrected
+    return _or_none(p_values[merits.mean(axis=1).argmax()])
 
-    first, second = np.triu_indices(methods, 1)
-    gaps = merits[first] - merits[second]
-    with np.errstate(all="ignore"):
-        t = np.abs(gaps.mean(axis=1)) / gaps.std(axis=1, ddof=1) * np.sqrt(repeats)
-    raw = np.where(np.isnan(t), 1, 2 * stdtr(repeats - 1, -t))
-    order, corrected = np.argsort(raw), np.zeros((methods, methods))
-    steps = np.maximum.accumulate(raw[order] * np.arange(len(raw), 0, -1))
-    corrected[first[order], second[order]] = np.minimum(steps, 1)
-    best = int(merits.mean(axis=1).argmax())
-    return [None if m == best else float(p) for m, p in enumerate((corrected + corrected.T)[best])]
+
+def against_one(values: Array, method: int) -> list[float | None]:
+    """From [methods, repeats]: the p-value of each method against one that was named beforehand."""
+    p_values = _paired_p_values(values - values[method])
+    p_values[method] = np.nan
+    return _or_none(_holm(p_values))
 
 
 def mean_ranks(merits: Array) -> Array:

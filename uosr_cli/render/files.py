@@ -10,6 +10,7 @@ from typing import Any
 from uosr_cli.errors import InputError, missing_extra
 from uosr_cli.io.saving import atomic
 from uosr_cli.render.look import Look
+from uosr_cli.reports.naming import under_names
 from uosr_cli.reports.report import Report
 
 _PAGE_SECTIONS = 6  # each takes about a second to draw
@@ -46,7 +47,9 @@ def save_plots(
     place = check_folder(folder)
     drawn = {
         place / f"{image.name}.{kind}": image.data
-        for image in images(report, kind, Look.of(report, highlight, size))
+        for image in images(
+            under_names(report, report.names), kind, Look.of(report, highlight, size)
+        )
     }
     if not drawn:
         raise InputError(f"this {report.command} report has nothing to draw. Leave `--plots` out.")
@@ -74,6 +77,7 @@ def save_report(
     from uosr_cli.render.html import page
 
     look = Look.of(report, highlight, size)._replace(sections=_PAGE_SECTIONS)
+    report = under_names(report, report.names)
     drawn = images(report, "svg", look, live_text=True)
     if len({image.section for image in drawn}) == _PAGE_SECTIONS:
         note = f"the page draws at most {_PAGE_SECTIONS} groups of results; --plots draws them all."
@@ -92,5 +96,5 @@ def figures(
 
     return {
         picture.name: picture.figure
-        for picture in pictures(report, Look.of(report, highlight, size))
+        for picture in pictures(under_names(report, report.names), Look.of(report, highlight, size))
     }

@@ -14,6 +14,7 @@ from uosr_cli.lists import as_list, unique
 from uosr_cli.metrics.names import METRICS, metric_key
 from uosr_cli.render.tables.grid import Grid, number_column, printable, text_column
 from uosr_cli.render.views.lookup import view_of
+from uosr_cli.reports.naming import under_names
 from uosr_cli.reports.report import Report
 
 
@@ -72,11 +73,14 @@ def as_text(
         return json.dumps(report.to_dict(), indent=2, allow_nan=False) + "\n"
     if style == "csv":
         return _csv_text(report)
+    own_latex = report.latex_names if style == "latex" else {}
+    names = report.names | own_latex
+    report = under_names(report, names)
     grids = grids_of(report, metrics)
     if detail:
         from uosr_cli.render.tables.details import method_detail_grids
 
-        grids += method_detail_grids(report, detail)
+        grids += method_detail_grids(report, names.get(detail, detail))
     if report.caveats:
         caveats = (f"Caveat: {caveat}" for caveat in report.caveats)
         grids[0] = grids[0]._replace(captions=[*grids[0].captions, *caveats])
@@ -84,6 +88,7 @@ def as_text(
         from uosr_cli.render.tables.gates import gate_grid
 
         grids.append(gate_grid(report))
+    grids = [grid._replace(own_latex=list(own_latex.values())) for grid in grids]
     return grids_text(grids, style, report.signature, width, colour)
 
 

@@ -38,4 +38,5 @@ class Look(NamedTuple):
             raise InputError(
                 f"`--highlight {odd[0]}`: there is no such result. Choose from {listing(methods)}."
             )
-        return cls(as_list(highlight), checked_size(size))
+        shown = [report.names.get(name, name) for name in as_list(highlight)]
+        return cls(shown, checked_size(size))

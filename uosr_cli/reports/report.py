@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from importlib.util import find_spec
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import pyarrow as pa
 
@@ -12,6 +12,7 @@ import uosr_cli as uosr
 from uosr_cli.errors import Skipped, missing_extra
 from uosr_cli.lists import unique
 from uosr_cli.metrics.names import METRICS, ON_REQUEST
+from uosr_cli.reports.naming import check_names
 
 SCHEMA = 1
 Row = TypeVar("Row")
@@ -91,10 +92,28 @@ class Report(Generic[Row]):
     gates: list[Verdict] = field(default_factory=list, metadata={"json": "if set"})
     # The notes that bear on a verdict. Every format shows these, not just standard error.
     caveats: list[str] = field(default_factory=list, metadata={"json": "if set"})
+    # What tables and figures show in place of our names. JSON and CSV results keep ours.
+    names: dict[str, str] = field(default_factory=dict, kw_only=True, metadata={"json": "if set"})
+    latex_names: dict[str, str] = field(
+        default_factory=dict, kw_only=True, metadata={"json": "if set"}
+    )
 
     @property
     def passed(self) -> bool:
         return all(verdict.passed for verdict in self.gates)
+
+    def renamed(
+        self, names: Mapping[str, str] | None = None, latex_names: Mapping[str, str] | None = None
+    ) -> Self:
+        """Return the report with other names for some methods, unknown sets or blocks."""
+        report = replace(
+            self,
+            names={**self.names, **(names or {})},
+            latex_names={**self.latex_names, **(latex_names or {})},
+        )
+        if names or latex_names:
+            check_names(self.results, report.names, report.latex_names)
+        return report
 
     def to_dict(self) -> dict[str, Any]:
         return {"schema": SCHEMA, **plain(self)}

@@ -12,6 +12,7 @@ from typing import Any
 from uosr_cli.engine.graph import Planner
 from uosr_cli.engine.program import is_portable
 from uosr_cli.errors import InputError
+from uosr_cli.lists import did_you_mean
 from uosr_cli.scorers import families
 from uosr_cli.scorers.definition import GROUPS, REGISTRY, Formula, Method, Spec
 from uosr_cli.scorers.parameters import Parameter, show
@@ -82,13 +83,6 @@ def classifier_names() -> list[str]:
     return [name for name, each in catalogue().items() if classifies_alone(each.spec().formula())]
 
 
-def _hint(word: str, choices: Iterable[str]) -> str:
-    from difflib import get_close_matches
-
-    close = get_close_matches(word, list(choices), 1)
-    return f" Did you mean {close[0]}?" if close else ""
-
-
 def find_method(name: str) -> Method:
     _import_families(until=(key := name.strip().lower().replace("_", "-")))
     if key in REGISTRY:
@@ -100,7 +94,7 @@ def find_method(name: str) -> Method:
     if key in installed_names():
         return loading.from_entry_point(key)
     listed = "," in key and all(part in REGISTRY for part in key.split(","))
-    hint = " Give each method its own `-m`." if listed else _hint(key, REGISTRY)
+    hint = " Give each method its own `-m`." if listed else did_you_mean(key, REGISTRY)
     raise InputError(f"there is no method '{name}'.{hint} `uosr methods` lists them all.")
 
 

@@ -9,6 +9,12 @@ from uosr_cli.lists import unique
 
 _INPUT = (*shared.SPLITS, *shared.READING)
 _RESULTS = (shared.METRICS, *shared.OUTPUT, *shared.PICTURES)
+_EPISODES = Option(
+    "--episodes N",
+    "The number of few-shot episodes. Default: as many as the references allow.",
+    int,
+    least=1,
+)
 
 
 @command(
@@ -26,6 +32,7 @@ _RESULTS = (shared.METRICS, *shared.OUTPUT, *shared.PICTURES)
         "--by prediction|label|COLUMN", "Add results for each group of rows.", panel="Benchmark"
     ),
     *_RESULTS,
+    *shared.NAMES,
     *shared.output_options(
         Option("--detail METHOD", "Add this method's histogram, and its risk at each coverage.")
     ),
@@ -84,23 +91,36 @@ def score(given: Given) -> None:
         "ood_groups",
         pairs("--ood-group", "near=a,b", lambda sets: [name.strip() for name in sets.split(",")]),
     ),
+    Option(
+        "--only NAME",
+        "Keep only this unknown set, group or value of a placeholder. Repeatable, in order.",
+        list[str],
+    ),
+    Option("--against METHOD", "Test this method against each of the others, in every column."),
+    Option(
+        "--shots N",
+        "Make the few-shot table, with N references of each unknown class. Repeatable.",
+        list[int],
+        least=1,
+    ),
+    _EPISODES,
     shared.NO_REFERENCES,
     shared.ALLOW_OVERLAP,
     shared.SEED,
     *shared.BENCHMARK,
-    shared.METRICS,
     *panel(
-        "Output",
-        Option("--preset NAME", "Use a benchmark's own columns and names: openood."),
+        "Layout",
+        Option("--preset NAME", "Print what another benchmark prints: openood."),
         Option(
-            "--name OURS=YOURS",
-            "Show a method, set or block under another name. Repeatable.",
-            list[str],
-            "names",
-            pairs("--name", "msp=SoftMax"),
+            "--blocks stacked|beside|apart",
+            "Put the blocks under each other, side by side, or in separate tables.",
         ),
+        Option("--digits N", "The number of decimals. Default: 2.", int),
+        Option("--second-best", "Underline the second best value of each column."),
+        Option("--wide", "In LaTeX, span both columns of the page, and shrink the table to fit."),
     ),
-    *shared.OUTPUT,
+    *_RESULTS,
+    *shared.NAMES,
     *_INPUT,
     *shared.SCORE_COLUMNS,
     example="uosr table 'runs/{model}/seed{seed}' --over seed -m msp -m knn --format latex",
@@ -109,13 +129,25 @@ def table(given: Given) -> None:
     """Make a paper's table: methods against unknown sets, averaged over seeds.
 
     A {method} placeholder names the rows, and any other that is not averaged over makes blocks.
+    The paths of splits, such as --ood, take the same placeholders.
     """
-    from uosr_cli.evaluation.run_patterns import matching_inputs
+    from uosr_cli.evaluation.run_patterns import SPLIT_KEYWORDS, matching_inputs, splits_by_input
 
-    paths = list(matching_inputs(given["pattern"]))
-    runs = dict(zip(paths, given.runs(paths)))
+    splits = {name: given.reading.pop(name) for name in SPLIT_KEYWORDS if name in given.reading}
+    inputs = matching_inputs(given["pattern"], given.keywords.get("only", ()))
+    runs = {
+        path: uosr.Run(path, **given.reading, **own)
+        for path, own in splits_by_input(splits, inputs).items()
+    }
     presenter = Presenter(given, list(runs.values()))
-    presenter.show(uosr.table(given["pattern"], open_run=runs.pop, **given.keywords))
+    report = uosr.table(
+        given["pattern"],
+        splits=splits,
+        open_run=lambda path, **_: runs.pop(path),  # so that a finished run's rows are let go
+        details=presenter.wants_details,
+        **given.keywords,
+    )
+    presenter.show(report)
 
 
 @command(
@@ -128,12 +160,7 @@ def table(given: Given) -> None:
         list[int],
         least=1,
     ),
-    Option(
-        "--episodes N",
-        "The number of episodes. Default: as many as the references allow.",
-        int,
-        least=1,
-    ),
+    _EPISODES,
     switch_off("--no-shuffle", "shuffle", "Cut the episodes from the references in file order."),
     Option(
         "--new-classes SHARE", "Withhold this share of the classes, and judge them apart.", float
@@ -145,6 +172,7 @@ def table(given: Given) -> None:
     shared.TIES,
     *shared.CHECKS,
     *_RESULTS,
+    *shared.NAMES,
     *_INPUT,
     example="uosr fewshot sample_data --shots 1 --shots 5",
 )
@@ -197,6 +225,7 @@ def calibrate(given: Given) -> None:
     shared.ALLOW_OVERLAP,
     shared.SEED,
     *_RESULTS,
+    *shared.NAMES,
     *_INPUT,
     *shared.SCORE_COLUMNS,
     example="uosr compare sample_data -m msp -m knn",
@@ -221,6 +250,7 @@ def compare(given: Given) -> None:
     shared.ALLOW_OVERLAP,
     shared.SEED,
     *shared.OUTPUT,
+    *shared.NAMES,
     *_INPUT,
     *shared.SCORE_COLUMNS,
     example="uosr analyze sample_data",

@@ -20,6 +20,7 @@ _SHARED = (
     shared.SEED,
     *shared.OUTPUT,
     *shared.PICTURES,
+    *shared.NAMES,
     # The protocols train their own classifiers, so the model's answers play no part.
     *(option for option in shared.READING if option.flag not in ("--abstention", "--ragged")),
 )

@@ -12,6 +12,8 @@ DASH = "-"
 class Cell(NamedTuple):
     text: str
     best: bool = False
+    second_best: bool = False
+    mark: str = ""  # the sign of a test, which follows the text
 
 
 class Column(NamedTuple):
@@ -20,6 +22,7 @@ class Column(NamedTuple):
     numeric: bool = False
     higher_is_better: bool | None = None
     group: str = ""  # a heading that it shares with its neighbours
+    family: str = ""  # the groups of one family stay together when a table is split
 
 
 class Grid(NamedTuple):
@@ -28,6 +31,9 @@ class Grid(NamedTuple):
     captions: Sequence[str] = ()
     keys: int = 1  # leading columns that name a row, repeated if the table must be split
     subtitle: str = ""
+    sections: Sequence[int] = ()  # their first rows; the first column then holds their titles
+    wide: bool = False  # whether it spans both columns of a paper
+    own_latex: Sequence[str] = ()  # texts that the user wrote in LaTeX, and that stay as they are
 
     def full_title(self) -> str:
         return f"{self.title}: {self.subtitle}" if self.subtitle else self.title
@@ -63,15 +69,16 @@ def metric_column(
     values: Sequence[float | None],
     spreads: Sequence[float | None] | None = None,
     mark_best: bool = True,
+    mark_second: bool = False,
 ) -> Column:
-    """The best is marked among the values as printed, unless all are equal."""
+    """The best is marked among the values as printed. The worst value is never marked."""
     texts = [DASH if value is None else scaled(metric, value) for value in values]
-    shown = {float(text) for text in texts if text != DASH}
-    best = (max if metric.higher_is_better else min)(shown) if len(shown) > 1 else None
+    ranked = sorted(set(texts) - {DASH}, key=float, reverse=metric.higher_is_better)[:-1]
     cells = [
         Cell(
-            text + (f"±{scaled(metric, spread)}" if spread is not None else ""),
-            mark_best and text != DASH and float(text) == best,
+            text if spread is None else f"{text}±{scaled(metric, spread)}",
+            mark_best and text in ranked[:1],
+            mark_second and text in ranked[1:2],
         )
         for text, spread in zip(texts, spreads or [None] * len(texts))
     ]
@@ -86,19 +93,26 @@ def full_heading(column: Column) -> str:
     return f"{column.group}: {heading(column)}" if column.group else heading(column)
 
 
-def column_groups(columns: Sequence[Column]) -> list[list[Column]]:
-    return [list(each) for _, each in groupby(columns, lambda column: column.group or id(column))]
+def column_groups(columns: Sequence[Column], by: str = "group") -> list[list[Column]]:
+    """The runs of neighbouring columns that have one group, or one family."""
+    runs = groupby(columns, lambda column: getattr(column, by) or column.group or id(column))
+    return [list(run) for _, run in runs]
 
 
 def panels(grid: Grid, width: float, measure: Callable[[Column], float]) -> Iterator[list[Column]]:
-    """The columns in as many tables as the width demands. A group stays whole where it can."""
+    """The columns in as many tables as the width demands. What belongs together stays together."""
     keys = grid.columns[: grid.keys]
     room, panel, used = width - sum(map(measure, keys)), list[Column](), 0.0
-    for group in column_groups(grid.columns[grid.keys :]):
-        for columns in [group] if sum(map(measure, group)) <= room else ([c] for c in group):
-            size = sum(map(measure, columns))
-            if panel and used + size > room:
-                yield keys + panel
-                panel, used = [], 0
-            panel, used = panel + columns, used + size
+
+    def pieces(columns: list[Column], *levels: str) -> Iterator[list[Column]]:
+        for run in column_groups(columns, levels[0]) if levels else ([c] for c in columns):
+            fits = not levels or sum(map(measure, run)) <= room
+            yield from [run] if fits else pieces(run, *levels[1:])
+
+    for columns in pieces(grid.columns[grid.keys :], "family", "group"):
+        size = sum(map(measure, columns))
+        if panel and used + size > room:
+            yield keys + panel
+            panel, used = [], 0
+        panel, used = panel + columns, used + size
     yield keys + panel

@@ -6,6 +6,8 @@ from html import escape
 
 from uosr_cli.render.tables.grid import Cell, Column, Grid, full_heading, printable
 
+_LONG_TEXT = 26  # characters, past which a cell may wrap
+
 
 def markdown_escaped(text: str) -> str:
     """An underscore inside a word is no emphasis, so names such as ood_set stay readable."""
@@ -17,7 +19,8 @@ def markdown_escaped(text: str) -> str:
 
 def markdown_table(columns: Sequence[Column]) -> str:
     def cell_text(cell: Cell) -> str:
-        return f"**{markdown_escaped(cell.text)}**" if cell.best else markdown_escaped(cell.text)
+        style = "**{}**" if cell.best else "<ins>{}</ins>" if cell.second_best else "{}"
+        return style.format(markdown_escaped(cell.text)) + cell.mark
 
     lines = [
         [markdown_escaped(full_heading(column)) for column in columns],
@@ -39,27 +42,26 @@ def html_escaped(text: str) -> str:
     return escape(printable(text))
 
 
+def _html_class(column: Column) -> str:
+    if column.numeric:
+        return "number"
+    return "long" if any(len(cell.text) > _LONG_TEXT for cell in column.cells) else "short"
+
+
+def _html_cell(cell: Cell, kind: str) -> str:
+    text = f"<u>{html_escaped(cell.text)}</u>" if cell.second_best else html_escaped(cell.text)
+    return f'<td class="{kind}{" best" if cell.best else ""}">{text}{cell.mark}</td>'
+
+
 def html_table(grid: Grid) -> str:
-    kinds = [
-        "number"
-        if c.numeric
-        else "long"
-        if any(len(cell.text) > 26 for cell in c.cells)
-        else "short"
-        for c in grid.columns
-    ]
+    kinds = list(map(_html_class, grid.columns))
     head = "".join(
-        f'<th class="{k}">{html_escaped(full_heading(c))}</th>' for k, c in zip(kinds, grid.columns)
+        f'<th class="{kind}">{html_escaped(full_heading(column))}</th>'
+        for kind, column in zip(kinds, grid.columns)
     )
-    body = "".join(
-        "<tr>"
-        + "".join(
-            f'<td class="{k}{" best" * c.best}">{html_escaped(c.text)}</td>'
-            for k, c in zip(kinds, row)
-        )
-        + "</tr>\n"
-        for row in grid.rows()
+    body = "".join(f"<tr>{''.join(map(_html_cell, row, kinds))}</tr>\n" for row in grid.rows())
+    title = f"<h3>{html_escaped(grid.full_title())}</h3>" if grid.title else ""
+    captions = (
+        f'<p class="small">{html_escaped(" ".join(grid.captions))}</p>' if grid.captions else ""
     )
-    title = f"<h3>{html_escaped(grid.full_title())}</h3>" * bool(grid.title)
-    captions = f'<p class="small">{html_escaped(" ".join(grid.captions))}</p>' * bool(grid.captions)
     return f'{title}<div class="scroll"><table><tr>{head}</tr>\n{body}</table></div>{captions}'

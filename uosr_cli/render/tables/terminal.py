@@ -22,10 +22,15 @@ def _header(column: Column) -> str:
 
 
 def _cells(column: Column) -> list[Text]:
-    return [
-        Text(f"*{printable(cell.text)}", "bold green") if cell.best else Text(printable(cell.text))
-        for cell in column.cells
-    ]
+    mark_width = max((len(cell.mark) for cell in column.cells), default=0)  # keeps digits in line
+    texts = []
+    for cell in column.cells:
+        sign, style = (
+            ("*", "bold green") if cell.best else ("_", "green") if cell.second_best else ("", "")
+        )
+        mark = cell.mark.ljust(mark_width, "\N{NO-BREAK SPACE}")
+        texts.append(Text(sign + printable(cell.text) + mark, style))
+    return texts
 
 
 def _width(column: Column) -> int:
@@ -37,7 +42,7 @@ def _least_width(column: Column) -> int:
     return _width(column) if column.numeric else min(_width(column), _FOLDED_WIDTH)
 
 
-def _table(columns: Sequence[Column], width: int) -> Table:
+def _table(columns: Sequence[Column], width: int, sections: Sequence[int]) -> Table:
     widths = [_width(column) for column in columns]
     roomy = sum(_least_width(column) + 2 for column in columns) <= width + 2
     gaps = (len(columns) - 1) * (1 + roomy)
@@ -52,8 +57,8 @@ def _table(columns: Sequence[Column], width: int) -> Table:
             width=size,
             overflow="fold",
         )
-    for row in zip(*map(_cells, columns)):
-        table.add_row(*row)
+    for number, row in enumerate(zip(*map(_cells, columns)), 1):
+        table.add_row(*row, end_section=number in sections)
     return table
 
 
@@ -71,10 +76,12 @@ def terminal_text(grids: Sequence[Grid], footer: str, width: int, colour: bool) 
         ):
             if number:
                 console.print()
-            console.print(_table(panel, width))
+            console.print(_table(panel, width, grid.sections))
         captions = list(grid.captions)
         if any(cell.best for row in grid.rows() for cell in row):
-            captions[:1] = [" ".join(["* best.", *captions[:1]])]
+            has_second = any(cell.second_best for row in grid.rows() for cell in row)
+            key = "* best, _ second best." if has_second else "* best."
+            captions[:1] = [" ".join([key, *captions[:1]])]
         for caption in captions:
             console.print(Text(printable(caption), "dim"))
     if footer:

@@ -1,110 +1,202 @@
 """Methods as rows, and unknown sets as groups of columns."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate, chain
+from typing import TYPE_CHECKING, TypeAlias
 
 from uosr_cli.data.split import DEFAULT_SET
-from uosr_cli.evaluation.table import TableReport, TableResult
 from uosr_cli.lists import unique
-from uosr_cli.metrics.names import METRICS
+from uosr_cli.metrics.calibration import CALIBRATION_METRICS
+from uosr_cli.metrics.names import METRICS, Metric
 from uosr_cli.metrics.significance import LEVEL
-from uosr_cli.render.tables.grid import DASH, Cell, Column, Grid, metric_column, text_column
-from uosr_cli.render.tables.results import marked, scale_note, uses_caption
-from uosr_cli.render.view import View
+from uosr_cli.render.tables.grid import Column, Grid, metric_column, text_column
+from uosr_cli.render.tables.results import marked, scale_note, tuning_caption, uses_caption
+from uosr_cli.render.view import KINDS_OF_ROW, View
+from uosr_cli.reports.table import Arrangement, TableReport, TableResult
 
-_ONCE = "accuracy"  # it is the same beside every unknown set
+if TYPE_CHECKING:
+    from uosr_cli.render.figures.style import Picture
+
+Blocks: TypeAlias = Mapping[str, Sequence[TableResult]]  # by title
+# These are the same beside every unknown set, so they are shown once.
+_OF_KNOWN_ROWS = ("accuracy", "auroc_inc_inw", *CALIBRATION_METRICS)
+_RANK = Metric("Rank", False, scale=1)
+_WORSE, _BETTER = "†", "‡"
 
 
-def _columns(
-    report: TableReport,
-    results: Sequence[TableResult],
-    methods: Sequence[str],
-    keys: Sequence[str],
-    block: str,
-) -> Iterator[Column]:
-    sets = unique(result.ood for result in results)
-    found = {(result.method, result.ood): result for result in results}
+def _blocks(report: TableReport) -> Blocks:
+    blocks: dict[str, list[TableResult]] = {}
+    for result in report.results:
+        words = [*result.block.values(), *([f"{result.shots}-shot"] if result.shots else [])]
+        blocks.setdefault(", ".join(words) or "test", []).append(result)
+    return blocks
 
-    def column(key: str, ood: str | None, group: str) -> Column:
-        own = [found.get((method, ood)) for method in methods]
-        metric = METRICS[key]._replace(title=report.headings.get(key, METRICS[key].title))
-        values, spreads = (
-            [r.metrics[key] if r else None for r in own],
-            [r.std[key] if r else None for r in own],
-        )
-        return metric_column(metric, values, spreads)._replace(group=group)
 
-    for ood in sets:
-        name = block or (
-            report.names.get(str(ood), str(ood)) if ood not in (None, DEFAULT_SET) else ""
-        )
-        yield from (column(key, ood, name) for key in keys if key != _ONCE)
-    if _ONCE in keys:
-        yield column(_ONCE, sets[0], block)
-    if len(methods) > 1 and (len(sets) > 1 or results[0].runs > 1):
-        own = (found.get((method, sets[0])) for method in methods)
-        ranks = [
-            Cell(
-                f"{r.mean_rank:.2f}" + "†" * ((r.p_value or 0) >= LEVEL)
-                if r and r.mean_rank
-                else DASH
+def _sets(results: Sequence[TableResult]) -> list[str | None]:
+    return unique(result.ood for result in results)
+
+
+def _row_names(results: Sequence[TableResult]) -> dict[str, str]:
+    return {
+        result.method: marked(result.method, result.uses, result.tuned_by) for result in results
+    }
+
+
+def _test_mark(result: TableResult | None, rival: TableResult | None, key: str) -> str:
+    p_value = (result.p_against or {}).get(key) if result else None
+    if not result or not rival or p_value is None or p_value >= LEVEL:
+        return ""
+    is_higher = (result.metrics[key] or 0) > (rival.metrics[key] or 0)
+    return _BETTER if is_higher == METRICS[key].higher_is_better else _WORSE
+
+
+def _in_each_run(choices: Sequence[str]) -> str:
+    """As in "k=5" if the runs agree, and "k=5 / 10 / 5" if they do not."""
+    if len(set(choices)) < 2:
+        return "".join(choices[:1])
+    shared = f"{choices[0].partition('=')[0]}=" if choices[0].count("=") == 1 else ""
+    return " / ".join([choices[0], *(choice.removeprefix(shared) for choice in choices[1:])])
+
+
+class _Layout:
+    """Makes one grid of some blocks."""
+
+    def __init__(self, report: TableReport, blocks: Blocks, keys: Sequence[str]) -> None:
+        self._report, self._blocks, self._keys = report, blocks, keys
+        self._results = list(chain.from_iterable(blocks.values()))
+
+    def _metric_column(self, key: str, by_method: Mapping[str, TableResult | None]) -> Column:
+        layout, results = self._report.layout, by_method.values()
+        metric = METRICS[key]._replace(title=self._report.headings.get(key, METRICS[key].title))
+        if layout.digits is not None:  # a metric that is shown as a fraction keeps its extra digit
+            metric = metric._replace(digits=layout.digits + metric.digits - Metric("", True).digits)
+        values = [result.metrics[key] if result else None for result in results]
+        spreads = [result.std[key] if result else None for result in results]
+        column = metric_column(metric, values, spreads, mark_second=layout.second_best)
+        rival = by_method.get(self._report.against or "")
+        marks = (_test_mark(result, rival, key) for result in results)
+        return column._replace(cells=[c._replace(mark=m) for c, m in zip(column.cells, marks)])
+
+    def _columns(
+        self,
+        results: Sequence[TableResult],
+        methods: Sequence[str],
+        sets: Sequence[str | None],
+        block: str = "",
+    ) -> Iterator[Column]:
+        """The numbers of one block. `block` is its heading, if it stands beside others."""
+        by_place = {(result.method, result.ood): result for result in results}
+        families = {ood: r.ood for r in results if r.sets for ood in (r.ood, *r.sets)}
+        for ood in sets:
+            is_named = ood not in (None, DEFAULT_SET) and not (block and len(sets) == 1)
+            group = ", ".join(filter(None, [block, ood if is_named else ""]))
+            family = f"{block} {families[ood]}" if ood in families else ""
+            by_method = {method: by_place.get((method, ood)) for method in methods}
+            for key in self._keys:
+                if key not in _OF_KNOWN_ROWS:
+                    yield self._metric_column(key, by_method)._replace(group=group, family=family)
+        by_method = {method: by_place.get((method, results[0].ood)) for method in methods}
+        for key in self._keys:
+            if key in _OF_KNOWN_ROWS:
+                yield self._metric_column(key, by_method)._replace(group=block)
+        if self._shows_ranks():
+            ranks = [result.mean_rank if result else None for result in by_method.values()]
+            yield metric_column(_RANK, ranks)._replace(group=block)
+
+    def _shows_ranks(self) -> bool:
+        """A rank that rests on one number says nothing new, and a test says more."""
+        if self._report.preset or self._report.against or len(_row_names(self._results)) < 2:
+            return False
+        return any(own[0].runs > 1 or len(_sets(own)) > 1 for own in self._blocks.values())
+
+    def _choices(self) -> Iterator[tuple[str, str | None, str]]:
+        for title, results in self._blocks.items():
+            for result in results:
+                name = f"{result.method} on {title}" if len(self._blocks) > 1 else result.method
+                yield name, result.tuned_by, _in_each_run(result.choices or [])
+
+    def _captions(self) -> Iterator[str]:
+        report, results = self._report, self._results
+        is_preset = report.preset and all(METRICS[key].scale == 100 for key in self._keys)
+        parts = ["In percent" if is_preset else scale_note(self._keys)]
+        if (runs := " or ".join(map(str, unique(result.runs for result in results)))) != "1":
+            kind = "population standard deviation" if report.preset else "standard deviation"
+            parts.append(f"mean ± {kind} over {runs} runs ({', '.join(report.over)})")
+        if units := "; ".join(filter(None, parts)):
+            yield f"{units}."
+        if report.preset:
+            yield (
+                f"{report.headings['frr95_osr']}: known rows rejected once 95% of the unknown "
+                "ones are."
             )
-            for r in own
+        for name, sets in {result.ood: result.sets for result in results if result.sets}.items():
+            yield f"{name}: {'the mean of ' if len(sets) > 1 else ''}{', '.join(sets)}."
+        if self._shows_ranks():
+            yield f"Rank: the mean rank by {next(iter(report.headings.values()))}."
+        if report.against:
+            yield (
+                f"{_WORSE} worse and {_BETTER} better than {report.against}, by paired t-tests "
+                "over the runs at 5%, with Holm's correction in each column."
+            )
+        yield from uses_caption(result.uses for result in results)
+        yield from tuning_caption(self._choices())
+
+    def _grid(self, title: str, columns: list[Column]) -> Grid:
+        return Grid(title, columns, list(self._captions()), wide=self._report.layout.wide)
+
+    def beside(self, title: str) -> Grid:
+        names = _row_names(self._results)
+        columns = [text_column("Method", names.values())]
+        for block, results in self._blocks.items():
+            heading = block if len(self._blocks) > 1 else ""
+            columns += self._columns(results, list(names), _sets(results), heading)
+        return self._grid(title, columns)
+
+    def stacked(self) -> Grid:
+        first, parts = self._results[-1], []
+        kinds = ", ".join([*first.block, *(["shots"] if first.shots else [])])
+        for block, results in self._blocks.items():
+            names = _row_names(results)
+            labels = [block] + [""] * (len(names) - 1)
+            keys = [
+                text_column(kinds.replace("_", " ").capitalize(), labels),
+                text_column("Method", names.values()),
+            ]
+            parts.append([*keys, *self._columns(results, list(names), _sets(self._results))])
+        columns = [
+            pieces[0]._replace(cells=[cell for piece in pieces for cell in piece.cells])
+            for pieces in zip(*parts)
         ]
-        yield Column("Rank", ranks, True, False, block)
+        sections = list(accumulate((len(part[0].cells) for part in parts[:-1]), initial=0))
+        return self._grid("Results", columns)._replace(keys=2, sections=sections)
 
 
-def _captions(
-    report: TableReport, results: Sequence[TableResult], keys: Sequence[str]
-) -> Iterator[str]:
-    runs = " or ".join(map(str, unique(result.runs for result in results)))
-    spread = f"mean ± standard deviation over {runs} runs ({', '.join(report.over)})" * (
-        runs != "1"
-    )
-    renamed = {key: title for key, title in report.headings.items() if title != METRICS[key].title}
-    if note := "; ".join(
-        filter(None, ["In percent" if set(keys) <= set(renamed) else scale_note(keys), spread])
-    ):
-        yield f"{note}."
-    if "frr95_osr" in renamed:
-        yield f"{renamed['frr95_osr']}: known rows rejected once 95% of the unknown ones are."
-    for name, sets in {r.ood: r.sets for r in results if r.sets}.items():
-        shown = [report.names.get(str(each), str(each)) for each in (name, *sets)]
-        yield f"{shown[0]}: the mean of {', '.join(shown[1:])}."
-    if any((result.p_value or 0) >= LEVEL for result in results):
-        yield (
-            f"† not distinguishable from the best in {next(iter(report.headings.values()))} "
-            f"(paired t-tests, Holm, 5%)."
-        )
-    yield from uses_caption(result.uses for result in results)
-
-
-def _grid(
-    report: TableReport,
-    title: str,
-    blocks: Mapping[str, Sequence[TableResult]],
-    keys: Sequence[str],
-) -> Grid:
-    results = [result for each in blocks.values() for result in each]
-    uses = {result.method: result.uses for result in results}
-    columns = [
-        text_column("Method", (marked(report.names.get(m, m), each) for m, each in uses.items()))
-    ]
-    for block, own in blocks.items():
-        columns += _columns(report, own, list(uses), keys, block)
-    return Grid(title, columns, list(_captions(report, results, keys)))
+def _most_compact(blocks: Blocks) -> Arrangement:
+    sets = {tuple(_sets(results)) for results in blocks.values()}
+    if all(len(of_block) == 1 for of_block in sets):
+        return "beside"
+    return "stacked" if len(sets) == 1 else "apart"
 
 
 class TableView(View[TableReport]):
     def tables(self, report: TableReport, metrics: Sequence[str]) -> list[Grid]:
-        """Blocks with one unknown set each stand side by side."""
-        keys = unique([*report.headings, *metrics])
-        blocks: dict[str, list[TableResult]] = {}
-        for result in report.results:
-            title = ", ".join(report.names.get(value, value) for value in result.block.values())
-            blocks.setdefault(title or "test", []).append(result)
-        if len(blocks) > 1 and all(len({r.ood for r in each}) == 1 for each in blocks.values()):
-            return [_grid(report, "Results", blocks, keys)]
-        return [
-            _grid(report, title if own[0].block or len(blocks) > 1 else "Results", {"": own}, keys)
-            for title, own in blocks.items()
-        ]
+        keys, blocks = unique([*report.headings, *metrics]), _blocks(report)
+        arrangement = report.layout.blocks or _most_compact(blocks)
+        if len(blocks) == 1 and not (report.results[0].block or report.results[0].shots):
+            return [_Layout(report, blocks, keys).beside("Results")]
+        if len(blocks) == 1 or arrangement == "apart":
+            return [
+                _Layout(report, {title: own}, keys).beside(title) for title, own in blocks.items()
+            ]
+        layout = _Layout(report, blocks, keys)
+        return [layout.stacked() if arrangement == "stacked" else layout.beside("Results")]
+
+    def glossary(self) -> str:
+        return KINDS_OF_ROW
+
+    def figures(self, report: TableReport) -> "Iterator[Picture]":
+        from uosr_cli.render.figures.over_runs import over_runs
+
+        return over_runs(
+            {title: (results, _row_names(results)) for title, results in _blocks(report).items()}
+        )

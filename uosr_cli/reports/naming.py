@@ -1,0 +1,71 @@
+"""Showing methods, unknown sets and blocks under names that the user chose."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from uosr_cli.errors import InputError
+from uosr_cli.lists import as_list, listing, unique
+
+# The fields of reports and results that hold a name, a list of names, or a mapping to names.
+_FIELDS = ("method", "baseline_method", "against", "ood", "sets", "block")
+Named = TypeVar("Named")
+
+
+def _names_in(results: Sequence[Any], field: str) -> list[str]:
+    values = (getattr(result, field, None) for result in results)
+    return unique(
+        name
+        for value in values
+        for name in (value.values() if isinstance(value, dict) else as_list(value))
+    )
+
+
+def parse_names(flag: str, texts: Sequence[str], results: Sequence[Any]) -> dict[str, str]:
+    """Read OURS=YOURS. Either side may hold an equals sign, so the results' names settle it."""
+    known = {name for field in _FIELDS for name in _names_in(results, field)}
+    names: dict[str, str] = {}
+    for text in texts:
+        cuts = [(text[:at].strip(), text[at + 1 :]) for at, c in enumerate(text) if c == "="]
+        if not cuts:
+            raise InputError(f"{flag} {text}: write two names, as in {flag} msp=SoftMax.")
+        ours, yours = max(cuts, key=lambda cut: (cut[0] in known, len(cut[0])))
+        if ours in names:
+            raise InputError(f"{flag} has the name '{ours}' twice. Give each once.")
+        names[ours] = yours
+    return names
+
+
+def check_names(
+    results: Sequence[Any], names: Mapping[str, str], latex_names: Mapping[str, str]
+) -> None:
+    ours = {field: _names_in(results, field) for field in _FIELDS}
+    known = unique(name for of_field in ours.values() for name in of_field)
+    for flag, given in (("--name", names), ("--latex-name", {**names, **latex_names})):
+        if odd := [name for name in given if name not in known]:
+            raise InputError(
+                f"`{flag} {odd[0]}`: there is no such method, unknown set or block. Choose from "
+                f"{listing(known)}."
+            )
+        for of_field in ours.values():
+            shown = [given.get(name, name) for name in of_field]
+            if repeated := [name for name in shown if shown.count(name) > 1]:
+                raise InputError(
+                    f"`{flag}` would show two things as '{repeated[0]}'. Give each its own name."
+                )
+
+
+def under_names(item: Named, names: Mapping[str, str]) -> Named:
+    """A report and its results, or one result, with the user's names in place of ours."""
+
+    def shown(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: shown(name) for key, name in value.items()}
+        return list(map(shown, value)) if isinstance(value, list) else names.get(value, value)
+
+    if not names:
+        return item
+    changes = {field: shown(getattr(item, field)) for field in _FIELDS if hasattr(item, field)}
+    if hasattr(item, "results"):
+        changes["results"] = [under_names(result, names) for result in item.results]
+    return replace(item, **changes)  # type: ignore[type-var]
