@@ -50,7 +50,6 @@ class _CompareSettings(JudgingSettings):
     def __post_init__(self) -> None:
         require_within("bootstrap", self.bootstrap, LEAST_DRAWS, MOST_DRAWS)
         super().__post_init__()
-        with_usual(self.compared)  # refuses a bad margin before the work
         if self.by not in (None, BY_LABEL):
             raise InputError(f"`--by` takes label here, not '{self.by}'.")
 
@@ -68,6 +67,10 @@ class _CompareSettings(JudgingSettings):
         return unique(
             [*map(metric_key, self.metrics or DEFAULT_METRICS), *self.margins, *self.proofs]
         )
+
+    @cached_property
+    def keys(self) -> tuple[str, ...]:
+        return with_usual(self.compared)
 
 
 class _Side(NamedTuple):

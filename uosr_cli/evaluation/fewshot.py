@@ -154,7 +154,11 @@ def _planned_jobs(
 
     jobs = {
         (shots, ood, request.label): [
-            plan.plan(request, slots(episode, ood), with_parts=settings.details and not number)
+            plan.plan(
+                request.measuring(settings.keys),
+                slots(episode, ood),
+                with_parts=settings.details and not number,
+            )
             for number, episode in enumerate(episodes)
         ]
         for shots, episodes in experiment.episodes.items()

@@ -22,7 +22,7 @@ from uosr_cli.io.values import Value
 from uosr_cli.lists import listing, unique
 from uosr_cli.metrics.bootstrap import intervals, resample
 from uosr_cli.metrics.calibration import CALIBRATION_METRICS
-from uosr_cli.metrics.outcomes import Outcomes
+from uosr_cli.metrics.outcomes import NOT_STORED, Outcomes
 from uosr_cli.metrics.ranking import row_kinds
 from uosr_cli.metrics.ties import TIE_RANGE, file_order_aurc
 from uosr_cli.numerics.arrays import Array
@@ -183,7 +183,7 @@ def _undefined_notes(results: Sequence[Result]) -> list[str]:
     keys: dict[str, dict[str, None]] = {}
     for result in results:
         for key, reason in (result.undefined or {}).items():
-            if key not in CALIBRATION_METRICS:
+            if key not in CALIBRATION_METRICS or reason == NOT_STORED:
                 keys.setdefault(reason, {})[key] = None
     return [f"undefined because {reason}: {', '.join(found)}." for reason, found in keys.items()]
 
@@ -235,7 +235,10 @@ def scored_requests(
     """The scores of the labelled rows. `fitted` is state to start from; afterwards it is let go."""
     labelled_rows(run)
     plan = ScoringPlan(run, fitted, settings.seed, settings.score_cache)
-    jobs = [plan.plan(request, with_parts=settings.details) for request in requests]
+    jobs = [
+        plan.plan(request.measuring(settings.keys), with_parts=settings.details)
+        for request in requests
+    ]
     if settings.by == BY_PREDICTION or settings.wants_model_accuracy:
         plan.plan_model_prediction()
     notes = compute_for_judging(run, plan, settings)

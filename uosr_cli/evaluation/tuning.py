@@ -152,7 +152,10 @@ def _validated(
         plan = ScoringPlan(held, fitted, settings.seed, settings.score_cache)
         wants_probabilities = metric in CALIBRATION_METRICS
         jobs = [
-            plan.plan(r if wants_probabilities else r._replace(probability=None)) for r in group
+            plan.plan(
+                r.measuring([metric]) if wants_probabilities else r._replace(probability=None)
+            )
+            for r in group
         ]
         plan.compute(allow_none=True)
         fitted = plan.session.fitted_on("train")

@@ -1,34 +1,89 @@
 """How well a method's probabilities match its accuracy, on known rows."""
 
+from collections.abc import Collection
+from functools import cached_property
+
 import numpy as np
 
 from uosr_cli.numerics.arrays import Array
 
 BINS = 15
 _INFINITE = 1e25  # the log loss of a label whose logit is masked
-CALIBRATION_METRICS = ("ece", "nll", "brier")
+_DIGITS = 12  # a probability of 0.2 comes back from its logarithm a little changed
+CLASSWISE = "classwise_ece"
+CALIBRATION_METRICS = ("ece", "nll", "brier", "ace", CLASSWISE)
+USUAL_TERMS = 3  # the confidence, the log loss and the Brier score of a row
 
 
 def confidence_bins(confidence: Array, bins: int = BINS) -> Array:
     """Equal bins (low, high], with 0 in the first."""
-    return np.searchsorted(np.arange(1, bins) / bins, confidence)
+    return np.searchsorted(np.arange(1, bins) / bins + 10.0**-_DIGITS, confidence)
+
+
+def _total_gap(bins: Array, gaps: Array) -> float:
+    return float(np.abs(np.bincount(bins, gaps)).sum())
+
+
+class _Classwise:
+    """Nearly every probability lies in its class's first bin, so only the others are listed."""
+
+    def __init__(self, labels: Array, probs: Array) -> None:
+        self._low_gaps = (labels[:, None] == np.arange(probs.shape[1])) - probs
+        rows, classes = np.nonzero(probs > 1 / BINS + 10.0**-_DIGITS)
+        self._rows, self._gaps = rows, self._low_gaps[rows, classes]
+        self._bins = classes * BINS + confidence_bins(probs[rows, classes])
+        self._low_gaps[rows, classes] = 0
+
+    def total_gap(self, weights: Array) -> float:
+        """The mean over the classes."""
+        low = np.abs(np.einsum("i,ij->j", weights, self._low_gaps))
+        return float(low.sum() + _total_gap(self._bins, self._gaps * weights[self._rows])) / len(
+            low
+        )
 
 
 class Calibration:
-    """From each known row's confidence, log loss and Brier score, and whether it is right."""
+    """From each known row's terms, and whether it is right.
+
+    After the usual terms may come the row's label, and its probability of every class. `bins`
+    is for `ece` alone.
+    """
 
     def __init__(self, terms: Array, correct: Array, bins: int = BINS) -> None:
-        confidence, self._log_loss, self._brier = terms.T
-        self._bins = confidence_bins(confidence, bins)
-        self._gaps = correct - confidence
+        self._terms = terms
+        self._confidence, self._log_loss, self._brier = terms.T[:USUAL_TERMS]
+        self._bins = confidence_bins(self._confidence, bins)
+        self._gaps = correct - self._confidence
 
-    def metrics(self, weights: Array | None = None) -> dict[str, float]:
+    @cached_property
+    def _ranks(self) -> Array:
+        """The place of each row's confidence among the distinct ones."""
+        return np.unique(self._confidence.round(_DIGITS), return_inverse=True)[1]
+
+    @cached_property
+    def _classwise(self) -> _Classwise:
+        return _Classwise(self._terms[:, USUAL_TERMS], self._terms[:, USUAL_TERMS + 1 :])
+
+    def _equal_mass_bins(self, weights: Array) -> Array:
+        """Tied rows go together, into the bin that holds the middle of their weight."""
+        masses = np.bincount(self._ranks, weights)
+        middles = (np.cumsum(masses) - masses / 2) / masses.sum()
+        bins: Array = np.minimum(middles * BINS + 1e-9, BINS - 1).astype(np.intp)
+        return bins.take(self._ranks)
+
+    def metrics(self, weights: Array | None = None, keys: Collection[str] = ()) -> dict[str, float]:
+        """`ace` and `classwise_ece` are measured only if they are among `keys`."""
         if weights is None:
             weights = np.ones(len(self._gaps))
+        gaps = self._gaps * weights
+        sums = {
+            "ece": _total_gap(self._bins, gaps),
+            "nll": np.einsum("i,i", self._log_loss, weights),
+            "brier": np.einsum("i,i", self._brier, weights),
+        }
+        if "ace" in keys and np.isfinite(sums["ece"]):
+            sums["ace"] = _total_gap(self._equal_mass_bins(weights), gaps)
+        if CLASSWISE in keys and self._terms.shape[1] > USUAL_TERMS:
+            sums[CLASSWISE] = self._classwise.total_gap(weights)
         count = weights.sum()
-        sums = (
-            np.abs(np.bincount(self._bins, self._gaps * weights)).sum(),
-            np.einsum("i,i", self._log_loss, weights),
-            np.einsum("i,i", self._brier, weights),
-        )
-        return {k: float(s / count) for k, s in zip(CALIBRATION_METRICS, sums) if s < _INFINITE}
+        return {key: float(total / count) for key, total in sums.items() if total < _INFINITE}

@@ -56,7 +56,12 @@ _USUAL = {
     "brier": Metric("Brier", False, 1, highest=2, digits=3),
 }
 # These, and `risk@C` and `coverage@R` for any value, are measured only when they are named.
-ON_REQUEST = {"aupr_in": Metric("AUPR In", True), "aupr_out": Metric("AUPR Out", True)}
+ON_REQUEST = {
+    "aupr_in": Metric("AUPR In", True),
+    "aupr_out": Metric("AUPR Out", True),
+    "ace": Metric("ACE", False, 1, digits=3),
+    "classwise_ece": Metric("Classwise ECE", False, 1, digits=4),
+}
 METRICS = _Metrics(_USUAL)
 
 

@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uosr_cli.metrics.calibration import CALIBRATION_METRICS, Calibration
+from uosr_cli.metrics.calibration import CALIBRATION_METRICS, CLASSWISE, Calibration
 from uosr_cli.metrics.names import COUNT_TITLES
 from uosr_cli.metrics.ranking import INC, KINDS, OOD, Reweighted, rank, ranking_metrics
 from uosr_cli.metrics.ties import TIE_RANGE, tie_range
 from uosr_cli.numerics.arrays import Array
+
+NOT_STORED = "a score file does not hold the probability of every class"
 
 
 def count_kinds(kinds: Array) -> dict[str, int]:
@@ -19,7 +21,7 @@ def count_kinds(kinds: Array) -> dict[str, int]:
 class Outcomes(NamedTuple):
     uncertainty: Array
     kinds: Array
-    probability: Array | None = None  # per row: confidence, log loss, Brier score
+    probability: Array | None = None  # per row: the terms that `Calibration` takes
     units: Array | None = None  # a number for each set of rows that are not independent
     weights: Array | None = None
 
@@ -42,7 +44,7 @@ class Outcomes(NamedTuple):
         if TIE_RANGE in keys:
             found[TIE_RANGE] = tie_range(ranking)
         calibration = self.calibration()
-        return found | calibration.metrics() if calibration else found
+        return found | calibration.metrics(keys=keys) if calibration else found
 
     def why_undefined(self, metric: str) -> str:
         counts = count_kinds(self.kinds if self.weights is None else self.kinds[self.weights > 0])
@@ -51,6 +53,8 @@ class Outcomes(NamedTuple):
                 return "the method gives no class probabilities"
             if np.isnan(self.probability[:, 1]).all():
                 return "only the top class's probability is given"
+            if metric == CLASSWISE:
+                return NOT_STORED
             if np.isfinite(self.probability[self.kinds != OOD]).all():
                 return "some label has a probability of 0"
             return "some labels have no known position among the logits (see --classes)"
@@ -78,5 +82,5 @@ class Weighable:
         found = ranking_metrics(self._sorted.ranking(weights), keys, self._whole)
         wanted = not keys or any(key in CALIBRATION_METRICS for key in keys)
         if wanted and self._calibration and (of_known := weights[self._known]).any():
-            found |= self._calibration.metrics(of_known)
+            found |= self._calibration.metrics(of_known, keys)
         return found

@@ -13,12 +13,19 @@ import numpy as np
 
 from uosr_cli.engine.graph import Node, named, step
 from uosr_cli.errors import InputError, Unavailable
+from uosr_cli.io.vectors import MASKED
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.scorers.blocks.bank import TRAIN_FEATURES
-from uosr_cli.scorers.blocks.terms import CLASS_COUNT, FEATURES, SEED
+from uosr_cli.scorers.blocks.terms import CLASS_COUNT, FEATURES, SEED, softmax_of
 from uosr_cli.scorers.definition import Formula, Method
 from uosr_cli.scorers.own.arguments import Arguments, arguments_of
-from uosr_cli.scorers.own.calling import one_per_row, protected, require_rows_apart, their_code
+from uosr_cli.scorers.own.calling import (
+    class_probabilities,
+    one_per_row,
+    protected,
+    require_rows_apart,
+    their_code,
+)
 from uosr_cli.scorers.parameters import Between, Parameter
 
 ParameterValues: TypeAlias = tuple[
@@ -49,7 +56,7 @@ class Adapter:
     def __init__(self, code: Any, title: str) -> None:
         self.code, self.title = code, title
         self.fitting = self.scoring = Arguments({}, {})
-        self.classifying: Arguments | None = None
+        self.optional: dict[str, Arguments] = {}  # of `classify` and `probabilities`
         self.parameters: dict[str, Parameter] = {}
         self._checked: set[ParameterValues] = set()
 
@@ -67,8 +74,7 @@ class Adapter:
         of_batch: tuple[bool, ...],
         *arrays: Any,
     ) -> Array:
-        arguments = self.scoring if name == "score" else self.classifying
-        assert arguments is not None
+        arguments = self.optional.get(name, self.scoring)
         given = list(zip(arguments.data, arrays, of_batch))
         sizes = [len(array) for _, array, is_batch in given if is_batch and array is not None]
         if not sizes:
@@ -81,7 +87,8 @@ class Adapter:
             }
             with their_code(self.title):
                 returned = self.call(fitted, name, values, data)
-            return one_per_row(returned, count, self.title)
+            check = class_probabilities if name == "probabilities" else one_per_row
+            return check(returned, count, self.title)
 
         found = of_first(sizes[0])
         if name == "score":
@@ -107,11 +114,13 @@ class Adapter:
             )
         values = tuple(sorted(chosen.items()))
         fitted = self.fitted(values)
-        prediction = None
-        if self.classifying:
-            found = self._rows("classify", self.classifying, values, fitted)
-            prediction = _positions(found, named("class_count", CLASS_COUNT), self.title)
-        return Formula(self._rows("score", self.scoring, values, fitted), prediction)
+        answers = {n: self._rows(n, args, values, fitted) for n, args in self.optional.items()}
+        classes, prediction, softmax = named("class_count", CLASS_COUNT), None, None
+        if "classify" in answers:
+            prediction = _positions(answers["classify"], classes, self.title)
+        if "probabilities" in answers:
+            softmax = softmax_of(_as_logits(answers["probabilities"], classes, self.title))
+        return Formula(self._rows("score", self.scoring, values, fitted), prediction, softmax)
 
 
 @step
@@ -122,6 +131,17 @@ def _positions(found: Array, classes: int, title: str) -> Array:
             "as train_labels has them."
         )
     return found.astype(np.int32)
+
+
+@step
+def _as_logits(probs: Array, classes: int, title: str) -> Array:
+    if probs.shape[1] != classes:
+        raise Unavailable(
+            f"your code ({title}) gave {probs.shape[1]:,} probabilities for each row, and there "
+            f"are {classes:,} classes. Return a column for each class, in the order of their "
+            "positions."
+        )
+    return np.asarray(np.maximum(np.log(probs), MASKED))
 
 
 def _among(values: ParameterValues, arguments: Arguments) -> dict[str, Any]:
@@ -193,9 +213,10 @@ class _Class(_Stateful):
             return arguments_of(partial(member, None) if unbound else member, title)
 
         self._making = arguments_of(code, title) if is_class else Arguments({}, {})
-        self._calls = {n: arguments(n) for n in ("fit", "score", "classify") if hasattr(code, n)}
+        optional = [n for n in ("classify", "probabilities") if callable(getattr(code, n, None))]
+        self._calls = {n: arguments(n) for n in ("fit", "score", *optional) if hasattr(code, n)}
         self.fitting, self.scoring = self._calls.get("fit", self.fitting), self._calls["score"]
-        self.classifying = self._calls.get("classify")
+        self.optional = {name: self._calls[name] for name in optional}
         for each in (self._making, *self._calls.values()):
             self.parameters |= each.parameters
         if self.fitting.per_row() or self._making.data.keys() - {"seed"}:

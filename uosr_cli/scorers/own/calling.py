@@ -4,6 +4,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from uosr_cli.numerics.arrays import Array
 
 _PACKAGE = str(Path(__file__).parents[2])
 _ROWS_ALONE = 8
+_SUM_ROOM = 0.01  # enough for half precision
 
 
 @contextmanager
@@ -43,22 +45,41 @@ def protected(value: Any, is_batch: bool) -> Any:
     return view
 
 
-def one_per_row(returned: Any, rows: int, title: str) -> Array:
-    def refuse(found: str) -> Unavailable:
-        return Unavailable(
-            f"your code ({title}) returned {found} for a batch of {rows:,} rows. "
-            "Return one number per row."
-        )
+def _refusal(what: str, rows: int, title: str, wanted: str) -> Unavailable:
+    return Unavailable(
+        f"your code ({title}) returned {what} for a batch of {rows:,} rows. Return {wanted}."
+    )
 
+
+def _numbers(returned: Any, refuse: Callable[[str], Unavailable]) -> Array:
     try:
         values = as_array(returned)
     except (ValueError, TypeError):
         raise refuse("something that is no array") from None
     if values.dtype.kind not in "biuf":
         raise refuse("None" if returned is None else f"values of type {values.dtype}")
+    return values
+
+
+def one_per_row(returned: Any, rows: int, title: str) -> Array:
+    refuse = partial(_refusal, rows=rows, title=title, wanted="one number per row")
+    values = _numbers(returned, refuse)
     if values.shape not in ((rows,), (rows, 1)):
         raise refuse(f"shape {values.shape}")
     return values.reshape(rows)
+
+
+def class_probabilities(returned: Any, rows: int, title: str) -> Array:
+    wanted = "[rows, classes] from probabilities: numbers from 0 to 1 that sum to 1 in each row"
+    refuse = partial(_refusal, rows=rows, title=title, wanted=wanted)
+    probs = _numbers(returned, refuse).astype(np.float64)
+    if probs.ndim != 2 or len(probs) != rows:
+        raise refuse(f"shape {probs.shape}")
+    if not (in_range := (probs >= 0) & (probs <= 1 + _SUM_ROOM)).all():
+        raise refuse(f"a probability of {probs[~in_range][0]:g}")
+    if (is_off := np.abs((sums := probs.sum(axis=1)) - 1) > _SUM_ROOM).any():
+        raise refuse(f"probabilities that sum to {sums[is_off][0]:g}")
+    return probs
 
 
 def require_rows_apart(scores: Array, of_first: Callable[[int], Array], title: str) -> None:

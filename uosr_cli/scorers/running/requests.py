@@ -14,8 +14,16 @@ from uosr_cli.data.table_slice import Content, Stored
 from uosr_cli.engine.graph import Node, Planner, collect, column, either, step, when
 from uosr_cli.errors import InputError
 from uosr_cli.lists import as_list
+from uosr_cli.metrics.calibration import CLASSWISE
 from uosr_cli.numerics.arrays import Array
-from uosr_cli.scorers.blocks.terms import LABEL, PREDICTION, losses, probability_of, side_by_side
+from uosr_cli.scorers.blocks.terms import (
+    LABEL,
+    PREDICTION,
+    losses,
+    probability_of,
+    probs,
+    side_by_side,
+)
 from uosr_cli.scorers.catalogue import ALL, catalogue, installed_names
 from uosr_cli.scorers.choice import Choice, MethodLike, distinct_methods, sweep_members
 from uosr_cli.scorers.definition import Formula, Spec
@@ -39,12 +47,16 @@ class ScoreColumn(NamedTuple):
         return Formula(-values if self.is_confidence else values, own)
 
 
-def _probability(formula: Formula) -> Node | None:
-    """For each row, the probability of its answer, and the log loss and Brier score."""
+def _probability(formula: Formula, every_class: bool = False) -> Node | None:
+    """For each row, the probability of its answer, and the log loss and Brier score.
+
+    With `every_class`, the label and the probability of each class follow.
+    """
     if formula.softmax is None:
         return None
     confidence = probability_of(formula.softmax, formula.prediction or PREDICTION)
-    labelled = side_by_side(confidence, losses(formula.softmax, LABEL))
+    more = (LABEL, probs(formula.softmax)) if every_class else ()
+    labelled = side_by_side(confidence, losses(formula.softmax, LABEL), *more)
     return either(labelled, when(column(VERDICT), _as_probability(confidence, 1), None))
 
 
@@ -64,6 +76,7 @@ class Request(NamedTuple):
     probability: Node | None = None
     also_uses: Collection[str] = ()  # the splits behind its tuning, or behind a stored column
     tuning: Tuning | None = None
+    every_class: bool = False  # whether `probability` has that of every class
 
     @property
     def spec(self) -> Spec | None:
@@ -80,6 +93,12 @@ class Request(NamedTuple):
     def with_spec(self, spec: Spec) -> "Request":
         formula = spec.formula()
         return self._replace(formula=formula, origin=spec, probability=_probability(formula))
+
+    def measuring(self, metrics: Collection[str]) -> "Request":
+        """Every class's probability takes much memory, so it is kept only if a metric needs it."""
+        if CLASSWISE not in metrics or self.formula.softmax is None:
+            return self
+        return self._replace(probability=_probability(self.formula, True), every_class=True)
 
     def spec_text(self, fitted: Mapping[str, Any] | None = None) -> str:
         return self.spec.text(fitted) if self.spec else self.label

@@ -165,7 +165,7 @@ class ScoringPlan:
         )
         self._jobs.append(job)
         if self._cache and not slots and (name := cache_name(request)):
-            parts = [job.probability is None, list(job.shown), list(job.parts)]
+            parts = [job.probability is None, request.every_class, list(job.shown), list(job.parts)]
             self._cached[f"{name} {parts}"] = [r for r in job.roots() if r is not _MODEL]
         return job
 
