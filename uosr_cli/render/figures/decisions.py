@@ -10,7 +10,7 @@ from uosr_cli.deploy.auditing.audit import Audited
 from uosr_cli.deploy.fitting.report import Threshold
 from uosr_cli.deploy.monitoring.report import Monitored
 from uosr_cli.metrics.names import COUNT_TITLES, DECISION_METRICS
-from uosr_cli.render.figures import style
+from uosr_cli.render.figures import layout, style
 from uosr_cli.render.figures.style import GREY, KIND_COLOURS, Picture
 from uosr_cli.render.tables.decisions import KIND_WORDS
 
@@ -29,13 +29,10 @@ def operating_point(result: Threshold) -> Iterator[Picture]:
     figure, axes = style.panel(
         "Risk against coverage", "Requests answered", "Wrong answers among them", 3.6
     )
-    entries = [
-        (axes.plot(*result.curve, color="black", linewidth=1.4)[0], "any one threshold"),
-        (
-            axes.plot(result.coverage, result.risk, "o", color=KIND_COLOURS[0], markersize=8)[0],
-            "this rejector",
-        ),
-    ]
+    (curve,) = axes.plot(*result.curve, color="black")
+    (dot,) = axes.plot(result.coverage, result.risk, "o", color=KIND_COLOURS[0], clip_on=False)
+    dot.set_markersize(8 * style.scale())
+    entries = [(curve, "any one threshold"), (dot, "this rejector")]
     if AIMS[result.aim].promises_risk:
         entries.append(
             (axes.axhline(result.target, color=KIND_COLOURS[1], linestyle="--"), "the promise")
@@ -43,7 +40,7 @@ def operating_point(result: Threshold) -> Iterator[Picture]:
     axes.set(xlim=(0, 1), ylim=(0, None))
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
-    style.legend(figure, entries, 3)
+    style.legend(figure, entries)
     yield Picture(
         "operating-point",
         "On the calibration rows. A promise keeps a margin for their noise.",
@@ -60,7 +57,7 @@ def score_bands(result: Monitored) -> Iterator[Picture]:
         (axes.bar(np.arange(4) + offset, shares, 0.36, color=colour), name)
         for offset, shares, colour, name in sides
     ]
-    axes.set_xticks(range(4), _BANDS)
+    layout.name_bars(axes, _BANDS)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     style.legend(figure, entries)
     yield Picture(
@@ -69,16 +66,14 @@ def score_bands(result: Monitored) -> Iterator[Picture]:
 
 
 def audit_outcomes(result: Audited) -> Iterator[Picture]:
-    figure, axes = style.panel("What the rejector accepts", "Share of the rows accepted", "", 2.6)
     kinds = [(place, kind) for place, kind in enumerate(COUNT_TITLES) if result.counts[kind]]
+    figure, axes = style.panel("What the rejector accepts", "Share of the rows accepted", "", 2.6)
     for line, (place, kind) in enumerate(kinds):
-        bar = axes.barh(
-            line, result.accepted[kind] / result.counts[kind], color=KIND_COLOURS[place]
-        )
-        axes.bar_label(bar, [f"{result.accepted[kind]:,} of {result.counts[kind]:,}"], padding=3)
-    axes.set_yticks(range(len(kinds)), [KIND_WORDS[kind] for _, kind in kinds])
-    axes.set_xticks(np.linspace(0, 1, 5))
-    axes.set(xlim=(0, 1.35), ylim=(len(kinds) - 0.4, -0.6))
+        accepted, rows = result.accepted[kind], result.counts[kind]
+        axes.barh(line, accepted / rows, 0.45, color=KIND_COLOURS[place])
+        text = f" {KIND_WORDS[kind]}: {accepted:,} of {rows:,}"
+        axes.text(0, line - 0.27, text, va="bottom", size=style.small_font())
+    axes.set(xlim=(0, 1), ylim=(len(kinds) - 0.6, -0.7), xticks=np.linspace(0, 1, 5), yticks=[])
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     yield Picture("outcomes", "Only the correct rows should be accepted.", figure)
 
@@ -88,22 +83,20 @@ def audit_risks(results: Sequence[Audited], promised: float | None) -> Iterator[
     shown = [result for result in results if result.intervals["risk"]][:_MOST_GROUPS]
     if not shown:
         return
-    figure, axes = style.panel(
-        "Risk", "Wrong answers among the accepted", "", 1.4 + 0.25 * len(shown)
-    )
-    for line, result in enumerate(shown):
+    names = ["all rows" if result.group is None else str(result.group) for result in shown]
+    axes, rows = layout.row_panel("Risk", "Wrong answers among the accepted", names)
+    picture = style.picture("risk", "Bars are 95% intervals. Red marks a broken promise.", axes)
+    for line, result in enumerate(shown[:rows]):
         colour = style.ALARM if result.promise == "broken" else "black"
         axes.plot(np.array(result.intervals["risk"]), [line, line], color=colour)
         axes.plot(result.metrics["risk"] or 0, line, "o", color=colour)
-    names = ["all rows" if r.group is None else style.label(r.group, 24) for r in shown]
-    axes.set_yticks(range(len(shown)), names)
-    axes.set(xlim=(0, None), ylim=(len(shown) - 0.4, -0.6))
+    axes.set_xlim(0, None)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     if promised is not None:
         promise = axes.axvline(promised, color=KIND_COLOURS[1], linestyle="--")
         axes.autoscale(axis="x")
-        style.legend(figure, [(promise, "the promise")])
-    yield Picture("risk", "Bars are 95% intervals. Red marks a broken promise.", figure)
+        style.legend(picture.figure, [(promise, "the promise")])
+    yield picture
 
 
 def trend(periods: Sequence[Monitored]) -> Iterator[Picture]:
@@ -118,14 +111,14 @@ def trend(periods: Sequence[Monitored]) -> Iterator[Picture]:
             [period.intervals[key] or [np.nan, np.nan] for period in periods], float
         ).T
         axes.fill_between(places, low, high, color="#E2E2E2", linewidth=0)
-        axes.plot(places, values, color="black", marker="o", markersize=3, linewidth=1.2)
+        axes.plot(places, values, color="black", marker="o", markersize=3 * style.scale())
         for place in places[drifted]:
             axes.axvspan(place - 0.5, place + 0.5, color=style.ALARM, alpha=0.18, linewidth=0)
         if expected is not None:
             axes.axhline(expected, color=KIND_COLOURS[0], linestyle="--", linewidth=1)
         axes.set_ylabel(DECISION_METRICS[key].title)
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-    shown = places[:: -(-len(places) // 8)]
+    shown = places[:: -(-len(places) // min(8, int(2 * figure.get_figwidth())))]
     names = [style.label(periods[place].group, 20) for place in shown]
     panels[-1].set_xticks(shown, names, rotation=30, ha="right")
     figure.align_ylabels()

@@ -5,12 +5,12 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from contextvars import copy_context
 from typing import Any, NamedTuple
 
 import matplotlib.style
 
-from uosr_cli.render.figures.style import HIGHLIGHTED, SETTINGS, Picture
+from uosr_cli.render.figures.layout import fit
+from uosr_cli.render.figures.style import HIGHLIGHTED, SIZE, Picture, settings
 from uosr_cli.render.look import Look
 from uosr_cli.render.views.lookup import view_of
 from uosr_cli.reports.report import Report
@@ -27,12 +27,17 @@ class Image(NamedTuple):
 
 
 @contextmanager
-def _styled(live_text: bool = False) -> Iterator[None]:
+def _styled(look: Look, live_text: bool = False) -> Iterator[None]:
     """With `live_text`, an SVG leaves its letters to the viewer, which has every script's font."""
-    settings = SETTINGS | {"svg.fonttype": "none" if live_text else "path"}
-    with matplotlib.style.context(["default", settings]), warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # of glyphs that the bundled font lacks
-        yield
+    size, highlighted = SIZE.set(look.size), HIGHLIGHTED.set(look.highlight)
+    fonts = {"svg.fonttype": "none" if live_text else "path"}
+    try:
+        with matplotlib.style.context(["default", settings(), fonts]), warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # of glyphs that the bundled font lacks
+            yield
+    finally:
+        SIZE.reset(size)
+        HIGHLIGHTED.reset(highlighted)
 
 
 def _first_sections(drawn: Iterable[Picture], most: int | None) -> list[Picture]:
@@ -47,24 +52,23 @@ def _first_sections(drawn: Iterable[Picture], most: int | None) -> list[Picture]
 
 def pictures(report: Report[Any], look: Look = _PLAIN) -> list[Picture]:
     """Each figure of the report's view, under a name that can be a file's stem."""
-    view, found = view_of(report), dict[str, Picture]()
-    context = copy_context()
-    context.run(HIGHLIGHTED.set, look.highlight)
-    with _styled():
-        for picture in context.run(_first_sections, view.figures(report), look.sections):
-            if look.size:
-                picture.figure.set_size_inches(look.size)
+    by_stem: dict[str, Picture] = {}
+    with _styled(look):
+        for picture in _first_sections(view_of(report).figures(report), look.sections):
+            fit(picture.figure)
             stem = re.sub(r"[^\w-]+", "_", picture.name)[:80].lower()
-            stem += f"-{len(found)}" * (stem in found)
-            found[stem] = picture._replace(name=stem)
-    return list(found.values())
+            if stem in by_stem:
+                stem += f"-{len(by_stem)}"
+            by_stem[stem] = picture._replace(name=stem)
+    return list(by_stem.values())
 
 
 def images(report: Report[Any], kind: str, look: Look, live_text: bool = False) -> list[Image]:
-    found = []
+    saved = []
     for name, caption, figure, section in pictures(report, look):
         data = io.BytesIO()
-        with _styled(live_text):
+        with _styled(look, live_text):
+            figure.set_layout_engine(None)  # it is laid out already
             figure.savefig(data, format=kind, metadata=_NO_DATES.get(kind))
-        found.append(Image(name, section, caption, data.getvalue()))
-    return found
+        saved.append(Image(name, section, caption, data.getvalue()))
+    return saved

@@ -20,6 +20,7 @@ from uosr_cli.reports.details import Detail
 from uosr_cli.reports.result import Result
 
 Group: TypeAlias = Mapping[str, tuple[Result, Detail]]  # by name, best first
+_LEAST_PANEL = (0.9, 0.55)  # inches, with its title and ticks
 _DET_TICKS = (0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99)
 
 
@@ -31,13 +32,14 @@ def _in_percent(axes: Axes) -> None:
 def _score_axis(axes: Axes, scale: str, low: float, high: float, size: float) -> None:
     if scale == "symlog":
         axes.set_xscale("asinh", linear_width=size)
-        ticks = [0.0] * bool(low <= 0 <= high) + [
+        ticks = [0.0] if low <= 0 <= high else []
+        ticks += [
             sign * 10.0**power
             for sign, end in ((-1, -low), (1, high))
             if end > 30 * size
             for power in np.unique(np.linspace(np.log10(30 * size), np.log10(end), 2).astype(int))
         ]
-        axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+        axes.set_xticks(sorted(ticks), [f"{tick:g}" for tick in sorted(ticks)])
     elif scale == "log":
         axes.set_xscale("log")
         axes.xaxis.set_major_locator(LogLocator(numticks=5))
@@ -47,29 +49,54 @@ def _score_axis(axes: Axes, scale: str, low: float, high: float, size: float) ->
     axes.set_xlim(low, high)
 
 
+def _grid(panels: int) -> tuple[int, int]:
+    """Lines and columns for as many of the panels as stay readable at the requested size."""
+    if not (size := style.SIZE.get()):
+        columns = min(panels, 2 if panels <= 8 else 3)
+        return -(-panels // columns), columns
+    width, height = size[0] - 0.2, size[1] - 0.4
+    least_width, least_height = np.multiply(_LEAST_PANEL, style.small_font() / 6.5)
+
+    def merit(shape: tuple[int, int]) -> tuple[int, float]:
+        lines, columns = shape
+        return min(panels, lines * columns), min(width / columns / 1.5, height / lines)
+
+    shapes = [
+        (min(-(-panels // columns), int(height / least_height)), columns)
+        for columns in range(1, min(panels, int(width / least_width)) + 1)
+    ]
+    return max(shapes, key=merit)
+
+
 def distributions(group: Group, palette: Palette) -> Iterator[Picture]:
-    names = [name for name in group if name in palette.named] or list(group)[:1]
-    columns = min(len(names), 2)
-    lines = -(-len(names) // columns)
-    figure = style.canvas(0.4 + (1.55 if columns > 1 else 3) * lines)
+    names = [name for name in palette.named if name in group] or list(group)[:1]
+    lines, columns = _grid(len(names))
+    names = [name for name in group if name in names[: lines * columns]]
+    figure = style.canvas(0.4 + {1: 3, 2: 1.55}.get(columns, 1.25) * lines)
+    is_narrow = figure.get_figwidth() / columns < 1.5
     for place, name in enumerate(names):
         edges, counts, scale, size = group[name][1].histogram
-        axes = figure.add_subplot(lines, columns, place + 1, title=label(name, 26))
+        axes = figure.add_subplot(lines, columns, place + 1)
         for kind, colour in zip(counts, KIND_COLOURS):
             if kind.any():
                 axes.stairs(kind / kind.sum(), edges, fill=True, color=colour, alpha=0.22)
-                axes.stairs(kind / kind.sum(), edges, color=colour, linewidth=1.3)
+                axes.stairs(kind / kind.sum(), edges, color=colour, linewidth=1.2 * style.scale())
         _score_axis(axes, scale, edges[0], edges[-1], size)
-        axes.yaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5]))
         axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
-        axes.tick_params(labelsize=9)
-        if place + columns >= len(names):
+        if is_narrow:
+            axes.set_title(label(name, 60), fontsize=style.small_font(), pad=2)
+            axes.set_yticks([])
+        else:
+            axes.set_title(label(name, 60))
+            axes.yaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5]))
+        if place // columns == lines - 1:
             axes.set_xlabel("Uncertainty")
     figure.supylabel("Share of each kind's rows", fontsize="medium")
     style.kind_legend(figure, [kind.any() for kind in counts])
-    which = f" The best {len(names)} of {len(group)} methods." * (len(names) < len(group))
     caption = "Scores of each kind of row. A good method puts InC left of both other kinds."
-    yield Picture("distributions", caption + which, figure)
+    if len(names) < len(group):
+        caption += f" It shows {len(names)} of the {len(group)} results."
+    yield Picture("distributions", caption, figure)
 
 
 def _curves(
@@ -86,18 +113,18 @@ def _curves(
             every_row = len(detail.curve.accepted) == detail.curve.accepted[-1] + 1
             drawstyle = "steps-pre" if stepped and every_row else "default"
             axes.plot(*points(detail.curve), label=name, drawstyle=drawstyle, **palette.line(name))
-            texts[name] = f"{label(name, 24)}: {scaled(METRICS[metric], value)}"
+            texts[name] = f"{label(name, 50)}: {scaled(METRICS[metric], value)}"
     return texts
 
 
 def risk_coverage(group: Group, palette: Palette) -> Iterator[Picture]:
     figure, axes = style.panel(
-        "Risk against coverage", "Coverage: rows accepted", "Risk: InW and OoD among them", 4
+        "Risk against coverage", "Coverage: rows accepted", "Risk: errors among them", 4
     )
     texts = _curves(
         axes, group, palette, "aurc", lambda c: (c.accepted / c.accepted[-1], c.risk()), True
     )
-    counts = max((result.counts for result, _ in group.values()), key=lambda each: each["inc"])
+    counts = max((result.counts for result, _ in group.values()), key=lambda kinds: kinds["inc"])
     correct = counts["inc"] / sum(counts.values())
     coverage = np.r_[0, np.linspace(max(correct, 1e-9), 1, 100)]
     best = np.maximum(1 - correct / np.maximum(coverage, 1e-9), 0)
@@ -179,8 +206,8 @@ def operating_curves(group: Group, palette: Palette) -> Iterator[Picture]:
 
 
 def fusion(group: Group, palette: Palette) -> Iterator[Picture]:
-    found = [(name, detail.fusion) for name, (_, detail) in group.items() if detail.fusion]
-    for name, (u0, u1, kinds, level) in found[:1]:
+    fused = [(name, detail.fusion) for name, (_, detail) in group.items() if detail.fusion]
+    for name, (u0, u1, kinds, level) in fused[:1]:
         figure, axes = style.panel(
             f"The two terms of {label(name)}", "u0: softmax uncertainty", "u1: few-shot uncertainty"
         )
@@ -189,11 +216,11 @@ def fusion(group: Group, palette: Palette) -> Iterator[Picture]:
             axes.scatter(
                 u0[rows],
                 u1[rows],
-                9,
+                9 * style.scale() ** 2,
                 KIND_COLOURS[kind],
                 marker=marker,
                 alpha=0.6,
-                linewidths=0.8 * (marker == "x"),
+                linewidths=0.8 * style.scale() if marker == "x" else 0,
             )
         scale, low, high, _ = axis_scale(u0)
         if scale == "log":
@@ -207,19 +234,20 @@ def fusion(group: Group, palette: Palette) -> Iterator[Picture]:
 
 
 def reliability(group: Group, palette: Palette) -> Iterator[Picture]:
-    found = {name: detail.reliability for name, (_, detail) in group.items() if detail.reliability}
-    if not found:
+    binned = {name: detail.reliability for name, (_, detail) in group.items() if detail.reliability}
+    if not binned:
         return
     figure, axes = style.panel("Reliability on known rows", "Confidence", "Accuracy", 4)
     axes.plot([0, 1], [0, 1], color=GREY, linestyle=":", linewidth=1)
+    if not set(binned) <= set(palette.named):
+        palette = Palette(list(binned))
     entries = []
-    for dashes, (name, (counts, confidence, accuracy)) in zip(style.LINES, found.items()):
-        look = palette.line(name)
-        if name not in palette.named:
-            look = {"color": "#555555", "linestyle": dashes, "linewidth": 1.4}
+    for name in (name for name in binned if name in palette.named):
+        (counts, confidence, accuracy), look = binned[name], palette.line(name)
         (line,) = axes.plot(confidence, accuracy, **look)
-        axes.scatter(confidence, accuracy, 6 + 150 * counts / counts.sum(), look["color"], zorder=3)
-        entries.append((line, f"{label(name, 22)}: ECE {group[name][0].metrics['ece']:.3f}"))
+        areas = (6 + 150 * counts / counts.sum()) * style.scale() ** 2
+        axes.scatter(confidence, accuracy, areas, look["color"], zorder=3)
+        entries.append((line, f"{label(name)}: ECE {group[name][0].metrics['ece']:.3f}"))
     axes.set(xlim=(0, 1.03), ylim=(-0.03, 1.04))
     _in_percent(axes)
     style.legend(figure, entries)

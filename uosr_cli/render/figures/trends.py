@@ -15,7 +15,7 @@ from uosr_cli.metrics.open_set import PROTOCOL_METRICS
 from uosr_cli.protocols.adapt import AdaptResult
 from uosr_cli.protocols.openness import OpennessResult
 from uosr_cli.protocols.openworld import OpenWorldResult
-from uosr_cli.render.figures import style
+from uosr_cli.render.figures import layout, style
 from uosr_cli.render.figures.style import GREY, Palette, Picture, label
 from uosr_cli.render.tables.comparisons import comparison_title, finding
 from uosr_cli.render.tables.protocols import SPOOF_GROUPS, by_method
@@ -33,19 +33,15 @@ def axis_title(metric: Metric) -> str:
 def ranking(group: Mapping[str, Result], palette: Palette) -> Iterator[Picture]:
     if len(group) < 2:
         return
-    figure, axes = style.panel(
-        "Methods by AURC", axis_title(METRICS["aurc"]), "Method", 1.2 + 0.19 * len(group)
-    )
-    for place, (name, result) in enumerate(group.items()):
+    axes, shown = layout.row_panel("Methods by AURC", axis_title(METRICS["aurc"]), list(group))
+    for place, (name, result) in enumerate(list(group.items())[:shown]):
         axes.plot(1000 * (result.metrics["aurc"] or 0), place, **palette.dot(name))
         if interval := (result.intervals or {}).get("aurc"):
             axes.plot(np.multiply(interval, 1000), [place] * 2, color=palette.dot(name)["color"])
-    axes.set_yticks(range(len(group)), [label(name) for name in group], fontsize=9)
-    axes.set_ylim(len(group) - 0.4, -0.6)
-    bars = " Bars are 95% intervals." * bool(result.intervals)
-    yield Picture(
-        "ranking", f"The area under each risk-coverage curve; lower is better.{bars}", figure
-    )
+    caption = "The area under each risk-coverage curve; lower is better."
+    if result.intervals:
+        caption += " Bars are 95% intervals."
+    yield style.picture("ranking", caption, axes)
 
 
 def _against(
@@ -56,15 +52,12 @@ def _against(
     palette: Palette,
 ) -> list[Axes]:
     """A panel for each metric, with bars for the spread over episodes or trials."""
-    figure, panels = style.canvas(0.5 + 1.9 * len(metrics)), list[Axes]()
-    for key, metric in metrics.items():
-        axes = figure.add_subplot(
-            len(metrics),
-            1,
-            len(panels) + 1,
-            ylabel=axis_title(metric),
-            sharex=panels[0] if panels else None,
-        )
+    figure = style.canvas(0.5 + 1.9 * len(metrics))
+    is_wide = figure.get_figwidth() > 1.5 * figure.get_figheight() and len(metrics) > 1
+    shape = (1, len(metrics)) if is_wide else (len(metrics), 1)
+    panels = list(figure.subplots(*shape, sharex=True, squeeze=False).flat)
+    for axes, (key, metric) in zip(panels, metrics.items()):
+        axes.set_ylabel(axis_title(metric))
         axes.grid()
         for name, results in series.items():
             results = sorted((r for r in results if r.metrics[key] is not None), key=x_of)
@@ -72,8 +65,8 @@ def _against(
             errors = [metric.scale * (result.spread(key) or 0) for result in results]
             look = palette.line(name) | (palette.dot(name) if name in palette.named else {})
             axes.errorbar(list(map(x_of, results)), values, errors, elinewidth=0.8, **look)
-        panels.append(axes)
-    panels[-1].set_xlabel(x_title)
+        if is_wide or axes is panels[-1]:
+            axes.set_xlabel(x_title)
     figure.align_ylabels()
     return panels
 
@@ -93,7 +86,7 @@ def against_shots(
 
 def _settings(result: Result) -> dict[str, str]:
     """As they were typed."""
-    return dict(each.partition("=")[::2] for each in name_and_settings(result.method)[1].split(","))
+    return dict(pair.partition("=")[::2] for pair in name_and_settings(result.method)[1].split(","))
 
 
 def _setting(key: str, result: Result) -> float:
@@ -111,7 +104,7 @@ def sweeps(group: Mapping[str, Result]) -> Iterator[Picture]:
                 line = f"{name}:{others}" if others else name
                 swept.setdefault((name, key), {}).setdefault(line, []).append(result)
     for (name, key), series in swept.items():
-        ticks = sorted({_setting(key, r) for each in series.values() for r in each})
+        ticks = sorted({_setting(key, r) for results in series.values() for r in results})
         if len(ticks) < 2:
             continue
         metrics, palette = {k: METRICS[k] for k in ("aurc", "auroc_uosr")}, Palette(list(series))
@@ -153,15 +146,16 @@ def comparisons(report: Report[Comparison]) -> Iterator[Picture]:
     )
     for key in keys:
         results, metric = [result for result in shown if result.metric == key], METRICS[key]
-        x_title = f"Change in {axis_title(metric)}"
-        figure, axes = style.panel(
-            f"{metric.title}: candidate less baseline",
-            x_title,
-            "Comparison",
-            1.5 + 0.3 * len(results),
-        )
+        names = [comparison_title(r, brief=len({r.ood for r in shown}) == 1) for r in results]
+        title = f"{metric.title}: candidate less baseline"
+        if len(baselines := {name.partition(" against ")[2] for name in names}) == 1 and all(
+            baselines
+        ):
+            title = f"{metric.title}: change from {label(baselines.pop(), 60)}"
+            names = [name.partition(" against ")[0] for name in names]
+        axes, rows = layout.row_panel(title, f"Change in {axis_title(metric)}", names)
         axes.axvline(0, color="#777777", linewidth=1)
-        for place, result in enumerate(results):
+        for place, result in enumerate(results[:rows]):
             axes.plot(np.multiply(result.interval or 0, metric.scale), [place] * 2, color="black")
             fill = "black" if finding(result) else "white"
             axes.plot(
@@ -171,14 +165,9 @@ def comparisons(report: Report[Comparison]) -> Iterator[Picture]:
                 color="black",
                 markerfacecolor=fill,
             )
-        names = (
-            comparison_title(result, brief=len({r.ood for r in shown}) == 1) for result in results
-        )
-        axes.set_yticks(range(len(results)), [label(name, 32) for name in names], fontsize=9)
-        axes.set_ylim(len(results) - 0.4, -0.6)
         axes.xaxis.set_major_locator(MaxNLocator(5))
-        yield Picture(
-            f"change-{key}", "Corrected 95% intervals. A filled dot is significant.", figure
+        yield style.picture(
+            f"change-{key}", "Corrected 95% intervals. A filled dot is significant.", axes
         )
 
 
@@ -189,8 +178,8 @@ def against_openness(report: Report[OpennessResult]) -> Iterator[Picture]:
     axes = _against(series, "Openness (%)", lambda r: 100 * r.openness, metrics, palette)[0]
     picture = style.picture("openness", "Bars are standard errors over the trials.", axes)
     texts = {
-        name: label(name) + " (oracle)" * (each[0].threshold_rule == "oracle")
-        for name, each in series.items()
+        name: f"{label(name)} (oracle)" if results[0].threshold_rule == "oracle" else label(name)
+        for name, results in series.items()
     }
     palette.legend(picture.figure, texts, dots=True)
     yield picture
@@ -211,14 +200,22 @@ def open_world(report: Report[OpenWorldResult]) -> Iterator[Picture]:
         )
         mesh = axes.pcolormesh(grid, cmap="cividis", vmin=0, vmax=100)
         figure.colorbar(mesh, label=axis_title(PROTOCOL_METRICS["open_set_accuracy"]))
-        every = -(-len(known) // 30)
+        # The room for each cell's number, in font sizes.
+        room = (figure.get_size_inches() - 1.3 * style.scale()) * 72 / style.small_font()
+        has_numbers = (room / grid.shape[::-1] >= (3.2, 1.2)).all()
         axes.set_xticks(np.arange(len(unknown)) + 0.5, map(str, unknown))
-        axes.set_yticks(np.arange(len(known))[::every] + 0.5, map(str, known[::every]))
+        axes.set_yticks(np.arange(len(known)) + 0.5, map(str, known))
         axes.invert_yaxis()
-        for (row, column), value in np.ndenumerate(grid) if every == 1 else ():
+        for (row, column), value in np.ndenumerate(grid) if has_numbers else ():
             colour = "black" if value > 50 else "white"
             axes.text(
-                column + 0.5, row + 0.5, f"{value:.1f}", ha="center", va="center", color=colour
+                column + 0.5,
+                row + 0.5,
+                f"{value:.1f}",
+                ha="center",
+                va="center",
+                color=colour,
+                size=style.small_font(),
             )
         yield Picture(f"open-world-{method}", "Open-set accuracy as classes are learned.", figure)
 
@@ -234,7 +231,7 @@ def adaptation(report: Report[AdaptResult]) -> Iterator[Picture]:
             )
             bars = axes.bar(np.arange(len(keys)) + offset, values, 0.36, yerr=errors, color=colour)
             entries.append((bars, f"{moment} adapting"))
-        axes.set_xticks(range(len(SPOOF_GROUPS)), SPOOF_GROUPS.values())
+        layout.name_bars(axes, list(SPOOF_GROUPS.values()))
         style.legend(figure, entries)
         yield Picture(
             f"adapt-{result.method}", "On the untouched half. Bars are standard errors.", figure
