@@ -96,5 +96,6 @@ def test_two_instances_are_never_mistaken(run, folder, tmp_path):
         "Column(place=11):sign=-1",
     ]
     assert len(report.gates) == 3
+    assert "Column(place=0):sign=1,-1,Column(place=11):sign=1,-1" in report.signature
     rejector = uosr.fit(run, [Column(0), Column(11)], keep_correct=0.8).rejector
     assert rejector.method.startswith("Column(place=")

@@ -9,7 +9,7 @@ import numpy as np
 
 from uosr_cli.data.run import Run
 from uosr_cli.lists import as_list, unique
-from uosr_cli.scorers.choice import Choice
+from uosr_cli.scorers.choice import Choice, distinct_methods
 from uosr_cli.version import VERSION
 
 _UNSIGNED, _ALWAYS = {"signature": "never"}, {"signature": "always"}
@@ -47,7 +47,8 @@ class Settings:
                 isinstance(value, str | float | int | tuple) and value == setting.default
             )
             if setting.metadata == _ALWAYS or not (is_default or setting.metadata == _UNSIGNED):
-                shown[setting.name] = value
+                is_methods = setting.name in ("method", "methods")
+                shown[setting.name] = distinct_methods(as_list(value)) if is_methods else value
         return shown
 
 
