@@ -28,10 +28,10 @@ def inspect(given: Given) -> None:
     )
 
 
-@command(argument("NAME", "Show this method in full."), *shared.OUTPUT, example="uosr methods knn")
+@command(argument("METHOD", "Show this method in full."), *shared.OUTPUT, example="uosr methods knn")
 def methods(given: Given) -> None:
     """List the methods, with their formulas and what they need."""
-    Presenter(given).show(uosr.methods(given["name"]))
+    Presenter(given).show(uosr.methods(given["method"]))
 
 
 COMMANDS = (inspect, methods)
