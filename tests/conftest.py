@@ -4,6 +4,8 @@ import pytest
 from helpers import make_run, write_run
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# Or every command that a test starts would compile the package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 @pytest.fixture
