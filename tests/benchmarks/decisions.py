@@ -72,7 +72,7 @@ for seed in range(1000):
     intervals = uosr_cli.evaluate(first, bootstrap=300, seed=seed).results[0].intervals
     for key, value in truth.items():
         hits[key] += intervals[key][0] <= value <= intervals[key][1]
-    gate = {"no_regression": ["auroc_uosr"], "bootstrap": 100, "seed": seed}
+    gate = {"no_regression": ["auroc_uosr"], "seed": seed}
     failures += not uosr_cli.compare(first, second, **gate).passed
 for key, count in hits.items():
     verdict(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -20,7 +20,8 @@ from uosr_cli.evaluation.tuning import tuned_scores
 from uosr_cli.io.opening import TableLike
 from uosr_cli.io.values import Values, joined, value_order
 from uosr_cli.lists import listing, unique
-from uosr_cli.metrics.bootstrap import LEAST_DRAWS, MOST_DRAWS, resample
+from uosr_cli.metrics.bootstrap import LEAST_DRAWS, MOST_DRAWS
+from uosr_cli.metrics.differences import standard_errors
 from uosr_cli.metrics.names import metric_key, with_usual
 from uosr_cli.metrics.outcomes import Outcomes
 from uosr_cli.metrics.ranking import INC, OOD
@@ -28,7 +29,7 @@ from uosr_cli.metrics.significance import paired_rate_difference, rate_differenc
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.reports.comparison import Comparison, comparison_verdicts, corrected, parse_margins
 from uosr_cli.reports.report import Report, Verdict
-from uosr_cli.reports.settings import always_signed, signature
+from uosr_cli.reports.settings import signature
 from uosr_cli.scorers.catalogue import DEFAULT_METHODS
 from uosr_cli.scorers.choice import MethodLike
 from uosr_cli.scorers.running.requests import requests_for
@@ -42,13 +43,11 @@ Name = TypeVar("Name", str, str | None)
 
 @dataclass(frozen=True, kw_only=True)
 class _CompareSettings(JudgingSettings):
-    bootstrap: int = always_signed(1000)
     metrics: tuple[str, ...] = ()  # their number sets the correction of the p-values
     no_regression: tuple[str, ...] = ()
     non_inferior: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        require_within("bootstrap", self.bootstrap, LEAST_DRAWS, MOST_DRAWS)
         super().__post_init__()
         if self.by not in (None, BY_LABEL):
             raise InputError(f"`--by` takes label here, not '{self.by}'.")
@@ -158,24 +157,6 @@ class _Comparer:
             )
         return [ours, theirs], False
 
-    def _resampled_gaps(
-        self, before: list[Outcomes], after: list[Outcomes], is_paired: bool
-    ) -> Array:
-        """[draws, methods, metrics]: the candidate less the baseline."""
-        draws = partial(
-            resample,
-            draws=self._settings.bootstrap,
-            seed=self._settings.seed,
-            keys=self._settings.compared,
-        )
-        if not is_paired:
-            return np.asarray(draws(after, stream=1) - draws(before, stream=0))
-        units = before[0].units if before[0].units is not None else after[0].units
-        old, new = np.split(
-            draws([judged._replace(units=units) for judged in (*before, *after)]), 2, axis=1
-        )
-        return np.asarray(new - old)
-
     def _by_class(
         self, like: Comparison, numbers: Sequence[Array], judged: Sequence[Outcomes]
     ) -> Iterator[Comparison]:
@@ -206,7 +187,8 @@ class _Comparer:
             self.caveats.append(
                 f"with under {_LEAST_UNITS} known or unknown rows or groups, nothing is tested."
             )
-        gaps = self._resampled_gaps(before, after, is_paired)
+        settings = self._settings
+        errors = standard_errors(before, after, is_paired, keys, settings.bootstrap, settings.seed)
         for place, (old_method, new_method) in enumerate(methods):
             tunings = baseline.scores[old_method].tuning, candidate.scores[new_method].tuning
             like = Comparison(
@@ -226,13 +208,10 @@ class _Comparer:
                 candidate=None,
             )
             old, new = before[place].metrics(keys), after[place].metrics(keys)
-            for key, draws in zip(keys, gaps[:, place].T):
+            for key, error in zip(keys, errors[place].tolist()):
                 result = replace(like, metric=key, baseline=old.get(key), candidate=new.get(key))
                 if key in old and key in new:
-                    defined = draws[~np.isnan(draws)]
-                    stderr = (
-                        float(defined.std(ddof=1)) if is_testable and len(defined) > 1 else None
-                    )
+                    stderr = error if is_testable and np.isfinite(error) else None
                     result = replace(result, difference=new[key] - old[key], stderr=stderr)
                 yield result
             if self._settings.by:
@@ -261,7 +240,7 @@ def compare(
     non_inferior: Sequence[str] = (),
     tune: str | None = None,
     by: str | None = None,
-    bootstrap: int = 1000,
+    bootstrap: int | None = None,
     references: bool = True,
     allow_overlap: bool = False,
     bank: float | None = None,
@@ -272,6 +251,7 @@ def compare(
     `no_regression` fails a candidate that is proven worse by a margin, and `non_inferior` one that
     is not proven to be within it. `by="label"` adds the accuracy on each class.
     """
+    require_within("bootstrap", bootstrap, LEAST_DRAWS, MOST_DRAWS)
     settings = _CompareSettings.of(locals(), "baseline", "candidate")
     sides, skipped, notes = [], list[Skipped](), list[str]()
     for run in [settings.open(source) for source in (baseline, candidate) if source is not None]:

@@ -15,6 +15,7 @@ from uosr_cli.evaluation.presets import headings_of, openood_notes
 from uosr_cli.evaluation.run_patterns import matching_inputs, splits_by_input
 from uosr_cli.evaluation.settings import JudgingSettings, Ties
 from uosr_cli.evaluation.table_blocks import Block, column_groups
+from uosr_cli.io.opening import is_path
 from uosr_cli.lists import as_list, listing, unique
 from uosr_cli.metrics.names import with_usual
 from uosr_cli.reports.result import Evaluation, FewShotResult, Result
@@ -189,5 +190,9 @@ def table(
     """
     settings = _TableSettings.of(locals(), *_NOT_SETTINGS)
     layout = Layout(blocks, digits, second_best, wide)
+    if not all(map(is_path, as_list(patterns))):
+        raise InputError(
+            "table takes paths with placeholders. For arrays, use evaluate, or save them first."
+        )
     texts = [os.fspath(pattern) for pattern in as_list(patterns)]
     return _report(texts, open_run, settings, layout).renamed(names, latex_names)

@@ -13,7 +13,7 @@ from uosr_cli.numerics.parallel import parallel_map
 LEAST_DRAWS, MOST_DRAWS = 10, 100_000
 
 
-def _strata(unknown: Array, units: Array | None) -> list[Array]:
+def resampling_strata(unknown: Array, units: Array | None) -> list[Array]:
     """What to draw among: known rows and unknown rows, or units by the kinds they hold."""
     if units is None:
         return [np.flatnonzero(~unknown), np.flatnonzero(unknown)]
@@ -49,7 +49,7 @@ def resample(
     call on those rows.
     """
     unknown = scores[0].kinds == OOD
-    strata = _strata(unknown, units := scores[0].units)
+    strata = resampling_strata(unknown, units := scores[0].units)
     given = 1 if scores[0].weights is None else scores[0].weights
     rankings = list(parallel_map(Weighable, scores, len(scores), uses_blas=False))
 

@@ -28,7 +28,9 @@ def inspect(given: Given) -> None:
     )
 
 
-@command(argument("METHOD", "Show this method in full."), *shared.OUTPUT, example="uosr methods knn")
+@command(
+    argument("METHOD", "Show this method in full."), *shared.OUTPUT, example="uosr methods knn"
+)
 def methods(given: Given) -> None:
     """List the methods, with their formulas and what they need."""
     Presenter(given).show(uosr.methods(given["method"]))

@@ -220,7 +220,12 @@ def calibrate(given: Given) -> None:
     ),
     shared.TUNE,
     Option("--by label", "Add the accuracy on each class, and apply the gates to each."),
-    Option("--bootstrap N", "The number of resampling draws. Default: 1000.", int),
+    Option(
+        "--bootstrap N",
+        "Take every standard error from N resampling draws. By default, only those that have no "
+        "formula are, from 1,000.",
+        int,
+    ),
     shared.NO_REFERENCES,
     shared.ALLOW_OVERLAP,
     shared.SEED,
