@@ -99,7 +99,7 @@ class Largest:
         return query, row, flat.take(places)
 
     def _merge(self, best: Neighbours) -> None:
-        query, row, found = map(np.concatenate, zip(*self._pending))
+        query, row, offered = map(np.concatenate, zip(*self._pending))
         self._pending = []
         if not len(query):
             return
@@ -112,7 +112,7 @@ class Largest:
         values = np.full((len(changed), self.k + counts.max()), -np.inf, np.float32)
         numbers = np.zeros(values.shape, int)
         values[:, : self.k], numbers[:, : self.k] = best.values[changed], best.rows[changed]
-        values[line, place], numbers[line, place] = found[order], row[order]
+        values[line, place], numbers[line, place] = offered[order], row[order]
         keep = np.argsort(-values, axis=1)[:, : self.k]
         keep += np.arange(0, values.size, values.shape[1])[:, None]
         best.values[changed], best.rows[changed] = values.take(keep), numbers.take(keep)
@@ -141,8 +141,8 @@ class LargestPerBankRow:
 
     def result(self) -> Array:
         values = np.empty((self._tiles[0][0].stop, self._tiles[0][1].shape[1]), np.float32)
-        for tile, found in self._tiles:
-            values[tile] = found
+        for tile, largest in self._tiles:
+            values[tile] = largest
         return values
 
     def combined(self, results: Iterable[Array]) -> Array:
@@ -156,12 +156,12 @@ def _largest_in_rows(values: Array, k: int) -> Array:
         return np.sort(values, axis=1)[:, -k:].copy()
     # For a small k, peeling off the maxima beats any sort. They are put back for other readers.
     flat, starts = values.reshape(-1), np.arange(0, values.size, values.shape[1])
-    places, found = np.empty((k, len(values)), int), np.empty((k, len(values)), values.dtype)
+    places, maxima = np.empty((k, len(values)), int), np.empty((k, len(values)), values.dtype)
     for rank in range(k):
         places[rank] = starts + values.argmax(axis=1)
-        found[rank], flat[places[rank]] = flat[places[rank]], -np.inf
-    flat[places] = found
-    return found.T
+        maxima[rank], flat[places[rank]] = flat[places[rank]], -np.inf
+    flat[places] = maxima
+    return maxima.T
 
 
 def _tile_buffer(values: int) -> Array:
@@ -211,7 +211,7 @@ def _screened(queries: Array, bank: Array, screen: Screen, reader: Largest) -> l
         # Likely neighbours raise the floor now. The rest wait, and most then fall below it.
         offer(query[likely], rows[likely])
         waiting.append((query[~likely], rows[~likely], rough[~likely]))
-        if sum(len(each[0]) for each in waiting) > TILE_VALUES // 2:
+        if sum(len(query) for query, _, _ in waiting) > TILE_VALUES // 2:
             offer_waiting()
     offer_waiting()
     return []
@@ -275,8 +275,8 @@ def scan_in_blocks(queries: Array, bank: Array, makers: Sequence[Callable[[], An
         return scan(queries[span], bank, [make() for make in makers])
 
     task = "Searching" if len(spans) > 1 else None
-    found = zip(*parallel_map(scan_block, spans, len(spans), task))
-    return [make().combined(results) for make, results in zip(makers, found)]
+    by_reader = zip(*parallel_map(scan_block, spans, len(spans), task))
+    return [make().combined(results) for make, results in zip(makers, by_reader)]
 
 
 def scan_in_bank_parts(
@@ -294,12 +294,12 @@ def scan_in_bank_parts(
         values = np.hstack([part.values for part in parts])
         rows = np.hstack([part.rows + span.start for part, span in zip(parts, spans)])
         order = np.argsort(-values, axis=1, kind="stable")[:, : parts[0].values.shape[1]]
-        return Neighbours(*(np.take_along_axis(each, order, axis=1) for each in (values, rows)))
+        return Neighbours(*(np.take_along_axis(array, order, axis=1) for array in (values, rows)))
 
     return list(map(joined, zip(*parallel_map(scan_part, spans, len(spans), "Searching"))))
 
 
 def nearest(queries: Array, bank: Array, k: int) -> Neighbours:
     """The k largest products of each query with the bank."""
-    found: Neighbours = scan_in_blocks(queries, bank, [partial(Largest, k)])[0]
-    return found
+    neighbours: Neighbours = scan_in_blocks(queries, bank, [partial(Largest, k)])[0]
+    return neighbours

@@ -13,6 +13,7 @@ import numpy as np
 
 from uosr_cli.numerics.arrays import Array, blocks, row_norms
 from uosr_cli.numerics.int8 import Multiplier, multiplier
+from uosr_cli.numerics.parallel import parallel_map
 from uosr_cli.numerics.resources import free_memory
 
 TILE_ROWS = 4096
@@ -35,34 +36,44 @@ class Probe(NamedTuple):
 
     def level(self, values: Array, slack: float) -> Array:
         """The integer product that stands for each value, less `slack` times the bound."""
-        found = np.floor((values - self.offset - slack * self.bound) / self.step)
-        return np.asarray(found.clip(-(2**31), 2**31 - 1).astype(np.int32))
+        levels = np.floor((values - self.offset - slack * self.bound) / self.step)
+        return np.asarray(levels.clip(-(2**31), 2**31 - 1).astype(np.int32))
+
+
+def _extremes(rows: Array) -> tuple[Array, Array]:
+    return rows.min(axis=0), rows.max(axis=0)
 
 
 class Screen:
     def __init__(self, bank: Array, product: Multiplier) -> None:
         self.multiply, self._limit = product
         self.failures = 0  # blocks of queries for which it ruled out too little
-        self._low = bank.min(axis=0)
-        self._scale = np.maximum((bank.max(axis=0) - self._low) / 255, np.float32(1e-20))
         count = -(-len(bank) // TILE_ROWS)
         # Strided tiles sample a bank that is sorted by class evenly, so the floor rises early.
         self.tiles = [slice(first, len(bank), count) for first in range(count)]
+        # Every other thread that searches this bank is waiting, so all the cores are free.
+        parts = [bank[span] for span in blocks(len(bank), TILE_ROWS)]
+        lows, highs = zip(*parallel_map(_extremes, parts, count, uses_blas=False))
+        self._low = np.min(lows, axis=0)
+        self._scale = np.maximum((np.max(highs, axis=0) - self._low) / 255, np.float32(1e-20))
         self._centre = (bank[self.tiles[0]].mean(axis=0) - self._low) / self._scale
-        self._longest = np.zeros(3)  # of c - mean c, of r, and of b
-        self.codes = [self._encoded(bank[tile]) for tile in self.tiles]
+        parts = [bank[tile] for tile in self.tiles]
+        self.codes, lengths = zip(*parallel_map(self._encoded, parts, count))
+        self._longest = np.max(lengths, axis=0)
 
-    def _encoded(self, rows: Array) -> Array:
-        codes = np.empty(rows.shape, np.uint8)
+    def _encoded(self, rows: Array) -> tuple[Array, Array]:
+        """The rows' bytes, and the greatest lengths of c - mean c, of r and of b among them."""
+        codes, longest = np.empty(rows.shape, np.uint8), np.zeros(3)
         for span in blocks(len(rows), max(1, _CACHED_VALUES // rows.shape[1])):
-            exact = (rows[span] - self._low) / self._scale
+            exact = rows[span] - self._low
+            exact /= self._scale
             codes[span] = rounded = np.rint(exact)
             exact -= rounded
             exact *= self._scale
             rounded -= self._centre
-            squares = [np.vecdot(each, each).max() for each in (rounded, exact, rows[span])]
-            np.maximum(self._longest, np.sqrt(squares), out=self._longest)
-        return codes
+            squares = [np.vecdot(part, part).max() for part in (rounded, exact, rows[span])]
+            np.maximum(longest, np.sqrt(squares), out=longest)
+        return codes, longest
 
     def probe(self, queries: Array) -> Probe:
         scaled = queries * self._scale
