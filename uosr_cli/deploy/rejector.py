@@ -104,7 +104,7 @@ class Rejector:
         return f"Rejector({self.method!r}, threshold={self.threshold:.6g})"
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], method: MethodLike = None) -> Self:
+    def load(cls, path: str | os.PathLike[str], method: MethodLike | None = None) -> Self:
         """A file of your own scorer never has its code imported: supply it as `method`."""
         description, arrays = read_saved(path)
         summary, model, bank_rows = (
@@ -260,5 +260,5 @@ class Rejector:
 RejectorLike: TypeAlias = Rejector | str | os.PathLike[str]
 
 
-def as_rejector(rejector: RejectorLike, method: MethodLike) -> Rejector:
+def as_rejector(rejector: RejectorLike, method: MethodLike | None) -> Rejector:
     return rejector if isinstance(rejector, Rejector) else Rejector.load(rejector, method)

@@ -94,7 +94,7 @@ def _describe(method: Method) -> MethodInfo:
     )
 
 
-def methods(name: MethodLike = None) -> Report[MethodInfo]:
+def methods(name: MethodLike | None = None) -> Report[MethodInfo]:
     """Every method, or the one named."""
     if name is not None:
         chosen = (

@@ -1,10 +1,10 @@
 """From whatever a caller gives for a method to its spec."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -21,8 +21,18 @@ from uosr_cli.scorers.catalogue import (
 from uosr_cli.scorers.definition import Spec
 from uosr_cli.scorers.parameters import show
 
-# A text such as "knn:k=5" or "mine.py:far", a `Scorer`, or a user's function, class or object.
-MethodLike: TypeAlias = Any
+
+class ScoringObject(Protocol):
+    """A user's object with a `score` method, and optionally a `fit` method."""
+
+    def score(self, *args: Any, **kwargs: Any) -> Any: ...
+
+
+class OutlierDetector(Protocol):
+    """A detector in the style of scikit-learn."""
+
+    def fit(self, *args: Any, **kwargs: Any) -> Any: ...
+    def score_samples(self, *args: Any, **kwargs: Any) -> Any: ...
 
 
 def _setting(method: str, key: str, given: Any) -> str:
@@ -46,7 +56,7 @@ class Choice:
     If it lists several values, `sweep` has a choice for each combination; `spec` is the first's.
     """
 
-    def __init__(self, method: MethodLike, /, **parameters: Any) -> None:
+    def __init__(self, method: "MethodLike", /, **parameters: Any) -> None:
         self.label: str
         self.spec: Spec
         self.sweep: list[Choice] = []
@@ -88,7 +98,11 @@ class Choice:
         return f"{type(self).__name__}({self.label if self.sweep else self.spec.text()!r})"
 
 
-def sweep_members(method: MethodLike) -> list[MethodLike]:
+# A text such as "knn:k=5" or "mine.py:far", a `Scorer`, or a user's function, class or object.
+MethodLike: TypeAlias = str | Choice | Callable[..., Any] | ScoringObject | OutlierDetector
+
+
+def sweep_members(method: MethodLike) -> Sequence[MethodLike]:
     """The methods of a sweep, or else the method alone."""
     if isinstance(method, str):
         return swept(method)
@@ -129,7 +143,7 @@ def distinct_methods(methods: Iterable[MethodLike]) -> list[Any]:
     ]
 
 
-def files_named_by(methods: Sequence[MethodLike] | MethodLike) -> list[Path]:
+def files_named_by(methods: Sequence[MethodLike] | MethodLike | None) -> list[Path]:
     """The files that the methods' parameters name, such as a table of priors. Runs no code."""
     labels = (method.label if isinstance(method, Choice) else method for method in as_list(methods))
     settings = ",".join(name_and_settings(label)[1] for label in labels if isinstance(label, str))

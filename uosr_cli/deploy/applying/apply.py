@@ -86,7 +86,7 @@ class _SavedRejector(NamedTuple):
 
     path: Path
     digest: str
-    method: MethodLike  # the code of a user's own scorer
+    method: MethodLike | None  # the code of a user's own scorer
 
     def load(self) -> Rejector:
         """A worker loads the file once for all its tasks."""
@@ -277,7 +277,7 @@ def apply(
     source: TableLike,
     output: str | os.PathLike[str],
     *,
-    method: MethodLike = None,
+    method: MethodLike | None = None,
     show: Sequence[str] = (),
     explain: bool = False,
     scheduler: str | None = None,

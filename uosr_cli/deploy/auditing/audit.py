@@ -46,7 +46,7 @@ _GATED_METRICS = DECISION_METRICS | CHANGE_METRICS
 
 @dataclass(frozen=True, kw_only=True)
 class _AuditSettings(Settings):
-    method: MethodLike = unsigned(None)
+    method: MethodLike | None = unsigned(None)
     unknown_share: float | None = None
     by: str | None = None
     baseline: RejectorLike | TableLike = None
@@ -244,7 +244,7 @@ def audit(
     rejector: RejectorLike,
     source: Run | TableLike,
     *,
-    method: MethodLike = None,
+    method: MethodLike | None = None,
     unknown_share: float | None = None,
     by: str | None = None,
     baseline: RejectorLike | TableLike = None,

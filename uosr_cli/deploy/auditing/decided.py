@@ -140,7 +140,7 @@ def decided_rows(
 
 
 def baseline_decisions(
-    baseline: RejectorLike | TableLike, rows: Split, method: MethodLike
+    baseline: RejectorLike | TableLike, rows: Split, method: MethodLike | None
 ) -> Decided:
     """The baseline's decisions on the same rows, with its predictions as positions of `rows`."""
     is_file = (

@@ -163,7 +163,7 @@ def fit_rejector(source: Source, settings: FitSettings) -> Fitted:
 
 def fit(
     run: Run | TableLike,
-    method: MethodLike | Sequence[MethodLike] = None,
+    method: MethodLike | Sequence[MethodLike] | None = None,
     *,
     score: str | None = None,
     confidence: str | None = None,

@@ -125,7 +125,7 @@ def monitor(
     rejector: RejectorLike,
     source: Run | TableLike,
     *,
-    method: MethodLike = None,
+    method: MethodLike | None = None,
     by: str | None = None,
     window: int | None = None,
     clusters: int | None = None,

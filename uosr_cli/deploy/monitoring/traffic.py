@@ -39,7 +39,7 @@ _MOST_CLUSTERS, _MOST_SAMPLED = 1000, 1_000_000
 @dataclass(frozen=True, kw_only=True)
 class MonitorSettings(Settings):
     seed: int = always_signed(0)
-    method: MethodLike = unsigned(None)
+    method: MethodLike | None = unsigned(None)
     by: str | None = None
     window: int | None = None
     clusters: int | None = None

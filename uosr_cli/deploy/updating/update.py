@@ -39,7 +39,7 @@ class _UpdateSettings(Settings):
     seed: int = always_signed(0)
     labels: tuple[TableLike, ...] = ()
     traffic: tuple[TableLike, ...] = ()
-    method: MethodLike = unsigned(None)
+    method: MethodLike | None = unsigned(None)
     bank: float | None = None
     blank_labels: BlankLabels | None = None
 
@@ -158,7 +158,7 @@ def update(
     *,
     labels: TableLike | Sequence[TableLike],
     traffic: TableLike | Sequence[TableLike],
-    method: MethodLike = None,
+    method: MethodLike | None = None,
     blank_labels: BlankLabels | None = None,
     bank: float | None = None,
     seed: int = 0,

@@ -28,7 +28,7 @@ def _require(holds: bool, what: str) -> None:
         raise ValueError(what)
 
 
-def _own_spec(saved: Mapping[str, Any], method: MethodLike, name: str) -> Spec:
+def _own_spec(saved: Mapping[str, Any], method: MethodLike | None, name: str) -> Spec:
     if method is None:
         raise InputError(
             f"{name} was fitted with your own scorer, {str(saved['name'])[:200]}, and uosr never "
@@ -43,7 +43,9 @@ def _own_spec(saved: Mapping[str, Any], method: MethodLike, name: str) -> Spec:
     return supplied.with_values(saved["parameters"])
 
 
-def _origin(description: Mapping[str, Any], method: MethodLike, name: str) -> Spec | ScoreColumn:
+def _origin(
+    description: Mapping[str, Any], method: MethodLike | None, name: str
+) -> Spec | ScoreColumn:
     if saved := description.get("own_code"):
         return _own_spec(saved, method, name)
     if method is not None:
@@ -104,7 +106,9 @@ class Recipe:
         }
 
     @classmethod
-    def from_description(cls, saved: Mapping[str, Any], method: MethodLike, name: str) -> Self:
+    def from_description(
+        cls, saved: Mapping[str, Any], method: MethodLike | None, name: str
+    ) -> Self:
         """Raises ValueError, KeyError or TypeError for a description that makes no sense."""
         names, synonyms = saved["classes"], dict(saved["class_synonyms"])
         reading = ReadOptions.from_description(saved["reading"])

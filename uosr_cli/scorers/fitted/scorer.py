@@ -134,7 +134,7 @@ class FittedScorer:
         cls,
         description: Mapping[str, Any],
         arrays: Mapping[str, Any],
-        method: MethodLike,
+        method: MethodLike | None,
         name: str,
     ) -> Self:
         state, stored = probes.apart(
@@ -167,7 +167,7 @@ class FittedScorer:
         return scorer
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], method: MethodLike = None) -> Self:
+    def load(cls, path: str | os.PathLike[str], method: MethodLike | None = None) -> Self:
         """A file of your own scorer never has its code imported: supply it as `method`."""
         return cls.from_parts(*read_saved(path), method, str(path))
 

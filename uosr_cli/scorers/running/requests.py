@@ -185,9 +185,9 @@ def _requests(
         built_in = (name for name, method in catalogue().items() if not method.named_only)
         return with_stored([*built_in, *installed_names()])
 
-    wanted = (
-        [] if methods or run.options.scores or run.options.confidences else with_stored(defaults)
-    )
+    wanted: list[MethodLike] = []
+    if not (methods or run.options.scores or run.options.confidences):
+        wanted += with_stored(defaults)
     methods = [
         member
         for m in methods
