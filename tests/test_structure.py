@@ -49,7 +49,9 @@ def test_no_modules_import_each_other_in_a_circle():
 
 
 def test_every_public_name_loads():
-    assert all(getattr(uosr, name).__name__ == name for name in uosr.__all__)
+    aliases = {"MethodLike", "TableLike"}
+    assert all(getattr(uosr, name) for name in aliases)
+    assert all(getattr(uosr, name).__name__ == name for name in set(uosr.__all__) - aliases)
     assert set(COMMANDS) <= set(uosr.__all__)
 
 

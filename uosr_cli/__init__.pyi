@@ -37,6 +37,7 @@ from uosr_cli.evaluation.methods import methods as methods
 from uosr_cli.evaluation.score import Scores as Scores
 from uosr_cli.evaluation.score import score as score
 from uosr_cli.evaluation.table import table as table
+from uosr_cli.io.opening import TableLike as TableLike
 from uosr_cli.io.writer import Writer as Writer
 from uosr_cli.numerics.parallel import working as working
 from uosr_cli.protocols.adapt import AdaptResult as AdaptResult
@@ -58,6 +59,7 @@ from uosr_cli.reports.result import Result as Result
 from uosr_cli.reports.result import TemperatureResult as TemperatureResult
 from uosr_cli.reports.table import TableReport as TableReport
 from uosr_cli.reports.table import TableResult as TableResult
+from uosr_cli.scorers.choice import MethodLike as MethodLike
 from uosr_cli.scorers.fitted.scorer import FittedScorer as FittedScorer
 from uosr_cli.scorers.scorer import Scorer as Scorer
 

@@ -15,6 +15,7 @@ from uosr_cli.io.opening import (
     HEAD_FILE,
     STANDARD_INPUT,
     TableLike,
+    TableSource,
     data_files,
     existing,
     format_of,
@@ -123,7 +124,7 @@ def _folder_layout(folder: Path, need_test: bool) -> dict[str, Any]:
     return tables
 
 
-def find_layout(run: TableLike, need_test: bool = True) -> dict[str, Any]:
+def find_layout(run: TableLike | None, need_test: bool = True) -> dict[str, Any]:
     """Splits, `head` and `classes`, by name. Whatever is not a run is its own `test` split."""
     if run is None:
         return {}
@@ -150,7 +151,7 @@ def _is_part_of_a_run(path: Path) -> bool:
     return path.name in (HEAD_FILE, CLASSES_FILE) or bool(split and not split.startswith(SHIFTED))
 
 
-def protected_paths(source: TableLike) -> Inputs:
+def protected_paths(source: object) -> Inputs:
     """What an output must leave alone: an input, and every split of the run that it belongs to."""
     if isinstance(source, tuple):
         return [path for shard in source for path in protected_paths(shard)]
@@ -186,7 +187,7 @@ class Layout:
     """Where the parts of a run are: those in its folder, and those given in their place."""
 
     name: str
-    sources: Mapping[str, TableLike]  # by split
+    sources: Mapping[str, TableSource]  # by split
     head: TableLike | None
     classes: Any  # a list of class names, or its file
     given: Mapping[str, Any]  # the parts that the caller named one by one
@@ -195,7 +196,10 @@ class Layout:
 
     @classmethod
     def of(
-        cls, source: TableLike, given: Mapping[str, Any], is_an_output: Callable[[Path], bool]
+        cls,
+        source: TableLike | None,
+        given: Mapping[str, Any],
+        is_an_output: Callable[[Path], bool],
     ) -> Self:
         given = {name: part for name, part in given.items() if part is not None}
         found = {

@@ -165,6 +165,7 @@ class OpenRun:
             return self.rows("train"), self.bank
         if name == "head":
             head = self.source.layout.head
+            assert head is not None
             return load_head(head, self.rows(EVALUATED), self.options.keep_outputs)
         return np.array([str(class_name) for class_name in self.classes.names])
 

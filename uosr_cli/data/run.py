@@ -12,7 +12,7 @@ from uosr_cli.data.list_files import Listed, class_names, output_numbers
 from uosr_cli.data.options import PADDING, ReadOptions, parse_labels
 from uosr_cli.data.table import Table
 from uosr_cli.errors import InputError
-from uosr_cli.io.opening import STANDARD_INPUT, TableLike, is_path
+from uosr_cli.io.opening import STANDARD_INPUT, TableLike, TableSource, is_path
 from uosr_cli.io.targets import Inputs
 from uosr_cli.lists import as_list
 from uosr_cli.vocabulary import LEARNING_SPLITS, VERDICT
@@ -59,7 +59,12 @@ class Run:
         if ood is not None and not isinstance(ood, Mapping):
             raise InputError("`--ood` maps names to tables. Write it as ood={'near': PATH}.")
         columns = dict(columns or {}) | ({} if group is None else {"group": group})
-        given = {"train": train, "val": val, "test": test, "reference": reference}
+        given: dict[str, object] = {
+            "train": train,
+            "val": val,
+            "test": test,
+            "reference": reference,
+        }
         given |= {f"ood_{name}": table for name, table in (ood or {}).items()}
         given |= {"outliers": outliers, "head": head}
         given |= {"classes": classes, "keep_outputs": keep_outputs}
@@ -137,7 +142,7 @@ def _is_an_output(options: ReadOptions, path: Path) -> bool:
         return path.suffix != ".parquet"
 
 
-def _table_name(source: TableLike, split: str) -> str:
+def _table_name(source: TableSource, split: str) -> str:
     if isinstance(source, tuple):
         return f"{source[0]} and its sibling shards" if len(source) > 1 else str(source[0])
     return "standard input" if is_path(source) and source == STANDARD_INPUT else split

@@ -28,7 +28,14 @@ from uosr_cli.data.options import ReadOptions
 from uosr_cli.errors import InputError
 from uosr_cli.io import arrow, values, vectors
 from uosr_cli.io.arrow import CellError
-from uosr_cli.io.opening import Shard, TableLike, data_files, existing, is_path, open_readers
+from uosr_cli.io.opening import (
+    Shard,
+    TableSource,
+    data_files,
+    existing,
+    is_path,
+    open_readers,
+)
 from uosr_cli.io.reader import Batch, FileReader
 from uosr_cli.io.reshaping import SEQUENCE, with_fields
 from uosr_cli.io.targets import SAMPLE_COLUMN
@@ -47,7 +54,7 @@ class Table:
 
     def __init__(
         self,
-        table: TableLike,
+        table: TableSource,
         name: str,
         options: ReadOptions,
         settled: Interpretation | None = None,

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias, TypeGuard
 from urllib.parse import unquote
 
 import numpy as np
@@ -25,8 +25,6 @@ from uosr_cli.io.manifests import (
 )
 from uosr_cli.io.reader import Batch, FileReader, Location, reading, table_reader
 
-# A path, "-" for standard input, a mapping of column names to arrays, or a data frame.
-TableLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Any
 STANDARD_INPUT = "-"
 HEAD_FILE = "head.npz"
 INCOMPLETE_MARK = "_UOSR_INCOMPLETE"
@@ -74,6 +72,19 @@ class Shard:
     root: Path
     groups: tuple[int, ...] = ()
     first_row: int = 0
+
+
+class DataFrame(Protocol):
+    """An Arrow table, or a frame that converts to one, such as those of pandas and Polars."""
+
+    def __arrow_c_stream__(self) -> object: ...
+
+
+# A path, "-" for standard input, a data frame, or a mapping from column names to arrays, tensors or
+# lists. Where a whole run is expected, the mapping may instead go from split names to tables.
+TableLike: TypeAlias = str | os.PathLike[str] | DataFrame | Mapping[str, object]
+# Within uosr, a table may also be a reader that is already open, a shard, or a tuple of parts.
+TableSource: TypeAlias = TableLike | FileReader | Shard | tuple["TableSource", ...]
 
 
 def format_of(path: Path) -> str | None:
@@ -208,7 +219,7 @@ def _open_shard(shard: Shard, is_column: Callable[[str], bool]) -> FileReader:
     )
 
 
-def is_path(table: TableLike) -> bool:
+def is_path(table: object) -> TypeGuard[str | os.PathLike[str]]:
     return isinstance(table, str | os.PathLike)
 
 
@@ -226,13 +237,16 @@ def input_path(table: Any) -> Path:
     return Path("/dev/stdin") if table == STANDARD_INPUT else existing(table)
 
 
-def open_readers(table: TableLike, name: str, is_column: Callable[[str], bool]) -> list[FileReader]:
+def open_readers(
+    table: TableSource, name: str, is_column: Callable[[str], bool]
+) -> list[FileReader]:
     """A tuple of paths is the shards of one table. `name` is for tables that have no path."""
     if isinstance(table, FileReader):
         return [table]
     if isinstance(table, tuple):
-        require_every_shard(shard for shard in table if isinstance(shard, Path))
-        return [part for shard in table for part in open_readers(shard, name, is_column)]
+        parts: Sequence[Any] = table
+        require_every_shard(part for part in parts if isinstance(part, Path))
+        return [reader for part in parts for reader in open_readers(part, name, is_column)]
     if isinstance(table, Shard):
         return [_open_shard(table, is_column)]
     if isinstance(table, Mapping):

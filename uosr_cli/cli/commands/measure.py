@@ -180,7 +180,7 @@ def fewshot(given: Given) -> None:
     """Measure methods that see a few examples of each unknown class, over many episodes."""
     runs = given.runs(unique(given["run"] or ()))
     presenter = Presenter(given, runs)
-    source = runs[0] if len(runs) == 1 else list(runs)
+    source: uosr.Run | list[uosr.Run | uosr.TableLike] = runs[0] if len(runs) == 1 else list(runs)
     presenter.show(uosr.fewshot(source, details=presenter.wants_details, **given.keywords))
 
 

@@ -108,7 +108,9 @@ def plan_shards(source: Path, options: ReadOptions) -> list[ShardPlan]:
     ]
 
 
-def incoming_rows(intake: Intake, source: TableLike, given: ReadOptions) -> Iterator[Incoming]:
+def incoming_rows(
+    intake: Intake, source: Run | TableLike, given: ReadOptions
+) -> Iterator[Incoming]:
     """In input order. A run folder means its test rows and unknown sets."""
     options = intake.options(given)
     if is_path(source) and source != STANDARD_INPUT and existing(source).is_dir():
@@ -126,7 +128,9 @@ def incoming_rows(intake: Intake, source: TableLike, given: ReadOptions) -> Iter
         yield Incoming(intake.split_of([TableSlice(table)]), [""])
 
 
-def unpadded_rows(intake: Intake, source: TableLike, given: ReadOptions) -> Iterator[Incoming]:
+def unpadded_rows(
+    intake: Intake, source: Run | TableLike, given: ReadOptions
+) -> Iterator[Incoming]:
     """`incoming_rows` as traffic: without the rows that only pad a batch."""
     for incoming in incoming_rows(intake, source, given):
         if not (padding := np.concatenate([part.padding() for part in incoming.rows.slices])).all():

@@ -49,7 +49,7 @@ class _AuditSettings(Settings):
     method: MethodLike | None = unsigned(None)
     unknown_share: float | None = None
     by: str | None = None
-    baseline: RejectorLike | TableLike = None
+    baseline: RejectorLike | TableLike | None = None
     blank_labels: BlankLabels | None = None
     require: tuple[str, ...] = unsigned(())
     fail_on: str | None = unsigned(None)
@@ -247,7 +247,7 @@ def audit(
     method: MethodLike | None = None,
     unknown_share: float | None = None,
     by: str | None = None,
-    baseline: RejectorLike | TableLike = None,
+    baseline: RejectorLike | TableLike | None = None,
     blank_labels: BlankLabels | None = None,
     require: Sequence[str] = (),
     fail_on: Literal["broken", "unclear"] | None = None,

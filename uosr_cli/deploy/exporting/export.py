@@ -42,7 +42,7 @@ def _refusal(method: str) -> InputError:
 
 
 def _exportable(rejector: RejectorLike) -> Rejector:
-    if is_path(rejector) and (own := read_saved_description(rejector).get("own_code")):  # type: ignore[arg-type]
+    if is_path(rejector) and (own := read_saved_description(rejector).get("own_code")):
         raise _refusal(f"your own scorer, {str(own['name'])[:200]},")
     loaded = as_rejector(rejector, None)
     if not is_portable(loaded.describer(explain=True).outputs):
