@@ -6,6 +6,7 @@ output. A line of `...` stands for any number of lines.
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -16,9 +17,10 @@ import pytest
 from helpers import ROOT, SAMPLE, cli, judged, result
 from sklearn.datasets import load_digits
 from sklearn.naive_bayes import GaussianNB
+from typer.main import get_command
 
 import uosr_cli
-from uosr_cli.cli.main import COMMANDS
+from uosr_cli.cli.main import COMMANDS, build_app
 from uosr_cli.scorers import catalogue, definition
 
 PAGES = {path.name: path for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
@@ -170,6 +172,12 @@ def test_links_lead_somewhere():
             assert (page.parent / target).exists(), (page.name, target)
 
 
-@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize("command", ["", *COMMANDS])
 def test_help(command):
-    assert "--threads" in re.sub(r"\x1b\[[\d;]*m", "", cli(command, "--help").stdout)
+    text = re.sub(r"\x1b\[[\d;]*m", "", cli(*command.split(), "--help").stdout)
+    assert ("--threads" if command else "--version") in text
+    assert not re.findall(r"<[\w\[\]| ]+>|\[[^]]*x[<>]=[^]]*\]|\b(?:TEXT|INTEGER|BOOLEAN)\b", text)
+    label, program, name, *arguments = shlex.split(text.rstrip().splitlines()[-1])
+    assert (label, program, name) == ("Example:", "uosr", command or "evaluate")
+    # The example has all that the command requires, and only options that it takes.
+    get_command(build_app([name])).commands[name].make_context(name, arguments)

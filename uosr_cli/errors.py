@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from numbers import Integral
 
 _MARKED_OPTION = re.compile(r"`(--[a-z-]+|-m)(?: ([^`]*))?`")
 _PLACEHOLDER_OR_NUMBER = re.compile(r"[A-Z]+|[-+\d.e]+")
@@ -86,6 +87,11 @@ def require_within(option: str, value: float | None, low: float, high: float | N
     if value is not None and not (low <= value and (high is None or value <= high)):
         bounds = f"at least {low:,}" if high is None else f"from {low:,} to {high:,}"
         raise InputError(f"`--{option}` must be {bounds}, not {value}.")
+
+
+def require_seed(seed: object) -> None:
+    if isinstance(seed, bool) or not isinstance(seed, Integral) or int(seed) < 0:
+        raise InputError(f"`--seed` must be a whole number, 0 or more, not {seed!r}.")
 
 
 @dataclass(frozen=True)

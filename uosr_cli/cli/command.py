@@ -50,6 +50,14 @@ class Command(NamedTuple):
     options: Sequence[Option]
     example: str
 
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    @property
+    def summary(self) -> str:
+        return (self.function.__doc__ or "").partition("\n")[0]
+
     def callback(self) -> Callable[..., None]:
         """A function whose signature tells typer the options."""
 
@@ -58,7 +66,6 @@ class Command(NamedTuple):
                 _run(self.function, Given(self.options, values))
 
         parameters = [option.parameter() for option in self.options]
-        callback.__doc__ = self.function.__doc__
         callback.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         callback.__annotations__ = {p.name: p.annotation for p in parameters}
         return callback

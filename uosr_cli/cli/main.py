@@ -6,10 +6,11 @@ import sys
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperGroup
 
 from uosr_cli.cli.command import INTERRUPTED, errors_as_statuses
 from uosr_cli.cli.commands import deploy, look_up, measure, protocols
+from uosr_cli.cli.option import Option
 from uosr_cli.cli.shared_options import CONFIG
 from uosr_cli.errors import InputError
 from uosr_cli.version import VERSION
@@ -21,22 +22,37 @@ GROUPS = {
     "Look up": look_up.COMMANDS,
 }
 COMMANDS = {
-    command.function.__name__: (group, command)
-    for group, commands in GROUPS.items()
-    for command in commands
+    command.name: (group, command) for group, commands in GROUPS.items() for command in commands
 }
+_VERSION = Option("--version", "Show the version.")
+
+
+class _Program(TyperGroup):
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        from uosr_cli.cli.help import option_panels, print_help
+
+        panels = dict(option_panels([_VERSION, CONFIG]))
+        for group, commands in GROUPS.items():
+            panels[group] = [(command.name, command.summary) for command in commands]
+        usage = "uosr [OPTIONS] COMMAND [ARGUMENTS]..."
+        print_help(usage, _program.__doc__, panels, "uosr evaluate sample_data")
 
 
 class _Command(TyperCommand):
-    """Looks over the arguments before click gives the options their values."""
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        from uosr_cli.cli.help import command_usage, option_panels, print_help
+
+        _, command = COMMANDS[str(self.name)]
+        usage, panels = command_usage(command.name, command.options), option_panels(command.options)
+        print_help(usage, command.function.__doc__, panels, command.example)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        values, _, given = self.make_parser(ctx).parse_args(list(args))
+        """Refuse a repeated option, and read `--config`, before the options get their values."""
+        values, _, typed = self.make_parser(ctx).parse_args(list(args))
         with errors_as_statuses():
-            for option in given:  # click would keep the last value, and drop the others in silence
-                if given.count(option) > 1 and not (
-                    option.multiple or getattr(option, "is_flag", True)
-                ):
+            for option in typed:  # click would keep the last value, and drop the others in silence
+                may_repeat = option.multiple or getattr(option, "is_flag", True)
+                if typed.count(option) > 1 and not may_repeat:
                     raise InputError(
                         f"{option.opts[0]} takes one value, but is repeated. Keep one."
                     )
@@ -44,9 +60,8 @@ class _Command(TyperCommand):
                 from uosr_cli.cli.config import read_config
 
                 options = {name: command.options for name, (_, command) in COMMANDS.items()}
-                ctx.default_map = read_config(path, options).get(self.name or "", {}) | {
-                    "config": path
-                }
+                defaults = read_config(path, options).get(self.name or "", {})
+                ctx.default_map = defaults | {"config": path}
         return super().parse_args(ctx, args)
 
 
@@ -58,36 +73,33 @@ def _show_version(wanted: bool) -> None:
 
 def _program(
     context: typer.Context,
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_show_version, metavar="", help="Show the version."),
-    ] = False,
-    config: Annotated[str | None, typer.Option(metavar="FILE", help=CONFIG.help)] = None,
+    version: Annotated[bool, typer.Option(_VERSION.flag, callback=_show_version)] = False,
+    config: Annotated[str | None, typer.Option(CONFIG.flag)] = None,
 ) -> None:
     """Know when not to trust a classifier.
 
     Reads a model's cached logits and features, scores each row's uncertainty, and measures how
     well a score rejects both misclassified rows (InW) and rows of unknown classes (OoD) while
-    accepting correct ones (InC). Start with: uosr evaluate RUN
+    accepting correct ones (InC). `uosr COMMAND --help` describes each command.
     """
     context.obj = config
 
 
 def build_app(arguments: list[str]) -> typer.Typer:
-    """Typer takes longer to build every command than a small job takes, so build the one asked."""
+    """Build only the command that is named. Building them all takes longer than a small job."""
     app = typer.Typer(
         name="uosr",
+        cls=_Program,
         callback=_program,
         add_completion=False,
         no_args_is_help=True,
         pretty_exceptions_enable=False,
-        rich_markup_mode="markdown",
+        rich_markup_mode="rich",
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
-        group, command = COMMANDS[name]
-        epilog = f"Example: `{command.example}`"
-        app.command(name, cls=_Command, rich_help_panel=group, epilog=epilog)(command.callback())
+        _, command = COMMANDS[name]
+        app.command(name, cls=_Command)(command.callback())
     return app
 
 

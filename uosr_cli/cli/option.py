@@ -45,21 +45,21 @@ class Option:
         return self.flag.lstrip("-").replace("-", "_").lower()
 
     @property
+    def is_argument(self) -> bool:
+        return not self.usage.startswith("-")
+
+    @property
     def is_flag(self) -> bool:
-        return self.usage.startswith("-") and " " not in self.usage
+        return not self.is_argument and " " not in self.usage
 
     def parameter(self) -> inspect.Parameter:
-        """The parameter from which typer builds it."""
-        metavar, kind = self.usage.partition(" ")[2], self.kind | None
-        if not self.flag.startswith("-"):
-            info = typer.Argument(metavar=self.flag, help=self.help)
+        """Make the parameter from which typer learns how to parse this option."""
+        kind = (bool if self.is_flag else self.kind) | None
+        if self.is_argument:
+            info = typer.Argument(metavar=self.flag)
         else:
-            kind = bool | None if self.is_flag else kind
             info = typer.Option(
                 *filter(None, [self.flag, self.short]),
-                metavar=metavar,
-                help=self.help,
-                rich_help_panel=self.panel,
                 min=self.least,
                 max=self.most,
                 case_sensitive=False,

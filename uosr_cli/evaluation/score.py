@@ -16,7 +16,7 @@ from uosr_cli.data.run import Run
 from uosr_cli.data.split import Split
 from uosr_cli.data.table import SCORE_FORMAT
 from uosr_cli.data.truth import class_column, truth_columns
-from uosr_cli.errors import Skipped
+from uosr_cli.errors import Skipped, require_seed
 from uosr_cli.io import arrow
 from uosr_cli.io.opening import TableLike
 from uosr_cli.io.saving import save_tables
@@ -92,6 +92,7 @@ def score(
     seed: int = 0,
 ) -> Scores:
     """Score the test rows, the unknown sets and the shifted sets, in order. Needs no labels."""
+    require_seed(seed)
     opened = open_run(run, bank=bank).with_shifted_sets()
     requests, fitted = requests_for(opened, methods, DEFAULT_METHODS), None
     if tune is not None:  # plain scoring has no need of the modules that measure

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from uosr_cli.data.run import Run
+from uosr_cli.errors import require_seed
 from uosr_cli.lists import as_list, unique
 from uosr_cli.scorers.choice import Choice, distinct_methods
 from uosr_cli.version import VERSION
@@ -31,13 +32,15 @@ class Settings:
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any], *inputs: str) -> Self:
-        """From all the arguments of a call but its `inputs`, so that none can be forgotten.
+        """Make the settings from all the arguments of a call, except those named in `inputs`.
 
-        A field whose default is a tuple takes a list, or a single item.
+        Callers pass `locals()`, so that no keyword can be forgotten. A field whose default is a
+        tuple takes a list or a single item.
         """
-        given = {name: value for name, value in arguments.items() if name not in inputs}
-        lists = [f.name for f in fields(cls) if isinstance(f.default, tuple) and f.name in given]
-        return cls(**given | {name: tuple(as_list(given[name])) for name in lists})
+        values = {name: value for name, value in arguments.items() if name not in inputs}
+        require_seed(values.get("seed", 0))
+        lists = [f.name for f in fields(cls) if isinstance(f.default, tuple) and f.name in values]
+        return cls(**values | {name: tuple(as_list(values[name])) for name in lists})
 
     def signed(self) -> dict[str, Any]:
         shown = {}
