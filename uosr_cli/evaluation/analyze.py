@@ -33,6 +33,39 @@ _MOST_ROWS = 5000
 
 @dataclass(frozen=True, kw_only=True)
 class Analysis:
+    """One method's scores on correct, misclassified and unknown rows: a result of `analyze`.
+
+    Attributes
+    ----------
+    source : str
+        The name of the input.
+    ood : str or None
+        The name of the unknown set, or None if there are no unknown rows.
+    method : str
+        The method, as it was requested.
+    spec : str
+        The method with the value of every parameter.
+    uses : list of str
+        Which of `val`, `reference` and `outliers` the method learned from.
+    tuned_by : str or None
+        The metric by which the method was tuned, if it was.
+    choice : str or None
+        The parameters that tuning chose, as in "k=5".
+    counts : dict
+        The numbers of correct ("inc"), misclassified ("inw") and unknown ("ood") rows.
+    mean_score : dict
+        The mean uncertainty of each kind of row, under the same keys; None if there are none.
+    metrics : dict
+        The AUROC between each pair of kinds, and those of UOSR and OSR, as fractions.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> result = uosr.analyze("sample_data", ["msp"]).results[0]
+    >>> round(result.metrics["auroc_inw_ood"], 2)
+    0.29
+    """
+
     source: str
     ood: str | None
     method: str
@@ -41,7 +74,7 @@ class Analysis:
     tuned_by: str | None = optional()
     choice: str | None = optional()
     counts: dict[str, int]
-    mean_score: dict[str, float | None]  # of each kind of row
+    mean_score: dict[str, float | None]
     metrics: dict[str, float | None]
 
 
@@ -58,6 +91,23 @@ class Similarity:
 
 @dataclass(frozen=True)
 class AnalysisReport(Report[Analysis]):
+    """The `Report` that `analyze` returns.
+
+    Attributes
+    ----------
+    similarities : list
+        One item for each unknown set (`ood`) and `space`, which is "features" or "logits". Its
+        `inw_inc`, `inw_ood` and `ood_inc` are the mean cosine from a row of the first kind to the
+        nearest row of the second.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> similarity = uosr.analyze("sample_data", ["msp"]).similarities[0]
+    >>> similarity.space, round(similarity.inw_ood, 2)
+    ('features', 0.94)
+    """
+
     similarities: list[Similarity] = field(default_factory=list)
 
 
@@ -114,7 +164,45 @@ def analyze(
     bank: float | None = None,
     seed: int = 0,
 ) -> AnalysisReport:
-    """The mean score of InC, InW and OoD rows, and their similarity in features and logits."""
+    """Show whether misclassified rows resemble correct rows or unknown ones.
+
+    It reports each method's mean score on the three kinds of row and the AUROC between them, and
+    how close the kinds lie to each other in features and in logits.
+
+    Parameters
+    ----------
+    run : Run, path or table, default "."
+        The model's outputs: a run folder, a file, a table in memory, or a `Run`.
+    methods : sequence of methods, optional
+        Each is a name such as "knn:k=5", a `Scorer`, or your own function or object. The default is
+        `knn`, `max-logit` and `msp`.
+    tune : str, optional
+        Choose each method's parameters by this metric, such as "aurc", on validation rows.
+    allow_overlap : bool, default False
+        Measure a method even if some of the test rows are among those that it learned from.
+    bank : float, optional
+        Let neighbour methods search k-means centres instead of all the training rows. Give a
+        fraction of those rows, or a number of centres.
+    seed : int, default 0
+        The seed of every random draw.
+
+    Returns
+    -------
+    AnalysisReport
+        One result for each unknown set and method, and the similarities.
+
+    Raises
+    ------
+    InputError
+        If an input or an option is invalid, or a method that was named cannot run.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> report = uosr.analyze("sample_data", ["msp"])
+    >>> {kind: round(mean, 2) for kind, mean in report.results[0].mean_score.items()}
+    {'inc': 0.12, 'inw': 0.43, 'ood': 0.27}
+    """
     settings = JudgingSettings.of(locals(), "run")
     opened = settings.open(run)
     scored = tuned_scores(

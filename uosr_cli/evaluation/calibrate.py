@@ -36,7 +36,47 @@ def calibrate(
     allow_overlap: bool = False,
     seed: int = 0,
 ) -> Report[TemperatureResult]:
-    """The fitted temperature first, then 1 and `temperatures` in rising order."""
+    """Fit a softmax temperature, and compare calibration and rejection across temperatures.
+
+    The fitted temperature minimises the negative log-likelihood on `val`. The metrics are computed
+    on the test rows, with the maximum softmax probability as the confidence.
+
+    Parameters
+    ----------
+    run : Run, path or table, default "."
+        The model's outputs: a run folder, a file, a table in memory, or a `Run`.
+    temperatures : sequence of float, optional
+        The temperatures to show, in addition to 1. The default is seven values from 0.1 to 20.
+    metrics : sequence of str, optional
+        Metrics to measure in addition to the usual ones, such as "risk@0.8" or "ace".
+    require : sequence of str, optional
+        Gates, such as "msp.aurc<=0.25". A gate that fails makes `report.passed` false.
+    bootstrap : int, default 0
+        Add 95% intervals from this many resampling draws.
+    details : bool, default False
+        Keep the curves, histograms and worst rows that figures and the HTML page need.
+    allow_overlap : bool, default False
+        Measure a method even if some of the test rows are among those that it learned from.
+    seed : int, default 0
+        The seed of every random draw.
+
+    Returns
+    -------
+    Report of TemperatureResult
+        For each unknown set, the fitted temperature first, and then the others in rising order.
+
+    Raises
+    ------
+    InputError
+        If an input or an option is invalid, or a method that was named cannot run.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> report = uosr.calibrate("sample_data", [3])
+    >>> [(round(r.temperature, 1), round(r.metrics["ece"], 2)) for r in report.results]
+    [(0.8, 0.02), (1.0, 0.04), (3.0, 0.39)]
+    """
     settings = _CalibrateSettings.of(locals(), "run")
     opened = settings.open(run)
     opened.note_unused("train", "reference", "outliers", "head")

@@ -1,233 +1,21 @@
 """Whether a difference between two inputs, or two methods, is more than sampling noise."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple, TypeVar
+from collections.abc import Sequence
 
-import numpy as np
-
-from uosr_cli.data.open_run import OpenRun
-from uosr_cli.data.overlap import matching_order
 from uosr_cli.data.run import Run
-from uosr_cli.data.split import Split
-from uosr_cli.data.strata import BY_LABEL, row_numbers_by_value
-from uosr_cli.data.truth import label_values, row_sets
 from uosr_cli.errors import InputError, Skipped, require_within
-from uosr_cli.evaluation.judging import caveats_of, judge
-from uosr_cli.evaluation.settings import JudgingSettings
+from uosr_cli.evaluation.comparer import Comparer, CompareSettings, Side
+from uosr_cli.evaluation.judging import caveats_of
 from uosr_cli.evaluation.tuning import tuned_scores
 from uosr_cli.io.opening import TableLike
-from uosr_cli.io.values import Values, joined, value_order
-from uosr_cli.lists import listing, unique
+from uosr_cli.lists import unique
 from uosr_cli.metrics.bootstrap import LEAST_DRAWS, MOST_DRAWS
-from uosr_cli.metrics.differences import standard_errors
-from uosr_cli.metrics.names import metric_key, with_usual
-from uosr_cli.metrics.outcomes import Outcomes
-from uosr_cli.metrics.ranking import INC, OOD
-from uosr_cli.metrics.significance import paired_rate_difference, rate_difference
-from uosr_cli.numerics.arrays import Array
-from uosr_cli.reports.comparison import Comparison, comparison_verdicts, corrected, parse_margins
+from uosr_cli.reports.comparison import Comparison, comparison_verdicts, corrected
 from uosr_cli.reports.report import Report, Verdict
 from uosr_cli.reports.settings import signature
 from uosr_cli.scorers.catalogue import DEFAULT_METHODS
 from uosr_cli.scorers.choice import MethodLike
 from uosr_cli.scorers.running.requests import requests_for
-from uosr_cli.scorers.running.scoring import MethodScores
-from uosr_cli.vocabulary import EVALUATED
-
-DEFAULT_METRICS = ("accuracy", "aurc", "auroc_uosr", "auroc_osr")
-_LEAST_UNITS = 10
-Name = TypeVar("Name", str, str | None)
-
-
-@dataclass(frozen=True, kw_only=True)
-class _CompareSettings(JudgingSettings):
-    metrics: tuple[str, ...] = ()  # their number sets the correction of the p-values
-    no_regression: tuple[str, ...] = ()
-    non_inferior: tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.by not in (None, BY_LABEL):
-            raise InputError(f"`--by` takes label here, not '{self.by}'.")
-
-    @cached_property
-    def margins(self) -> dict[str, float]:
-        return parse_margins(self.no_regression, "--no-regression")
-
-    @cached_property
-    def proofs(self) -> dict[str, float]:
-        return parse_margins(self.non_inferior, "--non-inferior")
-
-    @cached_property
-    def compared(self) -> list[str]:
-        """The keys of the metrics to compare."""
-        return unique(
-            [*map(metric_key, self.metrics or DEFAULT_METRICS), *self.margins, *self.proofs]
-        )
-
-    @cached_property
-    def keys(self) -> tuple[str, ...]:
-        return with_usual(self.compared)
-
-
-class _Side(NamedTuple):
-    run: OpenRun
-    scores: dict[str, MethodScores]
-
-    @property
-    def rows(self) -> Split:
-        return self.run.rows(EVALUATED)
-
-
-def _has_enough_rows(judged: Outcomes) -> bool:
-    """Resampling a few rows shows less spread than there is, and none at all for one."""
-    units = np.arange(len(judged.kinds)) if judged.units is None else judged.units
-    sides = (units[judged.kinds == OOD], units[judged.kinds != OOD])
-    return not any(0 < np.count_nonzero(np.bincount(side)) < _LEAST_UNITS for side in sides)
-
-
-def _class_accuracies(
-    like: Comparison, labels: Sequence[Values], right: Sequence[Array]
-) -> Iterator[Comparison]:
-    """The accuracy on each class. `labels` and `right` are of each side's known rows."""
-    codes, names = joined(labels)
-    before, after = (
-        row_numbers_by_value(Values(own, names)) for own in np.split(codes, [len(right[0])])
-    )
-    for name in sorted(before.keys() | after.keys(), key=value_order):
-        old = right[0][before[name]] if name in before else None
-        new = right[1][after[name]] if name in after else None
-        result = replace(
-            like,
-            metric="accuracy",
-            group=name,
-            baseline=None if old is None else float(old.mean()),
-            candidate=None if new is None else float(new.mean()),
-        )
-        if old is not None and new is not None:
-            is_paired = like.paired and np.array_equal(before[name], after[name])
-            centre, stderr = (paired_rate_difference if is_paired else rate_difference)(old, new)
-            result = replace(
-                result, difference=float(new.mean() - old.mean()), centre=centre, stderr=stderr
-            )
-        yield result
-
-
-class _Comparer:
-    """Compares two sides, set by set, and keeps what must be said about doing so."""
-
-    def __init__(self, baseline: _Side, candidate: _Side, settings: _CompareSettings) -> None:
-        self._sides, self._settings = (baseline, candidate), settings
-        self.caveats: list[str] = []
-        self.lost: list[str] = []  # what the baseline has and the candidate lacks
-        self._compared_by_class: list[list[Array]] = []
-
-    def matched(
-        self, ours: Sequence[Name], theirs: Sequence[Name], what: str
-    ) -> list[tuple[Name, Name]]:
-        """The names that both sides have; or, if each has only one, those two."""
-        if len(ours) == len(theirs) == 1:
-            if ours[0] is not None and theirs[0] is None:
-                self.lost.append(f"the {what} {ours[0]}")
-            return [(ours[0], theirs[0])]
-        if not (shared := [name for name in ours if name in theirs]):
-            raise InputError(
-                f"the inputs have no {what} in common ({listing(ours)}, against "
-                f"{listing(theirs)}). Give them the same names, or one each."
-            )
-        if lone := [name for name in (*ours, *theirs) if name not in shared]:
-            self.caveats.append(
-                f"only one input has the {what} {listing(lone)}, which is not compared."
-            )
-        self.lost += [f"the {what} {name}" for name in ours if name not in shared]
-        return [(name, name) for name in shared]
-
-    def _paired_rows(self, masks: Sequence[Array]) -> tuple[list[Array], bool]:
-        """Each side's row numbers, in matching order if both sides hold the same rows."""
-        rows = [side.rows.where(mask) for side, mask in zip(self._sides, masks)]
-        ours, theirs = map(np.flatnonzero, masks)
-        if (order := matching_order(*rows)) is not None:
-            return [ours, theirs[order]], True
-        self.caveats.append("the inputs hold different rows, so the comparison is not paired.")
-        if abs(rows[0].unknown.mean() - rows[1].unknown.mean()) > 0.01:
-            self.caveats.append(
-                "their shares of unknown rows differ, which by itself moves the AURC."
-            )
-        return [ours, theirs], False
-
-    def _by_class(
-        self, like: Comparison, numbers: Sequence[Array], judged: Sequence[Outcomes]
-    ) -> Iterator[Comparison]:
-        """Accuracy is the same for every unknown set, and all methods that keep the prediction."""
-        known = [outcomes.kinds != OOD for outcomes in judged]
-        right = [outcomes.kinds[mask] == INC for outcomes, mask in zip(judged, known)]
-        if not any(all(map(np.array_equal, right, other)) for other in self._compared_by_class):
-            self._compared_by_class.append(right)
-            labels = [
-                label_values(side.rows).take(own[mask])
-                for side, own, mask in zip(self._sides, numbers, known)
-            ]
-            yield from _class_accuracies(replace(like, ood=None), labels, right)
-
-    def _of_set(
-        self, ood: str | None, masks: Sequence[Array], methods: Sequence[tuple[str, str]]
-    ) -> Iterator[Comparison]:
-        (baseline, candidate), keys = self._sides, self._settings.compared
-        numbers, is_paired = self._paired_rows(masks)
-        before = [
-            judge(baseline.rows, baseline.scores[m], numbers[0], resampled=True) for m, _ in methods
-        ]
-        after = [
-            judge(candidate.rows, candidate.scores[m], numbers[1], resampled=True)
-            for _, m in methods
-        ]
-        if not (is_testable := _has_enough_rows(before[0]) and _has_enough_rows(after[0])):
-            self.caveats.append(
-                f"with under {_LEAST_UNITS} known or unknown rows or groups, nothing is tested."
-            )
-        settings = self._settings
-        errors = standard_errors(before, after, is_paired, keys, settings.bootstrap, settings.seed)
-        for place, (old_method, new_method) in enumerate(methods):
-            tunings = baseline.scores[old_method].tuning, candidate.scores[new_method].tuning
-            like = Comparison(
-                baseline_source=baseline.run.name,
-                baseline_method=old_method,
-                source=candidate.run.name,
-                method=new_method,
-                ood=ood,
-                paired=is_paired,
-                uses=candidate.scores[new_method].uses,
-                baseline_uses=baseline.scores[old_method].uses,
-                tuned_by=next((tuning.metric for tuning in tunings if tuning), None),
-                choice=tunings[1].choice if tunings[1] else None,
-                baseline_choice=tunings[0].choice if tunings[0] else None,
-                metric="",
-                baseline=None,
-                candidate=None,
-            )
-            old, new = before[place].metrics(keys), after[place].metrics(keys)
-            for key, error in zip(keys, errors[place].tolist()):
-                result = replace(like, metric=key, baseline=old.get(key), candidate=new.get(key))
-                if key in old and key in new:
-                    stderr = error if is_testable and np.isfinite(error) else None
-                    result = replace(result, difference=new[key] - old[key], stderr=stderr)
-                yield result
-            if self._settings.by:
-                yield from self._by_class(like, numbers, (before[place], after[place]))
-
-    def differences(self, methods: Sequence[tuple[str, str]]) -> Iterator[Comparison]:
-        old, new = (side.rows.classes for side in self._sides)
-        if len(old.names) != len(new.names) and (old.origin and new.origin):
-            self.caveats.append(
-                f"the baseline has {len(old.names):,} classes and the candidate "
-                f"{len(new.names):,}, so they do not face the same task. `uosr audit --baseline` "
-                "compares their decisions."
-            )
-        ours, theirs = (row_sets(side.rows) for side in self._sides)
-        for old_set, new_set in self.matched(list(ours), list(theirs), "unknown set"):
-            yield from self._of_set(new_set, (ours[old_set], theirs[new_set]), methods)
 
 
 def compare(
@@ -246,19 +34,72 @@ def compare(
     bank: float | None = None,
     seed: int = 0,
 ) -> Report[Comparison]:
-    """Each method on two inputs; or, on one input, each later method against the first.
+    """Test whether two inputs, or two methods on one input, differ by more than chance.
 
-    `no_regression` fails a candidate that is proven worse by a margin, and `non_inferior` one that
-    is not proven to be within it. `by="label"` adds the accuracy on each class.
+    With two inputs, each method is compared with itself across them. With one input, each later
+    method is compared with the first. The tests are paired if both sides hold the same rows.
+    Intervals and p-values are corrected for the number of tests.
+
+    Parameters
+    ----------
+    baseline : Run, path or table
+        The outputs of the model to compare against, or a score file.
+    candidate : Run, path or table, optional
+        The outputs of the other model. Leave it out to compare methods on `baseline`.
+    methods : sequence of methods, optional
+        Each is a name such as "knn:k=5", a `Scorer`, or your own function or object. The default is
+        a small set of common methods.
+    metrics : sequence of str, optional
+        The metrics to compare. The default is accuracy, aurc, auroc_uosr and auroc_osr.
+    no_regression : sequence of str, optional
+        Gates such as "aurc" or "aurc:0.01", which fail if the candidate is significantly worse by
+        more than the margin.
+    non_inferior : sequence of str, optional
+        Gates such as "aurc:0.01", which fail unless the candidate is shown to be no worse than the
+        margin allows.
+    tune : str, optional
+        Choose each method's parameters by this metric, such as "aurc", on validation rows.
+    by : {"label"}, optional
+        Also compare the accuracy on each class, and apply the gates on accuracy to each.
+    bootstrap : int, optional
+        Take every standard error from this many resampling draws. By default, a formula is used
+        where one applies, and 1,000 draws elsewhere.
+    references : bool, default True
+        Whether methods may learn from the `reference` split.
+    allow_overlap : bool, default False
+        Measure a method even if some of the test rows are among those that it learned from.
+    bank : float, optional
+        Let neighbour methods search k-means centres instead of all the training rows. Give a
+        fraction of those rows, or a number of centres.
+    seed : int, default 0
+        The seed of every random draw.
+
+    Returns
+    -------
+    Report of Comparison
+        One result for each unknown set, pair of methods and metric.
+
+    Raises
+    ------
+    InputError
+        If an input or an option is invalid, or a method that was named cannot run.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> report = uosr.compare("sample_data", methods=["msp", "energy"], metrics=["auroc_osr"])
+    >>> result = report.results[0]
+    >>> round(result.difference, 2), result.p_value < 0.05
+    (-0.06, True)
     """
     require_within("bootstrap", bootstrap, LEAST_DRAWS, MOST_DRAWS)
-    settings = _CompareSettings.of(locals(), "baseline", "candidate")
+    settings = CompareSettings.of(locals(), "baseline", "candidate")
     sides, skipped, notes = [], list[Skipped](), list[str]()
     for run in [settings.open(source) for source in (baseline, candidate) if source is not None]:
         scored = tuned_scores(run, requests_for(run, settings.methods, DEFAULT_METHODS), settings)
-        sides.append(_Side(run, scored.methods))
+        sides.append(Side(run, scored.methods))
         skipped, notes = skipped + scored.skipped, notes + scored.notes
-    comparer = _Comparer(sides[0], sides[-1], settings)
+    comparer = Comparer(sides[0], sides[-1], settings)
     labels = [list(side.scores) for side in sides]
     if len(sides) == 2:
         pairs = comparer.matched(labels[0], labels[1], "method")

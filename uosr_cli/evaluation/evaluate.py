@@ -67,12 +67,71 @@ def evaluate(
     bank: float | None = None,
     seed: int = 0,
 ) -> Report[Evaluation]:
-    """Every metric for each method and unknown set. A list of inputs gives one report.
+    """Measure how well each method rejects misclassified and unknown rows.
 
-    `metrics` adds operating points such as "risk@0.8". `tune` is the metric by which to choose
-    each method's parameters. `require` holds gates such as "auroc_uosr>=0.85". `bootstrap` draws
-    add 95% intervals. `details` keeps the curves, histograms and failures that figures need. With
-    `references=False`, no method sees the reference split.
+    Each method is fitted on the splits that it needs, and then scores the test rows and the unknown
+    sets. The metrics are computed on the known test rows together with one unknown set at a time.
+
+    Parameters
+    ----------
+    inputs : Run, path, table or a list of them, default "."
+        The model's outputs, or a score file from `score`. A list gives one report on all.
+    methods : sequence of methods, optional
+        Each is a name such as "knn:k=5", a `Scorer`, or your own function or object. The default is
+        a small set of common methods.
+    metrics : sequence of str, optional
+        Metrics to measure in addition to the usual ones, such as "risk@0.8" or "ace".
+    tune : str, optional
+        Choose each method's parameters by this metric, such as "aurc", on validation rows.
+    unknown_share : float, optional
+        Reweight the unknown rows so that they make up this fraction of all rows.
+    balanced : bool, default False
+        Give every known class the same total weight.
+    weight : str, optional
+        The name of a column that holds each row's weight.
+    by : str, optional
+        Add results for each group of rows: by "prediction", by "label", or by a column's name.
+    full_spectrum : bool, default False
+        Pool the shifted test sets (`test_<name>`) with `test`, instead of measuring each apart.
+    ties : {"expected", "file-order"}, default "expected"
+        How the AURC treats tied scores: as the mean over all their orders, or in file order as the
+        UOSR paper's code does.
+    cache : path, optional
+        A folder in which to keep scores for later calls. The default is $UOSR_CACHE, if set.
+    require : sequence of str, optional
+        Gates, such as "msp.aurc<=0.25". A gate that fails makes `report.passed` false.
+    bootstrap : int, default 0
+        Add 95% intervals from this many resampling draws.
+    details : bool, default False
+        Keep the curves, histograms and worst rows that figures and the HTML page need.
+    references : bool, default True
+        Whether methods may learn from the `reference` split.
+    allow_overlap : bool, default False
+        Measure a method even if some of the test rows are among those that it learned from.
+    bank : float, optional
+        Let neighbour methods search k-means centres instead of all the training rows. Give a
+        fraction of those rows, or a number of centres.
+    seed : int, default 0
+        The seed of every random draw.
+
+    Returns
+    -------
+    Report of Evaluation
+        One result for each input, test set, unknown set and method, and for each group of `by`.
+
+    Raises
+    ------
+    InputError
+        If an input or an option is invalid, or a method that was named cannot run.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> report = uosr.evaluate("sample_data", ["msp", "energy"], require=["msp.aurc<=0.5"])
+    >>> {result.method: round(result.metrics["auroc_uosr"], 2) for result in report.results}
+    {'msp': 0.74, 'energy': 0.65}
+    >>> report.passed
+    True
     """
     settings = JudgingSettings.of(locals(), "inputs")
     sources = inputs if isinstance(inputs, list) else [inputs]

@@ -39,11 +39,41 @@ _SPLITS = ("train", "val", "test", "ood", "reference", "outliers")
 
 @dataclass(frozen=True)
 class SplitInfo:
+    """How one split of an input is understood: a result of `inspect`.
+
+    Attributes
+    ----------
+    split : str
+        The name of the split, such as "train".
+    source : str
+        The file that holds it.
+    rows : int
+        The number of rows.
+    columns : dict
+        The column that was found for each role, such as "label".
+    outputs : str or None
+        Whether the model's outputs are logits, probabilities or log-probabilities.
+    shapes : dict
+        The shape of one row's outputs, and of its features.
+    counts : dict
+        The numbers of correct ("inc"), misclassified ("inw") and unknown ("ood") rows. The first
+        two are None without labels and predictions.
+    unused_columns : list of str
+        The columns that have no role.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> info = uosr.inspect("sample_data/test.parquet").results[0]
+    >>> info.split, info.rows, info.shapes
+    ('test', 2077, {'logits': [15], 'features': [32]})
+    """
+
     split: str
     source: str
     rows: int
     columns: dict[str, str]
-    outputs: str | None  # logits, probabilities or log-probabilities
+    outputs: str | None
     shapes: dict[str, list[int]]
     counts: dict[str, int | None]
     unused_columns: list[str]
@@ -51,11 +81,34 @@ class SplitInfo:
 
 @dataclass(frozen=True)
 class Inspection(Report[SplitInfo]):
+    """The `Report` that `inspect` returns. Its results are `SplitInfo` values.
+
+    Attributes
+    ----------
+    classes : list
+        The known classes, in the order of the model's outputs.
+    rule : str
+        Which rows count as unknown, in words.
+    methods : list of str
+        The methods that have what they need. The others are in `skipped`.
+    warnings : list of str
+        Problems that would spoil a benchmark, such as rows that two splits share.
+    rejector : dict or None
+        If the input is a saved rejector or scorer, its method, threshold and other details.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> report = uosr.inspect("sample_data/test.parquet")
+    >>> len(report.classes), "msp" in report.methods, report.warnings
+    (15, True, [])
+    """
+
     classes: list[int | str | None] = field(default_factory=list)
     rule: str = ""
     methods: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    rejector: dict[str, Any] | None = optional()  # what the file says, if the input is one
+    rejector: dict[str, Any] | None = optional()
 
 
 def _read_through(rows: Split) -> dict[str, Array]:
@@ -172,7 +225,32 @@ def _of_run(run: OpenRun) -> Inspection:
 
 
 def inspect(run: Run | TableLike = ".") -> Inspection:
-    """Reads every row, so it also finds the bad values that would stop a method."""
+    """Show how an input is understood, which methods can run, and what looks wrong with it.
+
+    It reads every row, so it also finds the invalid values that would stop a method.
+
+    Parameters
+    ----------
+    run : Run, path or table, default "."
+        The model's outputs, or the path of a saved rejector or scorer.
+
+    Returns
+    -------
+    Inspection
+        A description of each split, and any warnings.
+
+    Raises
+    ------
+    InputError
+        If the input cannot be read, or holds an invalid value.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> report = uosr.inspect("sample_data")
+    >>> [info.split for info in report.results]
+    ['train', 'val', 'test', 'ood_letters', 'reference', 'outliers']
+    """
     if isinstance(run, str | os.PathLike) and os.path.isfile(run) and is_archive(Path(run)):
         return _of_rejector(str(run))
     return _of_run(open_run(run))

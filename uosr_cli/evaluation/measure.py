@@ -26,10 +26,38 @@ def _flags(name: str, values: Any, count: int) -> Array:
 def measure(
     uncertainty: Any, correct: Any, unknown: Any = None, *, metrics: Sequence[str] = ()
 ) -> dict[str, float | None]:
-    """Each argument has one entry per row. A metric that the rows do not define is None.
+    """Compute the rejection metrics of one score from plain arrays.
 
-    `correct` says whether the prediction is right. It has no say where `unknown` is true. `metrics`
-    adds operating points, such as "risk@0.8".
+    Use it when you already have the scores, and need no files or methods.
+
+    Parameters
+    ----------
+    uncertainty : array-like of shape (n_rows,)
+        Each row's score. Higher means reject.
+    correct : array-like of bool, of shape (n_rows,)
+        Whether each prediction is right. It is ignored where `unknown` is true.
+    unknown : array-like of bool, of shape (n_rows,), optional
+        Whether each row is of an unknown class. By default, none is.
+    metrics : sequence of str, optional
+        Metrics to compute in addition to the usual ones, such as "risk@0.8".
+
+    Returns
+    -------
+    dict
+        Each metric as a fraction, or None if these rows do not define it. The calibration metrics
+        are left out, since they need probabilities.
+
+    Raises
+    ------
+    InputError
+        If the arrays differ in length or hold invalid values.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> metrics = uosr.measure([0.1, 0.4, 0.3, 0.9], correct=[1, 1, 0, 0], unknown=[0, 0, 0, 1])
+    >>> metrics["auroc_uosr"], metrics["auroc_osr"]
+    (0.75, 1.0)
     """
     try:
         scores = (

@@ -24,6 +24,46 @@ _COLUMN_WORDS = {"log_probs": "logits or probs", "passes": "multi-pass logits", 
 
 @dataclass(frozen=True)
 class MethodInfo:
+    """The description of one method: a result of `methods`.
+
+    Attributes
+    ----------
+    name : str
+        The name by which to request it.
+    group : str
+        The title of its family in the catalogue.
+    spec : str
+        The name with the default value of every parameter.
+    formula : str
+        Its uncertainty, as a short formula.
+    remarks : str
+        Further explanation, which may be empty.
+    needs : list of str
+        The columns and splits without which it cannot run.
+    also_uses : list of str
+        The columns and splits that it uses if they are present.
+    parameters : dict
+        For each parameter, as text: its "default", the "allowed" values, and any "grid" that tuning
+        tries.
+    own_prediction : bool
+        Whether it predicts a class itself, instead of keeping the model's prediction.
+    exports : bool
+        Whether `export` can turn it into an ONNX model.
+    named_only : str or None
+        Why "all" leaves it out, if it does.
+    citation : str
+        Where the method comes from.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> info = uosr.methods("knn").results[0]
+    >>> info.needs
+    ['features', 'train (features)']
+    >>> info.parameters["k"]["default"]
+    '1'
+    """
+
     name: str
     group: str
     spec: str
@@ -33,7 +73,7 @@ class MethodInfo:
     also_uses: list[str]
     parameters: dict[str, dict[str, str]]
     own_prediction: bool
-    exports: bool  # whether `export` can turn it into an ONNX model
+    exports: bool
     named_only: str | None
     citation: str
 
@@ -95,7 +135,31 @@ def _describe(method: Method) -> MethodInfo:
 
 
 def methods(name: MethodLike | None = None) -> Report[MethodInfo]:
-    """Every method, or the one named."""
+    """List the methods, with their formulas, their parameters and what they need.
+
+    The list has the built-in methods, and those that installed packages provide.
+
+    Parameters
+    ----------
+    name : str or Scorer, optional
+        Describe only this method.
+
+    Returns
+    -------
+    Report of MethodInfo
+        One result for each method.
+
+    Raises
+    ------
+    InputError
+        If there is no method of that name.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> uosr.methods("msp").results[0].formula
+    '1 - max softmax(z / temperature)'
+    """
     if name is not None:
         chosen = (
             find_method(name_and_settings(name)[0])

@@ -39,7 +39,30 @@ from uosr_cli.vocabulary import EVALUATED
 
 @dataclass(frozen=True)
 class Scores:
-    """`uncertainty` maps each method to its scores, in the order of the rows of `table`."""
+    """The uncertainty of each row by each method, as `score` returns it.
+
+    Attributes
+    ----------
+    uncertainty : dict of str to ndarray of shape (n_rows,)
+        Each method's scores, in the order of the rows of `table`.
+    table : pyarrow.Table
+        The score file: each row's id, label and prediction, and an `uncertainty_<method>` column
+        for each method. `evaluate` and `compare` can read it.
+    skipped : list of Skipped
+        The methods that could not run, with the reasons.
+    notes : list of str
+        Remarks on the input and on how it was handled.
+    inputs : sequence
+        The paths that were read, which `save` refuses to overwrite.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> scores = uosr.score("sample_data", ["msp"])
+    >>> scores.uncertainty["msp"].shape
+    (3597,)
+    >>> scores.save("scores.parquet")
+    """
 
     uncertainty: dict[str, Array]
     table: pa.Table = field(repr=False)
@@ -48,7 +71,13 @@ class Scores:
     inputs: Inputs = field(repr=False)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the score file, in the format that the extension names."""
+        """Write the score file.
+
+        Parameters
+        ----------
+        path : path
+            Its extension sets the format: .parquet, .csv, .tsv, .jsonl, .arrow or .npz.
+        """
         check_target(path, self.inputs)
         save_tables([self.table], path)
 
@@ -91,7 +120,45 @@ def score(
     bank: float | None = None,
     seed: int = 0,
 ) -> Scores:
-    """Score the test rows, the unknown sets and the shifted sets, in order. Needs no labels."""
+    """Give each row an uncertainty by each method.
+
+    It scores the test rows, the unknown sets and the shifted test sets, in that order. Those rows
+    need no labels. A higher uncertainty means that the row should be rejected sooner.
+
+    Parameters
+    ----------
+    run : Run, path or table, default "."
+        The model's outputs: a run folder, a file, a table in memory, or a `Run`.
+    methods : sequence of methods, optional
+        Each is a name such as "knn:k=5", a `Scorer`, or your own function or object. The default is
+        a small set of common methods.
+    tune : str, optional
+        Choose each method's parameters by this metric, such as "aurc", on validation rows.
+    cache : path, optional
+        A folder in which to keep scores for later calls. The default is $UOSR_CACHE, if set.
+    bank : float, optional
+        Let neighbour methods search k-means centres instead of all the training rows. Give a
+        fraction of those rows, or a number of centres.
+    seed : int, default 0
+        The seed of every random draw.
+
+    Returns
+    -------
+    Scores
+        The uncertainties, and a table that can be saved as a score file.
+
+    Raises
+    ------
+    InputError
+        If an input or an option is invalid, or a method that was named cannot run.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> scores = uosr.score({"logits": [[4.0, 0.0], [0.1, 0.0]]}, ["msp"])
+    >>> scores.uncertainty["msp"].round(2).tolist()
+    [0.02, 0.48]
+    """
     require_seed(seed)
     opened = open_run(run, bank=bank).with_shifted_sets()
     requests, fitted = requests_for(opened, methods, DEFAULT_METHODS), None

@@ -65,7 +65,7 @@ def _measured(run: OpenRun, settings: _TableSettings) -> Findings[Any]:
     if not settings.shots:
         run = run.with_shifted_sets()
         return evaluate_run(run, requests_for(run, settings.methods, DEFAULT_METHODS), settings)
-    from uosr_cli.evaluation.fewshot import FewShotSettings, fewshot_run
+    from uosr_cli.evaluation.fewshot_run import FewShotSettings, fewshot_run
 
     if settings.cache is not None:
         run.note("--cache changes nothing, since few-shot episodes are not cached.")
@@ -184,9 +184,99 @@ def table(
     bank: float | None = None,
     seed: int = 0,
 ) -> TableReport:
-    """`over` names the placeholders to average over. `{method}` names rows, and others blocks.
+    """Make a paper's table: methods against unknown sets, averaged over seeds.
 
-    `open_run` opens each path. The keywords after it mean what they do in `evaluate`.
+    A pattern such as "runs/{model}/seed{seed}" matches many runs. The placeholders in `over` are
+    averaged over, a `{method}` placeholder names the rows, and every other placeholder divides the
+    table into blocks. Print the table with `as_text`.
+
+    Parameters
+    ----------
+    patterns : path or sequence of paths
+        Run folders or score files, with placeholders in braces.
+    methods : sequence of methods, optional
+        Each is a name such as "knn:k=5", a `Scorer`, or your own function or object. The default is
+        a small set of common methods.
+    over : str or sequence of str, optional
+        The placeholders to average over, such as "seed".
+    ood_groups : mapping of str to sequence of str, optional
+        Extra columns that hold the mean of some unknown sets, as in {"near": ["a", "b"]}.
+    only : sequence of str, optional
+        Keep only these unknown sets, groups or values of a placeholder, in this order.
+    against : str, optional
+        Test this method against each of the others, in every column. It needs `over`.
+    shots : int or sequence of int, optional
+        Make a few-shot table, with this many references for each unknown class.
+    episodes : int, optional
+        The number of few-shot episodes. The default is as many as the references allow without
+        reusing a row.
+    metrics : sequence of str, optional
+        The metrics to show. The default is aurc and auroc_uosr. The first one ranks the methods.
+    preset : {"openood"}, optional
+        Use the metrics and conventions of another benchmark.
+    names : mapping of str to str, optional
+        Other names under which to show methods, unknown sets or blocks.
+    latex_names : mapping of str to str, optional
+        The same for LaTeX output only. These names are not escaped.
+    blocks : {"stacked", "beside", "apart"}, optional
+        Put the blocks under each other, side by side, or in separate tables. The default is the
+        most compact of these.
+    digits : int, optional
+        The number of decimals. The default is 2.
+    second_best : bool, default False
+        Also mark the second best value of each column.
+    wide : bool, default False
+        In LaTeX, span both columns of the page, and shrink the table to fit.
+    splits : mapping, optional
+        Paths of splits that lie outside the run folders, under the keywords of `Run` and with the
+        same placeholders, as in {"ood": {"svhn": "svhn/{model}.npz"}}.
+    open_run : callable, default Run
+        Makes a `Run` from a path and the keywords of `splits`. Use it to set reading options, as in
+        `functools.partial(Run, first_label=1)`.
+    tune : str, optional
+        Choose each method's parameters by this metric, such as "aurc", on validation rows.
+    unknown_share : float, optional
+        Reweight the unknown rows so that they make up this fraction of all rows.
+    balanced : bool, default False
+        Give every known class the same total weight.
+    weight : str, optional
+        The name of a column that holds each row's weight.
+    full_spectrum : bool, default False
+        Pool the shifted test sets (`test_<name>`) with `test`, instead of measuring each apart.
+    ties : {"expected", "file-order"}, default "expected"
+        How the AURC treats tied scores: as the mean over all their orders, or in file order as the
+        UOSR paper's code does.
+    cache : path, optional
+        A folder in which to keep scores for later calls. The default is $UOSR_CACHE, if set.
+    details : bool, default False
+        Keep the curves, histograms and worst rows that figures and the HTML page need.
+    references : bool, default True
+        Whether methods may learn from the `reference` split.
+    allow_overlap : bool, default False
+        Measure a method even if some of the test rows are among those that it learned from.
+    bank : float, optional
+        Let neighbour methods search k-means centres instead of all the training rows. Give a
+        fraction of those rows, or a number of centres.
+    seed : int, default 0
+        The seed of every random draw.
+
+    Returns
+    -------
+    TableReport
+        One result for each block, unknown set or group, and method.
+
+    Raises
+    ------
+    InputError
+        If an input or an option is invalid, or a method that was named cannot run.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> report = uosr.table("sample_data", ["msp", "energy"], names={"msp": "SoftMax"})
+    >>> [(result.method, result.ood, result.mean_rank) for result in report.results]
+    [('msp', 'letters', 1.0), ('energy', 'letters', 2.0)]
+    >>> latex = uosr.as_text(report, "latex")
     """
     settings = _TableSettings.of(locals(), *_NOT_SETTINGS)
     layout = Layout(blocks, digits, second_best, wide)

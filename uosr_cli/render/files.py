@@ -38,7 +38,41 @@ def save_plots(
     highlight: Sequence[str] = (),
     size: Sequence[float] | None = None,
 ) -> list[Path]:
-    """Figures of the rows need a report that was made with `details=True`."""
+    """Write a report's figures to a folder, one file for each.
+
+    This needs the `plot` extra. Curves and histograms are drawn only if the report was made with
+    `details=True`.
+
+    Parameters
+    ----------
+    report : Report
+        What a function such as `evaluate` returned.
+    folder : path
+        It is created if it does not exist.
+    kind : {"png", "svg", "pdf"}, default "png"
+        The file format.
+    highlight : sequence of str, optional
+        Methods to draw in bold red.
+    size : (float, float), optional
+        The width and height of each figure, in inches.
+
+    Returns
+    -------
+    list of Path
+        The files that were written.
+
+    Raises
+    ------
+    InputError
+        If the report has nothing to draw, or the folder cannot be written to.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> report = uosr.compare("sample_data", methods=["msp", "energy"], metrics=["aurc"])
+    >>> [path.name for path in uosr.save_plots(report, "plots", "svg")]
+    ['change-aurc.svg']
+    """
     require_matplotlib()
     if kind not in PLOT_FORMATS:
         raise InputError(f"there is no figure format '{kind}'. Use {', '.join(PLOT_FORMATS)}.")
@@ -71,7 +105,30 @@ def save_report(
     highlight: Sequence[str] = (),
     size: Sequence[float] | None = None,
 ) -> None:
-    """One self-contained HTML file. Figures of the rows need `details=True`, as for plots."""
+    """Write a report as one self-contained HTML page, with its tables and figures.
+
+    This needs the `plot` extra. Curves and histograms are drawn only if the report was made with
+    `details=True`.
+
+    Parameters
+    ----------
+    report : Report
+        What a function such as `evaluate` returned.
+    path : path
+        The file to write.
+    metrics : sequence of str, optional
+        The metrics that the tables show. The default depends on the command.
+    highlight : sequence of str, optional
+        Methods to draw in bold red.
+    size : (float, float), optional
+        The width and height of each figure, in inches.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> report = uosr.compare("sample_data", methods=["msp", "energy"], metrics=["aurc"])
+    >>> uosr.save_report(report, "report.html")
+    """
     require_matplotlib()
     from uosr_cli.render.figures.gallery import images
     from uosr_cli.render.html import page
@@ -90,7 +147,32 @@ def save_report(
 def figures(
     report: Report[Any], *, highlight: Sequence[str] = (), size: Sequence[float] | None = None
 ) -> dict[str, Any]:
-    """matplotlib `Figure`s by name, to show or change. Those of the rows need `details=True`."""
+    """Draw a report's figures, so that you can show or change them.
+
+    This needs the `plot` extra. Curves and histograms are drawn only if the report was made with
+    `details=True`.
+
+    Parameters
+    ----------
+    report : Report
+        What a function such as `evaluate` returned.
+    highlight : sequence of str, optional
+        Methods to draw in bold red.
+    size : (float, float), optional
+        The width and height of each figure, in inches.
+
+    Returns
+    -------
+    dict of str to matplotlib.figure.Figure
+        The figures, under the names that `save_plots` gives their files.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> report = uosr.compare("sample_data", methods=["msp", "energy"], metrics=["aurc"])
+    >>> list(uosr.figures(report))
+    ['change-aurc']
+    """
     require_matplotlib()
     from uosr_cli.render.figures.gallery import pictures
 

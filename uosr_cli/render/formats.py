@@ -65,9 +65,45 @@ def as_text(
     colour: bool = False,
     detail: str | None = None,
 ) -> str:
-    """`metrics` picks the columns of tables; JSON and CSV always hold every metric.
+    """Format a report as text, as the command line prints it.
 
-    `detail` names a method whose histogram and risks to add, if the report kept its details.
+    Parameters
+    ----------
+    report : Report
+        What a function such as `evaluate` returned.
+    style : {"table", "json", "csv", "markdown", "latex", "html"}, default "table"
+        The format. "table" is for a terminal, and "html" gives the tables without a page.
+    metrics : sequence of str, optional
+        The metrics that tables show. JSON and CSV always hold every metric.
+    width : int, default 80
+        The width of a "table", in characters.
+    colour : bool, default False
+        Whether a "table" uses ANSI colours.
+    detail : str, optional
+        Add this method's histogram and its risk at each coverage. The report must have been made
+        with `details=True`.
+
+    Returns
+    -------
+    str
+        The formatted report.
+
+    Raises
+    ------
+    InputError
+        If there is no such style, or the report lacks one of the `metrics`.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> report = uosr.evaluate("sample_data", ["msp"])
+    >>> print(uosr.as_text(report, "markdown", ["accuracy"]))
+    **sample_data, unknown set letters: 1,837 InC, 240 InW, 1,520 OoD**
+    <BLANKLINE>
+    | Method | Acc.↑ |
+    | --- | ---: |
+    | msp | 88.45 |
+    ...
     """
     if style == "json":
         return json.dumps(report.to_dict(), indent=2, allow_nan=False) + "\n"

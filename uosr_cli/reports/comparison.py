@@ -13,7 +13,61 @@ from uosr_cli.reports.report import Verdict, for_figures, optional
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
-    """`difference` is the candidate less the baseline. `interval` and `p_value` are corrected."""
+    """The difference in one metric between a baseline and a candidate: a result of `compare`.
+
+    Attributes
+    ----------
+    baseline_source : str
+        The name of the baseline's input.
+    baseline_method : str
+        The baseline's method.
+    source : str
+        The name of the candidate's input.
+    method : str
+        The candidate's method.
+    ood : str or None
+        The name of the unknown set, or None if there are no unknown rows.
+    paired : bool
+        Whether both sides hold the same rows, so that the test is paired.
+    uses : list of str
+        Which of `val`, `reference` and `outliers` the candidate learned from.
+    baseline_uses : list of str
+        The same for the baseline.
+    tuned_by : str or None
+        The metric by which the methods were tuned, if they were.
+    choice : str or None
+        The parameters that tuning chose for the candidate.
+    baseline_choice : str or None
+        The same for the baseline.
+    metric : str
+        The key of a metric, such as "aurc".
+    group : str, int or None
+        With `by="label"`, the class whose accuracy is compared.
+    baseline : float or None
+        The baseline's value of the metric, or None if it is undefined.
+    candidate : float or None
+        The candidate's value.
+    difference : float or None
+        The candidate's value minus the baseline's.
+    stderr : float or None
+        The standard error of the difference, or None if there are too few rows to test.
+    interval : list of float or None
+        The 95% interval of the difference, with Bonferroni's correction.
+    p_value : float or None
+        The two-sided p-value, with the same correction.
+    centre : float or None
+        For the accuracy on one class, the difference after a small-sample adjustment.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> report = uosr.compare("sample_data", methods=["msp", "energy"], metrics=["aurc"])
+    >>> result = report.results[0]
+    >>> result.baseline_method, result.method, result.paired
+    ('msp', 'energy', True)
+    >>> [round(end, 2) for end in result.interval]
+    [0.03, 0.06]
+    """
 
     baseline_source: str
     baseline_method: str
@@ -27,16 +81,17 @@ class Comparison:
     choice: str | None = optional()
     baseline_choice: str | None = optional()
     metric: str
-    group: Value = optional()  # the class, with `by`
+    group: Value = optional()
     baseline: float | None
     candidate: float | None
     difference: float | None = None
     stderr: float | None = None
     interval: list[float] | None = None
     p_value: float | None = None
-    centre: float | None = for_figures()  # of the test, where that is not the difference itself
+    centre: float | None = for_figures()
 
     def tested(self) -> float:
+        """Return the difference on which the interval and the p-value are centred."""
         return (self.difference or 0) if self.centre is None else self.centre
 
 

@@ -73,7 +73,29 @@ def _flat(record: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 
 @dataclass(frozen=True)
 class Verdict:
-    """One gate, on one result."""
+    """Whether one gate holds for one result.
+
+    Attributes
+    ----------
+    gate : str
+        The requirement.
+    subject : str
+        What it was checked on, such as a method or a group of rows.
+    value : float or None
+        The value that was measured, if there is one.
+    passed : bool
+        Whether the requirement holds. It never does for an undefined metric.
+    measured : str
+        What was measured, in words.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> report = uosr.evaluate("sample_data", ["msp"], require=["auroc_uosr>=0.99"])
+    >>> verdict = report.gates[0]
+    >>> verdict.subject, round(verdict.value, 2), verdict.passed
+    ('msp', 0.74, False)
+    """
 
     gate: str
     subject: str
@@ -84,15 +106,49 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Report(Generic[Row]):
+    """The results of one command, with its notes and the verdicts of its gates.
+
+    Show it with `as_text`, `figures` or `save_report`. In a notebook, it shows itself as a table.
+
+    Attributes
+    ----------
+    command : str
+        The name of the function that made it.
+    signature : str
+        The version, inputs and settings behind the numbers, on one line.
+    results : list
+        The results. Their type depends on the command.
+    skipped : list of Skipped
+        The methods that could not run, with the reasons.
+    notes : list of str
+        Remarks on the input and on how it was handled.
+    gates : list of Verdict
+        The verdicts of the gates, if any were given.
+    caveats : list of str
+        The notes that limit how far the results can be trusted. Every output format shows them.
+    names : dict
+        Other names under which tables and figures show methods, unknown sets or blocks. The results
+        in JSON and CSV keep the original names.
+    latex_names : dict
+        The same for LaTeX output only.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> report = uosr.evaluate("sample_data", ["msp"])
+    >>> report.command, len(report.results), report.passed
+    ('evaluate', 1, True)
+    >>> report.to_arrow().select(["method", "n_ood"]).to_pylist()
+    [{'method': 'msp', 'n_ood': 1520}]
+    """
+
     command: str
     signature: str
     results: list[Row]
     skipped: list[Skipped] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     gates: list[Verdict] = field(default_factory=list, metadata={"json": "if set"})
-    # The notes that bear on a verdict. Every format shows these, not just standard error.
     caveats: list[str] = field(default_factory=list, metadata={"json": "if set"})
-    # What tables and figures show in place of our names. JSON and CSV results keep ours.
     names: dict[str, str] = field(default_factory=dict, kw_only=True, metadata={"json": "if set"})
     latex_names: dict[str, str] = field(
         default_factory=dict, kw_only=True, metadata={"json": "if set"}
@@ -100,12 +156,21 @@ class Report(Generic[Row]):
 
     @property
     def passed(self) -> bool:
+        """Whether every gate holds. It is true if there are no gates."""
         return all(verdict.passed for verdict in self.gates)
 
     def renamed(
         self, names: Mapping[str, str] | None = None, latex_names: Mapping[str, str] | None = None
     ) -> Self:
-        """Return the report with other names for some methods, unknown sets or blocks."""
+        """Return a copy that shows methods, unknown sets or blocks under other names.
+
+        Parameters
+        ----------
+        names : mapping of str to str, optional
+            The name to show for each original name, as in {"msp": "SoftMax"}.
+        latex_names : mapping of str to str, optional
+            The same for LaTeX output only. These names are not escaped.
+        """
         report = replace(
             self,
             names={**self.names, **(names or {})},
@@ -116,16 +181,18 @@ class Report(Generic[Row]):
         return report
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the whole report as the dictionaries and lists of its JSON form."""
         return {"schema": SCHEMA, **plain(self)}
 
     def records(self) -> list[dict[str, Any]]:
-        """One flat dictionary per result, all with the same keys: the lines of the CSV."""
+        """Return one flat dictionary for each result, with the columns of the CSV form."""
         caveats = {"caveats": " ".join(self.caveats)} if self.caveats else {}
         found = [dict(_flat(plain(result))) | caveats for result in self.results]
         names = unique(name for record in found for name in record)
         return [{name: record.get(name) for name in names} for record in found]
 
     def to_arrow(self) -> pa.Table:
+        """Return the `records` as a `pyarrow.Table`."""
         records, columns = self.records(), {}
         for name in records[0] if records else ():
             values = [record[name] for record in records]
@@ -137,6 +204,7 @@ class Report(Generic[Row]):
         return pa.table(columns)
 
     def to_pandas(self) -> Any:
+        """Return the `records` as a `pandas.DataFrame`. This needs pandas."""
         if find_spec("pandas") is None:
             raise missing_extra("a data frame", "pandas")
         return self.to_arrow().to_pandas()

@@ -19,45 +19,120 @@ class Condition(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    """One method on the known test rows plus one unknown set. Metrics are plain fractions."""
+    """The metrics of one method on the known test rows plus one unknown set.
+
+    This is the base class of the results of `evaluate`, `fewshot` and `calibrate`.
+
+    Attributes
+    ----------
+    source : str
+        The name of the input.
+    ood : str or None
+        The name of the unknown set, or None if there are no unknown rows.
+    method : str
+        The method, as it was requested.
+    spec : str
+        The method with the value of every parameter.
+    uses : list of str
+        Which of `val`, `reference` and `outliers` the method learned from.
+    tuned_by : str or None
+        The metric by which the method was tuned, if it was.
+    choice : str or None
+        The parameters that tuning chose, as in "k=5".
+    tuned : dict or None
+        The validation metric of each candidate that tuning tried.
+    counts : dict
+        The numbers of correct ("inc"), misclassified ("inw") and unknown ("ood") rows.
+    metrics : dict
+        The value of each metric, or None if it is undefined. Values are not scaled as in the
+        tables: an AUROC of 85% is 0.85.
+    intervals : dict or None
+        With `bootstrap`, the 95% interval of each metric, as [low, high].
+    fitted : dict or None
+        Values that the method chose while fitting, such as a temperature.
+    undefined : dict or None
+        The reason for each metric that is None.
+    tie_range : float or None
+        How far the order of tied scores could move the AURC.
+    detail : Detail or None
+        With `details=True`, the curves, histogram and worst rows that figures show.
+    checksum : int or None
+        A checksum of the scores, by which `table` recognises a copy of a run.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> report = uosr.evaluate("sample_data", ["msp"])
+    >>> result = report.results[0]
+    >>> result.counts
+    {'inc': 1837, 'inw': 240, 'ood': 1520}
+    >>> round(result.metrics["aurc"], 2)
+    0.31
+    """
 
     source: str
     ood: str | None
     method: str
     spec: str
-    uses: list[str] = field(default_factory=list)  # the LEARNING_SPLITS that it learned from
-    tuned_by: str | None = optional()  # the metric, if its parameters were tuned
-    choice: str | None = optional()  # what the tuning chose, as in "k=5"
-    tuned: dict[str, float | None] | None = optional()  # each candidate's validation metric
+    uses: list[str] = field(default_factory=list)
+    tuned_by: str | None = optional()
+    choice: str | None = optional()
+    tuned: dict[str, float | None] | None = optional()
     counts: dict[str, int] = placed(1)
     metrics: dict[str, float | None] = placed(1)
     intervals: dict[str, list[float] | None] | None = optional(3)
     fitted: dict[str, Any] | None = optional(3)
     undefined: dict[str, str] | None = optional(3)
-    tie_range: float | None = for_figures()  # how far the order within ties could move the AURC
+    tie_range: float | None = for_figures()
     detail: Detail | None = for_figures()
-    checksum: int | None = for_figures()  # of the scores, to recognise a copy of a run
+    checksum: int | None = for_figures()
 
     def conditions(self) -> tuple[Condition, ...]:
+        """Return what sets this result apart from others, such as its group or its shots.
+
+        Only results with the same conditions are shown in one table.
+        """
         return ()
 
     def spread(self, metric: str) -> float | None:
-        """The standard deviation of a metric over repeats, where there are some."""
+        """Return the standard deviation of a metric over repeats, or None if there are none.
+
+        Parameters
+        ----------
+        metric : str
+            The key of a metric, such as "aurc".
+        """
         return None
 
     def stratum(self) -> Value:
-        """The group of `--by` that it is for, or None if it is for all the rows."""
+        """Return the group of `by` that this result is for, or None if it is for all rows."""
         return None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Evaluation(Result):
-    """A result of `evaluate`."""
+    """A `Result` of `evaluate`.
 
-    test_set: str | None = optional()  # a shifted set of known rows, or the full spectrum
-    group: Value = optional()  # with `by`
+    Attributes
+    ----------
+    test_set : str or None
+        The name of a shifted test set, or "full spectrum". It is None for the plain test set.
+    group : str, int or None
+        With `by`, the group of rows. It is None in the result for all rows.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> report = uosr.evaluate("sample_data", ["msp"], by="prediction")
+    >>> [result.group for result in report.results[:3]]
+    [None, 'A', 'B']
+    """
+
+    test_set: str | None = optional()
+    group: Value = optional()
 
     def conditions(self) -> tuple[Condition, ...]:
+        """Return the test set and the group, where this result has them."""
         conditions = []
         if (name := self.test_set) is not None:
             conditions.append(
@@ -68,28 +143,69 @@ class Evaluation(Result):
         return tuple(conditions)
 
     def stratum(self) -> Value:
+        """Return `group`."""
         return self.group
 
 
 @dataclass(frozen=True, kw_only=True)
 class FewShotResult(Result):
-    """A result of `fewshot`. `metrics` are means over the episodes, and `std` their spread."""
+    """A `Result` of `fewshot`, whose `metrics` are means over the episodes.
 
-    classes: str | None = optional()  # "referenced" or "new", with `new_classes`
+    Attributes
+    ----------
+    classes : str or None
+        With `new_classes`, whether the unknown classes are "referenced" or "new".
+    shots : int
+        The number of references for each unknown class.
+    episodes : int
+        The number of episodes.
+    std : dict
+        The standard deviation of each metric over the episodes.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> result = uosr.fewshot("sample_data", ["fs-knn"], episodes=2).results[0]
+    >>> result.shots, result.episodes, round(result.std["aurc"], 2)
+    (5, 2, 0.01)
+    """
+
+    classes: str | None = optional()
     shots: int
     episodes: int
     std: dict[str, float | None] = placed(2)
 
     def conditions(self) -> tuple[Condition, ...]:
+        """Return the number of shots, as the only condition."""
         return (Condition(f"{self.shots}shot", f"{self.shots}-shot"),)
 
     def spread(self, metric: str) -> float | None:
+        """Return the standard deviation of a metric over the episodes.
+
+        Parameters
+        ----------
+        metric : str
+            The key of a metric, such as "aurc".
+        """
         return self.std[metric]
 
 
 @dataclass(frozen=True, kw_only=True)
 class TemperatureResult(Result):
-    """A result of `calibrate`: the softmax at one temperature."""
+    """A `Result` of `calibrate`: the softmax at one temperature.
+
+    Attributes
+    ----------
+    temperature : float
+        The number by which the logits are divided.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> fitted = uosr.calibrate("sample_data", [1]).results[0]
+    >>> round(fitted.temperature, 1)
+    0.8
+    """
 
     temperature: float
 
