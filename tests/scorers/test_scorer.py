@@ -102,3 +102,16 @@ def test_errors_name_the_keyword(run, folder):
     assert "--unknown-share" in refusal(
         "fit", folder, "-mmsp", "--max-risk", 0.1, "-o", folder.parent / "r"
     )
+
+
+@pytest.mark.parametrize("seed", [-1, 1.5, "1", None, True])
+def test_a_seed_is_a_whole_number_from_zero(run, seed):
+    with pytest.raises(InputError, match="seed= must be a whole number"):
+        uosr.Scorer("msp").fit(run, seed=seed)
+
+
+def test_a_numpy_seed_is_saved_like_any_other(run, tmp_path):
+    features = run["test"]["features"]
+    uosr.Scorer("corp").fit(run, seed=np.int64(3)).save(tmp_path / "s.uosr")
+    wanted = uosr.Scorer("corp").fit(run, seed=3).score(features=features)
+    assert uosr.Scorer.load(tmp_path / "s.uosr").score(features=features) == pytest.approx(wanted)

@@ -89,3 +89,7 @@ def test_what_it_cannot_do_is_said(run, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", "/no/such/folder")
     with pytest.raises(uosr.InputError, match="Set TMPDIR"):
         uosr.score(run, "knn", bank=0.1)
+
+
+def test_a_seed_may_be_larger_than_scikit_learn_takes(run):
+    assert len(uosr.Scorer("knn").fit(run, bank=20, seed=2**40).state["bank"]) == 20

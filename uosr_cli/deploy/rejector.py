@@ -33,7 +33,8 @@ from uosr_cli.metrics.traffic import Baseline, Decided
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.scorers.choice import MethodLike
 from uosr_cli.scorers.fitted.saved import read_saved, write_saved
-from uosr_cli.scorers.fitted.scorer import REJECTOR_PREFIXES, Answers, FittedScorer
+from uosr_cli.scorers.fitted.scorer import REJECTOR_PREFIXES, FittedScorer
+from uosr_cli.scorers.fitted.serving import Answers
 
 
 class Decisions(NamedTuple):

@@ -49,6 +49,7 @@ def _k_means(directions: Array, count: int, seed: int) -> tuple[Array, Array]:
     if count == len(directions):
         return directions, np.arange(count)
     order = content_order(directions)
+    seed %= 2**32  # scikit-learn takes none larger
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # repeated rows give repeated centres
         model = KMeans(count, init="random", n_init=1, max_iter=_ROUNDS, tol=0, random_state=seed)

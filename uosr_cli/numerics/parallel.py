@@ -24,7 +24,29 @@ _reporter: ContextVar[Reporter | None] = ContextVar("reporter", default=None)
 
 @contextmanager
 def working(threads: int | None = None, progress: Reporter | None = None) -> Iterator[None]:
-    """Within this block, use `threads` threads and call `progress(task, done, total)`."""
+    """Set the number of threads, and report progress, within a `with` block.
+
+    The settings apply to the uosr calls that this thread makes inside the block. Without it, uosr
+    uses every core that the process may use, and reports no progress.
+
+    Parameters
+    ----------
+    threads : int, optional
+        How many threads to use, from 1 to 1,024. While the block lasts, this also limits BLAS in
+        the whole process.
+    progress : callable, optional
+        Called as `progress(task, done, total)` as work advances. `task` is a text such as
+        "Scoring rows", and `done` and `total` count its steps.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> tasks = set()
+    >>> with uosr.working(threads=1, progress=lambda task, done, total: tasks.add(task)):
+    ...     report = uosr.evaluate("sample_data", methods=["msp"])
+    >>> "Scoring rows" in tasks
+    True
+    """
     require_within("threads", threads, 1, 1024)
     with ExitStack() as stack:
         stack.callback(_threads.reset, _threads.set(threads))

@@ -1,6 +1,7 @@
-"""The public `Scorer`, and the taking of a fitted scorer out of a computation."""
+"""The public `Scorer`, and the builder that extracts a fitted scorer from a scoring plan."""
 
 from collections.abc import Mapping
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,8 @@ from uosr_cli.scorers.blocks.terms import PREDICTION
 from uosr_cli.scorers.choice import Choice, files_named_by
 from uosr_cli.scorers.fitted import probes
 from uosr_cli.scorers.fitted.recipe import Recipe
-from uosr_cli.scorers.fitted.scorer import FittedScorer, serving_nodes
+from uosr_cli.scorers.fitted.scorer import FittedScorer
+from uosr_cli.scorers.fitted.serving import serving_nodes
 from uosr_cli.scorers.running.requests import Request, method_request
 from uosr_cli.scorers.running.scoring import ScoringPlan
 from uosr_cli.vocabulary import EVALUATED, SMALL_BANK, Need
@@ -29,10 +31,12 @@ _ARGMAX = collect(EVALUATED, column("argmax"))
 
 
 class FittedScorerBuilder:
-    """Asks a plan for a request's state. Once the plan is computed, `fitted` gives the scorer."""
+    """Adds a request's fitted state to a plan. Call `fitted` once the plan has been computed."""
 
     def __init__(self, plan: ScoringPlan, run: OpenRun, request: Request) -> None:
-        self._plan, self._run, self._request = plan, run, request
+        self._plan = plan
+        self._run = run
+        self._request = request
         self._rows = run.rows(EVALUATED)
         asked: dict[Need, bool] = {}
         self._nodes, settled_by = serving_nodes(
@@ -47,16 +51,17 @@ class FittedScorerBuilder:
         if (None, SMALL_BANK) in needs:
             self._sources = settled_by.settle(BANK_SOURCES)
             plan.also_compute(*filter(None, [self._sources]))
-        self._compares = (
+        self._checks_predictions = (
             request.formula.prediction is None
             and run.states_predictions()
             and not self._rows.why_unavailable("argmax")
         )
-        if self._compares:
+        if self._checks_predictions:
             plan.also_compute(_ARGMAX, collect(EVALUATED, PREDICTION))
 
     def _recipe(self) -> Recipe:
-        part, value = self._rows.slices[0], self._plan.value
+        part = self._rows.slices[0]
+        value = self._plan.value
         shapes = {"logits": part.outputs.shape} if part.outputs.role else {}
         if (EVALUATED, "features") in self._available:
             shapes["features"] = part.shape("features")
@@ -66,7 +71,7 @@ class FittedScorerBuilder:
             classes=self._rows.classes,
             shapes=shapes,
             available=self._available,
-            needs_predictions=self._compares
+            needs_predictions=self._checks_predictions
             and not np.array_equal(value(_ARGMAX), value(collect(EVALUATED, PREDICTION))),
             trusts_logits=part.outputs.trusted,
             reading=self._run.options.for_new_rows(),
@@ -75,22 +80,21 @@ class FittedScorerBuilder:
         )
 
     def fitted(self, other_inputs: Inputs | None = None) -> FittedScorer:
-        """It is rebuilt from the named state alone, just as it will be from a file."""
+        """Build the scorer from the named state alone, just as it will be loaded from a file."""
         named = named_state(self._nodes, self._names)
         state = flattened({name: self._plan.value(node) for name, node in named.items()})
         scorer = FittedScorer(self._recipe(), state)
         rows = probes.made_up_rows(self._rows, scorer.columns)
-        results = self._as_fitted(rows)
-        if failures := [found for found in results if isinstance(found, Unavailable)]:
+        results = self._results_from_plan(rows)
+        if failures := [result for result in results if isinstance(result, Unavailable)]:
             raise InputError(f"{self._request.label} cannot run: {failures[0].marked}")
-        scorer.probes = probes.stored(rows, results)
+        scorer.probes = probes.to_store(rows, results)
         again = scorer.raw_results(rows)
-        if any(isinstance(found, Unavailable) for found in again) or not probes.agree(
-            scorer.probes, again
-        ):
+        fails_again = any(isinstance(result, Unavailable) for result in again)
+        if fails_again or not probes.agree(scorer.probes, again):
             raise InputError(
                 f"{self._request.label} gives other scores when it is run again, so it cannot be "
-                "saved. Seed its random draws: an argument named seed is filled in."
+                "saved. Seed its random draws: if it has an argument named seed, uosr fills it in."
             )
         files = files_named_by(self._request.label)
         scorer.inputs = [*self._run.source.paths, *files, *(other_inputs or ())]
@@ -102,13 +106,13 @@ class FittedScorerBuilder:
         sources: Array | None = self._plan.value(self._sources)
         return sources
 
-    def _as_fitted(self, rows: Mapping[Any, Array]) -> list[Any]:
+    def _results_from_plan(self, rows: Mapping[Any, Array]) -> list[Any]:
         program = Program(self._nodes, self._plan.session.values)
         return program([rows[node.head] for node in program.inputs])
 
 
 def with_example_rows(run: OpenRun) -> OpenRun:
-    """Fitting needs a few rows like those to come, for their columns and widths alone."""
+    """The run with a few rows to evaluate, which tell fitting the columns and widths to expect."""
     for splits in (("test", "ood"), ("val",), ("train",)):
         if any(map(run.has, splits)):
             rows = run.all_rows(*splits)
@@ -117,18 +121,70 @@ def with_example_rows(run: OpenRun) -> OpenRun:
 
 
 class Scorer(Choice):
-    """A method with its parameters: `Scorer("knn:k=5")`, `Scorer("knn", k=5)`, or your own code.
+    """Choose a scoring method and its parameters.
 
-    It may stand in any list of methods. `Scorer("knn", k=[1, 5])` is a sweep, as `knn:k=1,5` is.
+    A scorer can stand wherever a method is expected, as in `evaluate(methods=...)`. Its `fit` gives
+    a `FittedScorer`, which scores new rows. `methods` lists the catalogue.
+
+    Parameters
+    ----------
+    method : MethodLike
+        A name from the catalogue, with or without parameters, such as "knn" or "knn:k=5". For your
+        own scorer: "FILE.py:NAME", a function, a class or object with `fit` and `score`, or a
+        scikit-learn detector.
+    **parameters : number, str, bool or a list of them
+        The method's own parameters, such as `k=5`. A list of values makes a sweep, which stands
+        for one scorer for each combination.
+
+    Raises
+    ------
+    InputError
+        If there is no such method or parameter, or a value is not allowed.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> uosr.Scorer("knn", k=[1, 5])
+    Scorer('knn:k=1,5')
+    >>> scorer = uosr.Scorer("msp").fit("sample_data")
+    >>> sure, unsure = [9.0] + [0.0] * 14, [2.0] + [0.0] * 14  # logits of 15 classes
+    >>> scorer.score([sure, unsure]).round(3)
+    array([0.002, 0.655])
     """
 
     def fit(
         self, run: Run | TableLike, *, bank: float | None = None, seed: int = 0
     ) -> FittedScorer:
-        """Learn from whichever of the run's `train`, `val`, `reference` and `outliers` it uses."""
+        """Fit the method on a run.
+
+        The method learns from whichever of the `train`, `val`, `reference` and `outliers` splits it
+        uses. No threshold is chosen: `uosr.fit` does that.
+
+        Parameters
+        ----------
+        run : Run or TableLike
+            A run folder, a `Run`, or a mapping from split names to tables.
+        bank : float, optional
+            Shrink the training rows that neighbour methods search to k-means centres. Give a share
+            of the rows, such as 0.1, or a number of rows. By default every row is kept.
+        seed : int, default 0
+            The seed of any random draws. It may not be negative.
+
+        Returns
+        -------
+        FittedScorer
+            The method with all that it has learned.
+
+        Raises
+        ------
+        InputError
+            If the run lacks something that the method needs, or if this scorer is a sweep.
+        """
+        if isinstance(seed, bool) or not isinstance(seed, Integral) or seed < 0:
+            raise InputError(f"`--seed` must be a whole number, at least 0, not {seed!r}.")
         request = method_request(self)._replace(probability=None)
         opened = with_example_rows(open_run(run, bank=bank))
-        plan = ScoringPlan(opened, seed=seed)
+        plan = ScoringPlan(opened, seed=int(seed))
         plan.plan(request, needs_prediction=False)
         builder = FittedScorerBuilder(plan, opened, request)
         plan.compute()

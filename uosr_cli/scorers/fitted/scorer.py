@@ -1,120 +1,72 @@
 """A scorer with its fitted state, which scores new rows without the training files."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Mapping
 from types import MappingProxyType
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
-from uosr_cli.data.classes import OUTSIDE, Classes, rejecting_abstentions, with_abstentions
-from uosr_cli.data.split import Split
-from uosr_cli.data.table_slice import ColumnName
-from uosr_cli.engine.graph import Node, Planner, either, states_under
-from uosr_cli.engine.program import Program
-from uosr_cli.engine.state import restored
 from uosr_cli.errors import InputError, Unavailable
 from uosr_cli.io.reader import reading
 from uosr_cli.io.targets import Inputs, check_target
 from uosr_cli.numerics import blas
-from uosr_cli.numerics.arrays import Array, all_finite, blocks
-from uosr_cli.numerics.parallel import parallel_map
-from uosr_cli.numerics.portable import Tensor
-from uosr_cli.scorers.blocks.terms import PREDICTION
+from uosr_cli.numerics.arrays import Array, blocks
 from uosr_cli.scorers.choice import MethodLike
-from uosr_cli.scorers.definition import Formula
 from uosr_cli.scorers.fitted import probes
-from uosr_cli.scorers.fitted.intake import Batch, Intake
 from uosr_cli.scorers.fitted.recipe import Recipe
 from uosr_cli.scorers.fitted.saved import read_saved, write_saved
-from uosr_cli.vocabulary import ABSTENTION, EVALUATED, Need
+from uosr_cli.scorers.fitted.serving import Answers, BatchScorer
 
 BATCH_ROWS = 1024
 _SMALL_WORK = 1 << 23  # rows times the numbers in the fitted state
-# A rejector adds arrays to the file under these names: for `monitor`, to know its model, and to
-# name the rows of its bank.
+# A rejector adds arrays to the file under these prefixes: a summary for `monitor`, a description of
+# its model, and the identities of the rows in its bank.
 REJECTOR_PREFIXES = ("summary.", "model.", "bank_rows.")
 
 
-class Answers(NamedTuple):
-    uncertainty: Array
-    positions: Array  # of the predicted classes; OUTSIDE where there is no prediction
-    extras: Mapping[str, Array] = {}  # see `FittedScorer.also_computing`
-    rows: Split | None = None  # if they came as a table
+class FittedScorer(BatchScorer):
+    """Score new rows with a method that has been fitted.
 
+    Get one from `Scorer.fit` or `FittedScorer.load`, and do not construct it yourself. It holds
+    everything that the method learned, so it no longer needs the training files. It can be pickled,
+    and many threads may share it. It has no threshold: for decisions, see `Rejector`.
 
-def serving_nodes(formula: Formula, has: Callable[[Need], bool]) -> tuple[list[Node], Planner]:
-    """The uncertainty and any prediction of new rows, and the planner that settled them.
+    Parameters
+    ----------
+    recipe : Recipe
+        The method, and the classes and widths of the rows that it was fitted on.
+    state : mapping of str to ndarray
+        The fitted arrays, by name.
 
-    If it changes nothing else, they read the softmax's input, so probabilities will do too.
-    """
+    Attributes
+    ----------
+    method : str
+        The method with all its parameters, such as "knn:k=5".
+    state : mapping of str to ndarray
+        The fitted arrays, by name. The mapping is read-only.
+    notes : list of str
+        Remarks from the fitting. They are not saved.
 
-    def settled(*absent: str) -> tuple[list[Node], Planner]:
-        planner = Planner(
-            lambda n: not (n[0] == EVALUATED and n[1] in absent) and has(n), fitted=True
-        )
-        roots = (formula.uncertainty, formula.prediction or either(PREDICTION, None))
-        return [node for node in map(planner.settle, roots) if node], planner
-
-    (usual, planner), (lenient, other) = settled("label"), settled("label", "logits")
-    needs_logits = any((EVALUATED, "logits") in other.needs(node) for node in lenient)
-    same = not needs_logits and states_under(lenient) == states_under(usual)
-    other.names |= planner.names
-    return (lenient, other) if same else (usual, planner)
-
-
-class FittedScorer:
-    """Made by `Scorer.fit`, or read with `load`. One may serve many threads, and can be pickled.
-
-    `state` holds the fitted arrays by name.
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> scorer = uosr.Scorer("knn", k=5).fit("sample_data")
+    >>> scorer.save("knn.uosr")
+    >>> loaded = uosr.FittedScorer.load("knn.uosr")
+    >>> loaded
+    FittedScorer('knn:k=5')
+    >>> loaded.score("sample_data/test.parquet")[:3].round(2)
+    array([0.03, 0.02, 0.03])
     """
 
     def __init__(self, recipe: Recipe, state: Mapping[str, Any]) -> None:
-        self.recipe, self.method = recipe, recipe.method
+        super().__init__(recipe, state)
         self.state: Mapping[str, Any] = MappingProxyType(dict(state))
         self._state_size = sum(map(np.size, state.values()))
         self.probes: dict[str, Array] = {}
         self.inputs: Inputs = []  # files that `save` must not replace
-        self.notes: list[str] = []  # what the fitting had to say
-        self.formula = recipe.origin.formula()
-        self._nodes, self._planner = serving_nodes(self.formula, recipe.has)
-        self.values = restored(self._nodes, self._planner.names, state)
-        self._serve(self._nodes, {})
-
-    def _serve(self, nodes: Sequence[Node], extras: Mapping[str, Node]) -> None:
-        recipe, self._extras = self.recipe, list(extras)
-        self.outputs = [*nodes, *extras.values()]
-        self._program = Program(self.outputs, self.values)
-        self.columns: list[ColumnName] = [node.head for node in self._program.inputs]
-        self.predicts = len(nodes) > 1
-        self.intake = Intake(
-            self.method,
-            self.columns,
-            recipe.classes,
-            recipe.shapes,
-            recipe.needs_predictions and "prediction" in self.columns,
-            recipe.reading,
-            recipe.whole,
-            recipe.trusts_logits,
-        )
-        self._names = _answer_names(recipe.classes, self.predicts)
-
-    def _serving(self, nodes: Sequence[Node], extras: Mapping[str, Node]) -> Self:
-        twin = FittedScorer.__new__(type(self))
-        vars(twin).update(vars(self))
-        twin._serve(nodes, extras)
-        return twin
-
-    @cached_property
-    def _without_prediction(self) -> Self:
-        """A score of the features alone should not ask for logits."""
-        return self._serving(self._nodes[:1], {})
-
-    def also_computing(self, extras: Mapping[str, Node]) -> Self:
-        """A twin whose answers have these values too. They may read only the fitted state."""
-        settled = {name: node for name in extras if (node := self._planner.settle(extras[name]))}
-        return self._serving(self._nodes, settled)
+        self.notes: list[str] = []
 
     def __repr__(self) -> str:
         return f"FittedScorer({self.method!r})"
@@ -123,11 +75,9 @@ class FittedScorer:
         return FittedScorer.from_parts, (*self.parts(), self.recipe.own_code, "the pickle")
 
     def parts(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        """What a file holds of it: the description, and the arrays."""
-        return self.recipe.description() | {"probed": bool(self.probes)}, {
-            **self.state,
-            **self.probes,
-        }
+        """Return the description and the arrays that `save` writes."""
+        description = self.recipe.description() | {"probed": bool(self.probes)}
+        return description, {**self.state, **self.probes}
 
     @classmethod
     def from_parts(
@@ -137,26 +87,36 @@ class FittedScorer:
         method: MethodLike | None,
         name: str,
     ) -> Self:
-        state, stored = probes.apart(
+        """Rebuild a scorer from its `parts`, and check that it still gives the same scores.
+
+        Parameters
+        ----------
+        description, arrays : mapping
+            What `parts` returned.
+        method : MethodLike or None
+            Your own scorer, if one was fitted.
+        name : str
+            What to call the source in an error message.
+        """
+        state, stored = probes.split_from_state(
             {k: v for k, v in arrays.items() if not k.startswith(REJECTOR_PREFIXES)}
         )
+        if method is None:
+            cause = "this version of uosr computes them differently. Use the version"
+        else:
+            cause = "your scorer has changed. Supply the code"
         changed = InputError(
-            f"{name} does not give the scores that it was saved with, so it is damaged or "
-            + (
-                "your scorer has changed. Supply the code"
-                if method is not None
-                else "this uosr differs. Use the version"
-            )
-            + " that fitted it, or fit it again."
+            f"{name} does not give the scores that it was saved with, so it is damaged or {cause} "
+            "that fitted it, or fit it again."
         )
         with reading(name, "a uosr rejector"):
             recipe = Recipe.from_description(description, method, name)
             try:
                 scorer = cls(recipe, state)
-                rows = probes.rows_in(stored, scorer.columns) if description["probed"] else None
+                rows = probes.stored_rows(stored, scorer.columns) if description["probed"] else None
             except KeyError:
                 raise changed from None
-            # Without probes, state that does not fit together still fails now.
+            # An old file has no probes. Scoring a row of ones still catches mismatched arrays.
             results = scorer.raw_results(rows or recipe.rows_of_ones(scorer.columns))
             failures = [result for result in results if isinstance(result, Unavailable)]
             if rows and failures and method is not None:
@@ -168,70 +128,59 @@ class FittedScorer:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], method: MethodLike | None = None) -> Self:
-        """A file of your own scorer never has its code imported: supply it as `method`."""
+        """Read a fitted scorer from a file.
+
+        Parameters
+        ----------
+        path : str or path
+            A file that `save` wrote, or a saved rejector.
+        method : MethodLike, optional
+            Your own scorer, if the file was fitted with one. uosr never runs code that a file
+            names, so you have to supply it.
+
+        Returns
+        -------
+        FittedScorer
+            The scorer as it was saved.
+
+        Raises
+        ------
+        InputError
+            If the file is damaged, or no longer gives the scores that it was saved with.
+        """
         return cls.from_parts(*read_saved(path), method, str(path))
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the scorer to one file, which `load` reads.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write. By convention its name ends in ".uosr". It may not be one of the
+            files that the scorer was fitted on.
+        """
         check_target(path, self.inputs)
         write_saved(path, *self.parts())
-
-    def raw_results(self, batch: Batch) -> list[Any]:
-        return self._program([batch[column] for column in self.columns])
-
-    def results(self, batch: Batch) -> tuple[Tensor, Tensor | None, dict[str, Tensor]]:
-        """The uncertainty, any prediction and the extras. The columns may be symbolic arrays."""
-        results = self.raw_results(batch)
-        for result in results:
-            if isinstance(result, Unavailable):
-                raise InputError(f"{self.method} cannot score these rows: {result.marked}")
-        extras = dict(zip(self._extras, results[1 + self.predicts :]))
-        return results[0], results[1] if self.predicts else None, extras
-
-    def _run(self, batch: Batch) -> Answers:
-        uncertainty, positions, extras = self.results(batch)
-        uncertainty = uncertainty.astype(np.float64, copy=False)
-        if positions is None:
-            positions = np.full(len(uncertainty), OUTSIDE)
-        if (abstentions := batch.get(ABSTENTION)) is not None:
-            uncertainty = rejecting_abstentions(uncertainty, abstentions)
-            positions = with_abstentions(positions, abstentions)
-        return Answers(uncertainty, positions, extras)
-
-    def _finite(self, answers: Answers, first_row: int, locate: Callable[[int], str]) -> Answers:
-        if not all_finite(answers.uncertainty):
-            where = locate(first_row + int(np.isfinite(answers.uncertainty).argmin()))
-            raise InputError(
-                f"{where}: the score is not finite. Check it for huge values."
-                if self.recipe.own_code is None
-                else f"{where}: your code gave NaN or infinity. Return a finite score there."
-            )
-        return answers
-
-    def answer_batches(
-        self, batches: Iterable[Batch], count: int, locate: Callable[[int], str]
-    ) -> Iterator[Answers]:
-        done = 0
-        for answers in (
-            map(self._run, batches)
-            if count == 1
-            else parallel_map(self._run, batches, count, "Deciding")
-        ):
-            yield self._finite(answers, done, locate)
-            done += len(answers.uncertainty)
-
-    def answer_rows(self, rows: Split) -> Iterator[Answers]:
-        size = rows.batch_size(self.columns)
-        columns = [*self.columns, ABSTENTION] if rows.classes.abstentions else self.columns
-        return self.answer_batches(rows.batches(columns, size), -(-len(rows) // size), rows.locate)
 
     def answers(
         self, logits: Any, features: Any, probs: Any, prediction: Any, score: Any
     ) -> Answers:
+        """Compute the uncertainty and the predicted class of each row, for a `Rejector`.
+
+        Parameters
+        ----------
+        logits, features, probs, prediction, score : array-like or None
+            As for `score`.
+        """
         if self.intake.is_table(logits):
             rows = self.intake.open(logits)
             return _joined(self.answer_rows(rows))._replace(rows=rows)
-        given = next((x for x in (logits, probs, features, score) if x is not None), 0)
-        if getattr(given, "ndim", 1) and hasattr(given, "__len__") and not len(given):
+        first_input = next((x for x in (logits, probs, features, score) if x is not None), 0)
+        if (
+            getattr(first_input, "ndim", 1)
+            and hasattr(first_input, "__len__")
+            and not len(first_input)
+        ):
             return Answers(np.zeros(0), np.zeros(0, int))
         batch = self.intake.batch_of(logits, probs, features, prediction, score)
         if (count := len(batch[self.columns[0]])) > BATCH_ROWS:
@@ -245,15 +194,6 @@ class FittedScorer:
         with blas.held_to(1) if is_small else blas.shared():
             return self._finite(self._run(batch), 0, "row {}".format)
 
-    def class_names(self, answers: Answers) -> Array:
-        names = (
-            self._names
-            if answers.rows is None
-            else _answer_names(answers.rows.classes, self.predicts)
-        )
-        found: Array = names[answers.positions]
-        return found
-
     def score(
         self,
         logits: Any = None,
@@ -263,20 +203,37 @@ class FittedScorer:
         prediction: Any = None,
         score: Any = None,
     ) -> Array:
-        """The uncertainty of each row, as [rows]. Higher means reject.
+        """Compute the uncertainty of each row.
 
-        Give a batch of arrays, one row as plain vectors, or first a table or run.
+        Pass the inputs that the method reads. A single row may be given as plain vectors.
+
+        Parameters
+        ----------
+        logits : array-like of shape (rows, classes), or TableLike or Run, optional
+            The model's logits. A table or a run may be passed here instead, and then it supplies
+            every input. Of a run, the test rows and the unknown sets are scored.
+        features : array-like of shape (rows, width), optional
+            The model's features, from the same layer as in fitting.
+        probs : array-like of shape (rows, classes), optional
+            Class probabilities in place of logits, for a method that needs only the softmax.
+        prediction : array-like of shape (rows,), optional
+            The predicted classes. By default, a row's prediction is its largest logit's class.
+        score : array-like of shape (rows,), optional
+            A ready-made score, if the scorer was fitted on a column of scores.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            The uncertainties, as float64. Higher means reject.
+
+        Raises
+        ------
+        InputError
+            If an input that the method needs is missing, or has another width than in fitting.
         """
         return self._without_prediction.answers(
             logits, features, probs, prediction, score
         ).uncertainty
-
-
-def _answer_names(classes: Classes, predicts: bool) -> Array:
-    """The name at each position. Without predictions, every position is None."""
-    if classes.abstentions:
-        return np.array(classes.answers, object)
-    return np.array(classes.names if predicts else [None])
 
 
 def _joined(batches: Iterable[Answers]) -> Answers:
