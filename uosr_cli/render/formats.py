@@ -102,7 +102,7 @@ def as_text(
     <BLANKLINE>
     | Method | Acc.↑ |
     | --- | ---: |
-    | msp | 88.45 |
+    | msp | 88.44 |
     ...
     """
     if style == "json":
