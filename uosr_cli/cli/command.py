@@ -29,12 +29,13 @@ class Given:
             if value is not None and value is not False and value != []:
                 converted = option.convert(value) if option.convert else value
                 by_purpose[option.purpose][option.keyword or option.name] = converted
-        self.keywords, self.reading = by_purpose[Purpose.FUNCTION], by_purpose[Purpose.RUN]
-        self._own = by_purpose[Purpose.COMMAND]
+        self.keywords = by_purpose[Purpose.FUNCTION]
+        self.reading = by_purpose[Purpose.RUN]
+        self._for_command = by_purpose[Purpose.COMMAND]
 
     def __getitem__(self, name: str) -> Any:
         """An input or an output option; None if it was not given."""
-        return self._own.get(name)
+        return self._for_command.get(name)
 
     def run(self, source: str | None) -> "uosr.Run":
         return uosr.Run("." if source is None else source, **self.reading)

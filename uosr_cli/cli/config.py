@@ -25,7 +25,8 @@ def _default(place: str, option: Option, value: Any) -> Any:
         return [f"{name}={_text(item)}" for name, item in value.items()]
     if isinstance(value, list) and not is_repeatable:
         raise InputError(f"{place} takes one value, but has a list. Keep one.")
-    kind, items = get_args(option.kind)[0] if is_repeatable else option.kind, as_list(value)
+    kind = get_args(option.kind)[0] if is_repeatable else option.kind
+    items = as_list(value)
     for item in items:
         try:
             if isinstance(item, bool | list | dict):

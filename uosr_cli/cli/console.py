@@ -31,6 +31,7 @@ def table_width() -> int:
 
 
 def tell(kind: str, message: str) -> None:
+    """Print one labelled line, such as a note or an error, on standard error."""
     from typer import style
 
     from uosr_cli.render.tables.grid import printable
@@ -43,7 +44,7 @@ def tell(kind: str, message: str) -> None:
 
 @contextmanager
 def standard_output() -> Iterator[BinaryIO]:
-    """A reader that has seen enough is no error; a full disk is."""
+    """Open standard output. A closed pipe is ignored, and any other failure is an error."""
     if sys.stdout is None:
         raise InputError("standard output is closed. Name a file with -o.")
     try:

@@ -19,9 +19,9 @@ class Purpose(Enum):
 
 @dataclass(frozen=True)
 class Option:
-    """`usage` is as the help shows it: "--seed N", a flag such as "--balanced", or "RUN".
+    """An option or argument. `usage` is as in the help: "--seed N", "--balanced" or "RUN".
 
-    An option that is not given is not passed on, so defaults stand once, in the Python function.
+    An option that is not given is not passed on, so only the Python function holds its default.
     """
 
     usage: str
@@ -90,19 +90,19 @@ def pairs(flag: str, example: str, value: Callable[[str], Any] = str) -> Callabl
     """The conversion for a repeatable NAME=VALUE option."""
 
     def convert(texts: list[str]) -> dict[str, Any]:
-        found = {}
+        values = {}
         for text in texts:
             name, equals, written = text.rpartition("=")
-            if name.strip() in found:
+            if name.strip() in values:
                 raise InputError(f"{flag} has the name '{name}' twice. Give each once.")
             try:
-                found[name.strip()] = value(written)
+                values[name.strip()] = value(written)
             except ValueError:
                 equals = ""
             if not equals:
                 raise InputError(
                     f"{flag} {text}: write a name and a value, as in {flag} {example}."
                 )
-        return found
+        return values
 
     return convert

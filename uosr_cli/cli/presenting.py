@@ -47,10 +47,11 @@ def protected_inputs(given: Given, runs: "Sequence[uosr.Run]", *more: Any) -> "I
 
 
 class Presenter:
-    """Made before the work, so that a mistake in the output options costs no time.
+    """Shows a report as the output options ask.
 
-    `more_inputs` are paths to protect beside the runs. With `to_file` false, the command writes
-    something else to -o, and the results go to standard output.
+    Make it before the work starts, so that a mistake in those options is found at once.
+    `more_inputs` are other paths that no output may replace. With `to_file` false, the command
+    writes something else to -o, and the results go to standard output.
     """
 
     def __init__(
@@ -59,7 +60,8 @@ class Presenter:
         from uosr_cli.io.targets import check_target
         from uosr_cli.render.look import checked_size
 
-        self._given, self.inputs = given, protected_inputs(given, runs, *more_inputs)
+        self._given = given
+        self.inputs = protected_inputs(given, runs, *more_inputs)
         self._file = given["output"] if to_file and given["output"] != "-" else None
         suffix = Path(self._file or "").suffix.lower()
         self._style = given["format"] or _SUFFIXES.get(suffix, "table")
@@ -101,7 +103,7 @@ class Presenter:
                 file.write(text().encode(errors="replace"))
 
     def show(self, report: "uosr.Report[Any]", skipped_in_table: bool = False) -> None:
-        """Everything is written before a failed gate sets the exit status."""
+        """Write every output, and only then exit if a gate failed."""
         given = self._given
         if given["name"] or given["latex_name"]:
             from uosr_cli.reports.naming import parse_names

@@ -23,8 +23,8 @@ class PlotFormat(StrEnum):
 
 def _roles(texts: list[str]) -> dict[str, str]:
     pairs = [text.partition("=") for text in texts]
-    if odd := [role for role, equals, _ in pairs if not equals]:
-        raise InputError(f"--column {odd[0]}: write ROLE=NAME, as in --column label=truth.")
+    if malformed := [role for role, equals, _ in pairs if not equals]:
+        raise InputError(f"--column {malformed[0]}: write ROLE=NAME, as in --column label=truth.")
     columns = {role.strip().lower(): name for role, _, name in pairs}
     if len(columns) < len(pairs):
         raise InputError("--column names one role twice. Give each role once.")

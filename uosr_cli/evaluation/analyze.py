@@ -112,17 +112,22 @@ class AnalysisReport(Report[Analysis]):
 
 
 def _similarity(run: OpenRun, ood: str | None, space: str, kinds: Array, seed: int) -> Similarity:
-    """InC and OoD are sampled to one size, since a larger set has nearer rows. Kind -1 is out."""
-    random, numbers = np.random.default_rng(seed), [np.flatnonzero(kinds == k) for k in KINDS]
+    """Measure how close the kinds of row lie. Rows whose kind is -1 are left out.
+
+    InC and OoD rows are sampled to the same number, because a larger set has nearer neighbours.
+    """
+    random = np.random.default_rng(seed)
+    numbers = [np.flatnonzero(kinds == kind) for kind in KINDS]
     size = min(filter(None, [len(numbers[0]), len(numbers[2]), _MOST_ROWS]))
     chosen = np.zeros(len(kinds), bool)
-    for own, most in zip(numbers, (size, _MOST_ROWS, size)):
-        chosen[random.permutation(own)[:most]] = True
+    for of_kind, most in zip(numbers, (size, _MOST_ROWS, size)):
+        chosen[random.permutation(of_kind)[:most]] = True
     session = Session(run.judging(run.rows(EVALUATED).where(chosen)))
-    session.compute([node := collect(EVALUATED, step(unit_rows)(column(space)))])
-    if isinstance(unit := session.values[node], Exception):
-        raise unit
-    correct, wrong, unknown = (unit[kinds[chosen] == kind] for kind in KINDS)
+    node = collect(EVALUATED, step(unit_rows)(column(space)))
+    session.compute([node])
+    if isinstance(directions := session.values[node], Exception):
+        raise directions
+    correct, wrong, unknown = (directions[kinds[chosen] == kind] for kind in KINDS)
 
     def mean_cosine(rows: Array, others: Array) -> float | None:
         return float(nearest(rows, others, 1).values.mean()) if len(rows) and len(others) else None
@@ -208,7 +213,8 @@ def analyze(
     scored = tuned_scores(
         opened, requests_for(opened, settings.methods, ANALYSIS_METHODS), settings
     )
-    rows, results, similarities = opened.rows(EVALUATED), [], []
+    rows = opened.rows(EVALUATED)
+    results, similarities = [], []
     prediction = scored.prediction
     if prediction is None:
         prediction = next(iter(scored.methods.values())).prediction

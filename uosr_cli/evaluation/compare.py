@@ -94,11 +94,14 @@ def compare(
     """
     require_within("bootstrap", bootstrap, LEAST_DRAWS, MOST_DRAWS)
     settings = CompareSettings.of(locals(), "baseline", "candidate")
-    sides, skipped, notes = [], list[Skipped](), list[str]()
+    sides = []
+    skipped: list[Skipped] = []
+    notes: list[str] = []
     for run in [settings.open(source) for source in (baseline, candidate) if source is not None]:
         scored = tuned_scores(run, requests_for(run, settings.methods, DEFAULT_METHODS), settings)
         sides.append(Side(run, scored.methods))
-        skipped, notes = skipped + scored.skipped, notes + scored.notes
+        skipped += scored.skipped
+        notes += scored.notes
     comparer = Comparer(sides[0], sides[-1], settings)
     labels = [list(side.scores) for side in sides]
     if len(sides) == 2:
@@ -108,12 +111,12 @@ def compare(
             "there is nothing to compare. Give a second input, or a second `-m METHOD`."
         )
     differences = list(comparer.differences(pairs))
-    # A difference that is 0 in every draw, such as the accuracy of two scorers, is no test.
+    # A difference that cannot vary, such as the accuracy of two scorers, does not count as a test.
     tests = max(sum(bool(difference.stderr) for difference in differences), 1)
     results = [corrected(difference, tests) for difference in differences]
     verdicts = [
-        *comparison_verdicts(results, settings.margins, must_prove=False),
-        *comparison_verdicts(results, settings.proofs, must_prove=True),
+        *comparison_verdicts(results, settings.regression_margins, must_prove=False),
+        *comparison_verdicts(results, settings.non_inferiority_margins, must_prove=True),
     ]
     if verdicts:
         verdicts += [

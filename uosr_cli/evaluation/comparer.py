@@ -44,18 +44,22 @@ class CompareSettings(JudgingSettings):
             raise InputError(f"`--by` takes label here, not '{self.by}'.")
 
     @cached_property
-    def margins(self) -> dict[str, float]:
+    def regression_margins(self) -> dict[str, float]:
         return parse_margins(self.no_regression, "--no-regression")
 
     @cached_property
-    def proofs(self) -> dict[str, float]:
+    def non_inferiority_margins(self) -> dict[str, float]:
         return parse_margins(self.non_inferior, "--non-inferior")
 
     @cached_property
     def compared(self) -> list[str]:
         """The keys of the metrics to compare."""
         return unique(
-            [*map(metric_key, self.metrics or DEFAULT_METRICS), *self.margins, *self.proofs]
+            [
+                *map(metric_key, self.metrics or DEFAULT_METRICS),
+                *self.regression_margins,
+                *self.non_inferiority_margins,
+            ]
         )
 
     @cached_property
@@ -73,32 +77,32 @@ class Side(NamedTuple):
 
 
 def _has_enough_rows(judged: Outcomes) -> bool:
-    """Resampling a few rows shows less spread than there is, and none at all for one."""
+    """Whether a standard error can be trusted. A few rows show less spread than there is."""
     units = np.arange(len(judged.kinds)) if judged.units is None else judged.units
     sides = (units[judged.kinds == OOD], units[judged.kinds != OOD])
     return not any(0 < np.count_nonzero(np.bincount(side)) < _LEAST_UNITS for side in sides)
 
 
 def _class_accuracies(
-    like: Comparison, labels: Sequence[Values], right: Sequence[Array]
+    template: Comparison, labels: Sequence[Values], right: Sequence[Array]
 ) -> Iterator[Comparison]:
     """The accuracy on each class. `labels` and `right` are of each side's known rows."""
     codes, names = joined(labels)
     before, after = (
-        row_numbers_by_value(Values(own, names)) for own in np.split(codes, [len(right[0])])
+        row_numbers_by_value(Values(of_side, names)) for of_side in np.split(codes, [len(right[0])])
     )
     for name in sorted(before.keys() | after.keys(), key=value_order):
         old = right[0][before[name]] if name in before else None
         new = right[1][after[name]] if name in after else None
         result = replace(
-            like,
+            template,
             metric="accuracy",
             group=name,
             baseline=None if old is None else float(old.mean()),
             candidate=None if new is None else float(new.mean()),
         )
         if old is not None and new is not None:
-            is_paired = like.paired and np.array_equal(before[name], after[name])
+            is_paired = template.paired and np.array_equal(before[name], after[name])
             centre, stderr = (paired_rate_difference if is_paired else rate_difference)(old, new)
             result = replace(
                 result, difference=float(new.mean() - old.mean()), centre=centre, stderr=stderr
@@ -107,65 +111,70 @@ def _class_accuracies(
 
 
 class Comparer:
-    """Compares two sides, set by set, and keeps what must be said about doing so."""
+    """Compares two sides on each unknown set, and collects the caveats that come up."""
 
     def __init__(self, baseline: Side, candidate: Side, settings: CompareSettings) -> None:
-        self._sides, self._settings = (baseline, candidate), settings
+        self._sides = baseline, candidate
+        self._settings = settings
         self.caveats: list[str] = []
         self.lost: list[str] = []  # what the baseline has and the candidate lacks
         self._compared_by_class: list[list[Array]] = []
 
     def matched(
-        self, ours: Sequence[Name], theirs: Sequence[Name], what: str
+        self, old_names: Sequence[Name], new_names: Sequence[Name], what: str
     ) -> list[tuple[Name, Name]]:
-        """The names that both sides have; or, if each has only one, those two."""
-        if len(ours) == len(theirs) == 1:
-            if ours[0] is not None and theirs[0] is None:
-                self.lost.append(f"the {what} {ours[0]}")
-            return [(ours[0], theirs[0])]
-        if not (shared := [name for name in ours if name in theirs]):
+        """Pair the names that both sides have. If each side has only one name, pair those two."""
+        if len(old_names) == len(new_names) == 1:
+            if old_names[0] is not None and new_names[0] is None:
+                self.lost.append(f"the {what} {old_names[0]}")
+            return [(old_names[0], new_names[0])]
+        if not (shared := [name for name in old_names if name in new_names]):
             raise InputError(
-                f"the inputs have no {what} in common ({listing(ours)}, against "
-                f"{listing(theirs)}). Give them the same names, or one each."
+                f"the inputs have no {what} in common ({listing(old_names)}, against "
+                f"{listing(new_names)}). Give them the same names, or one each."
             )
-        if lone := [name for name in (*ours, *theirs) if name not in shared]:
+        if unmatched := [name for name in (*old_names, *new_names) if name not in shared]:
             self.caveats.append(
-                f"only one input has the {what} {listing(lone)}, which is not compared."
+                f"only one input has the {what} {listing(unmatched)}, which is not compared."
             )
-        self.lost += [f"the {what} {name}" for name in ours if name not in shared]
+        self.lost += [f"the {what} {name}" for name in old_names if name not in shared]
         return [(name, name) for name in shared]
 
     def _paired_rows(self, masks: Sequence[Array]) -> tuple[list[Array], bool]:
         """Each side's row numbers, in matching order if both sides hold the same rows."""
         rows = [side.rows.where(mask) for side, mask in zip(self._sides, masks)]
-        ours, theirs = map(np.flatnonzero, masks)
+        old, new = map(np.flatnonzero, masks)
         if (order := matching_order(*rows)) is not None:
-            return [ours, theirs[order]], True
+            return [old, new[order]], True
         self.caveats.append("the inputs hold different rows, so the comparison is not paired.")
         if abs(rows[0].unknown.mean() - rows[1].unknown.mean()) > 0.01:
             self.caveats.append(
                 "their shares of unknown rows differ, which by itself moves the AURC."
             )
-        return [ours, theirs], False
+        return [old, new], False
 
     def _by_class(
-        self, like: Comparison, numbers: Sequence[Array], judged: Sequence[Outcomes]
+        self, template: Comparison, numbers: Sequence[Array], judged: Sequence[Outcomes]
     ) -> Iterator[Comparison]:
-        """Accuracy is the same for every unknown set, and all methods that keep the prediction."""
+        """Compare the accuracy on each class, unless the same predictions were compared before.
+
+        Accuracy is the same for every unknown set, and for all methods that keep the prediction.
+        """
         known = [outcomes.kinds != OOD for outcomes in judged]
         right = [outcomes.kinds[mask] == INC for outcomes, mask in zip(judged, known)]
-        if not any(all(map(np.array_equal, right, other)) for other in self._compared_by_class):
+        if not any(all(map(np.array_equal, right, earlier)) for earlier in self._compared_by_class):
             self._compared_by_class.append(right)
             labels = [
-                label_values(side.rows).take(own[mask])
-                for side, own, mask in zip(self._sides, numbers, known)
+                label_values(side.rows).take(of_side[mask])
+                for side, of_side, mask in zip(self._sides, numbers, known)
             ]
-            yield from _class_accuracies(replace(like, ood=None), labels, right)
+            yield from _class_accuracies(replace(template, ood=None), labels, right)
 
     def _of_set(
         self, ood: str | None, masks: Sequence[Array], methods: Sequence[tuple[str, str]]
     ) -> Iterator[Comparison]:
-        (baseline, candidate), keys = self._sides, self._settings.compared
+        baseline, candidate = self._sides
+        keys = self._settings.compared
         numbers, is_paired = self._paired_rows(masks)
         before = [
             judge(baseline.rows, baseline.scores[m], numbers[0], resampled=True) for m, _ in methods
@@ -174,7 +183,8 @@ class Comparer:
             judge(candidate.rows, candidate.scores[m], numbers[1], resampled=True)
             for _, m in methods
         ]
-        if not (is_testable := _has_enough_rows(before[0]) and _has_enough_rows(after[0])):
+        is_testable = _has_enough_rows(before[0]) and _has_enough_rows(after[0])
+        if not is_testable:
             self.caveats.append(
                 f"with under {_LEAST_UNITS} known or unknown rows or groups, nothing is tested."
             )
@@ -182,7 +192,7 @@ class Comparer:
         errors = standard_errors(before, after, is_paired, keys, settings.bootstrap, settings.seed)
         for place, (old_method, new_method) in enumerate(methods):
             tunings = baseline.scores[old_method].tuning, candidate.scores[new_method].tuning
-            like = Comparison(
+            template = Comparison(
                 baseline_source=baseline.run.name,
                 baseline_method=old_method,
                 source=candidate.run.name,
@@ -200,13 +210,15 @@ class Comparer:
             )
             old, new = before[place].metrics(keys), after[place].metrics(keys)
             for key, error in zip(keys, errors[place].tolist()):
-                result = replace(like, metric=key, baseline=old.get(key), candidate=new.get(key))
+                result = replace(
+                    template, metric=key, baseline=old.get(key), candidate=new.get(key)
+                )
                 if key in old and key in new:
                     stderr = error if is_testable and np.isfinite(error) else None
                     result = replace(result, difference=new[key] - old[key], stderr=stderr)
                 yield result
             if self._settings.by:
-                yield from self._by_class(like, numbers, (before[place], after[place]))
+                yield from self._by_class(template, numbers, (before[place], after[place]))
 
     def differences(self, methods: Sequence[tuple[str, str]]) -> Iterator[Comparison]:
         old, new = (side.rows.classes for side in self._sides)
@@ -216,6 +228,6 @@ class Comparer:
                 f"{len(new.names):,}, so they do not face the same task. `uosr audit --baseline` "
                 "compares their decisions."
             )
-        ours, theirs = (row_sets(side.rows) for side in self._sides)
-        for old_set, new_set in self.matched(list(ours), list(theirs), "unknown set"):
-            yield from self._of_set(new_set, (ours[old_set], theirs[new_set]), methods)
+        old_sets, new_sets = (row_sets(side.rows) for side in self._sides)
+        for old_set, new_set in self.matched(list(old_sets), list(new_sets), "unknown set"):
+            yield from self._of_set(new_set, (old_sets[old_set], new_sets[new_set]), methods)

@@ -14,11 +14,12 @@ from uosr_cli.numerics.arrays import Array
 from uosr_cli.reports.details import KEPT_SHARE, Confusion, Detail, Failure, Fusion
 from uosr_cli.scorers.running.scoring import MethodScores
 
-_LISTED, _POINTS_PER_KIND = 10, 400
+_LISTED = 10  # the length of each list of failures
+_POINTS_PER_KIND = 400  # in the scatter plot of a fusion
 
 
 class Describer:
-    """Reads the ids and labels once, for all the results of a run."""
+    """Makes the `Detail` of each result. It reads a run's ids and labels only once."""
 
     def __init__(self, rows: Split) -> None:
         self._rows, self._labels = rows, rows.values("label")
@@ -29,6 +30,7 @@ class Describer:
         return self._answers[position]
 
     def _failures(self, scored: MethodScores, predictions: Array, rows: Array) -> list[Failure]:
+        """List the rows with the lowest uncertainty among these."""
         if len(rows) > _LISTED:
             rows = np.sort(rows[np.argpartition(scored.uncertainty[rows], _LISTED)[:_LISTED]])
         return [
@@ -44,11 +46,13 @@ class Describer:
         ]
 
     def _confusions(self, predictions: Array, unknown: Array, accepted: Array) -> list[Confusion]:
+        """List the commonest pairs of unknown class and prediction among the accepted rows."""
         codes, width = self._labels.codes, len(self._answers)
         pairs, counts = np.unique(
             codes[accepted].astype(int) * width + predictions[accepted] % width, return_counts=True
         )
-        sizes, top = np.bincount(codes[unknown]), np.argsort(-counts, kind="stable")[:_LISTED]
+        sizes = np.bincount(codes[unknown])
+        top = np.argsort(-counts, kind="stable")[:_LISTED]
         return [
             Confusion(
                 self._labels.distinct[pair // width],
@@ -61,11 +65,9 @@ class Describer:
 
     def detail(self, scored: MethodScores, episodes: Sequence[Outcomes], mask: Array) -> Detail:
         predictions = scored.predictions()
-        curves, judged, numbers = (
-            [curve(each) for each in episodes],
-            episodes[0],
-            np.flatnonzero(mask),
-        )
+        curves = [curve(outcomes) for outcomes in episodes]
+        judged = episodes[0]
+        numbers = np.flatnonzero(mask)
         of_kind = [numbers[judged.kinds == kind] for kind in KINDS]
         threshold = curves[0].threshold[curves[0].keeping(KEPT_SHARE)]
         accepted = of_kind[OOD][scored.uncertainty[of_kind[OOD]] <= threshold]

@@ -33,7 +33,7 @@ def unknown_classes(rows: Split) -> dict[str, Array]:
 
 
 def set_aside_references(run: OpenRun, seed: int) -> OpenRun:
-    """Move a seeded half of each labelled unknown class from the judged rows to `reference`."""
+    """Move a random half of each labelled unknown class from the test rows to `reference`."""
     rows = run.rows(EVALUATED)
     labels = rows.values("label")
     classes = [c for c in unknown_classes(rows).values() if not marks_unknown(labels.at(c[0]))]
@@ -64,7 +64,11 @@ def set_aside_references(run: OpenRun, seed: int) -> OpenRun:
 def draw_episodes(
     references: Split, shots: int, wanted: int | None, seed: int, shuffle: bool
 ) -> list[Array]:
-    """Episode e takes block e of every class, until the smallest class runs out."""
+    """Return the numbers of the reference rows for each episode.
+
+    Each class is cut into blocks of `shots` rows, and an episode takes the next block of every
+    class. When the smallest class runs out, the rows are shuffled again.
+    """
     classes = unknown_classes(references)
     smallest = min(classes, key=lambda name: len(classes[name]))
     available = len(classes[smallest]) // shots
@@ -94,9 +98,9 @@ def draw_episodes(
 def withhold_classes(
     run: OpenRun, share: float, seed: int
 ) -> tuple[OpenRun, dict[str | None, Array]]:
-    """The run without some classes' references, and masks of the rows for each result.
+    """Remove some classes from the references. Return that run, and a mask for each result.
 
-    An unknown set that has the references' classes is parted into referenced and new ones.
+    An unknown set that has the references' classes is divided into referenced and new classes.
     """
     references, rows = run.rows("reference"), run.rows(EVALUATED)
     classes = list(unknown_classes(references).values())
@@ -110,16 +114,17 @@ def withhold_classes(
     for index in np.random.default_rng([seed, 2]).permutation(len(classes))[:count]:
         kept[classes[index]] = False
     masks: dict[str | None, Array] = {}
-    labels, their_labels = rows.values("label"), references.values("label")
+    labels, reference_labels = rows.values("label"), references.values("label")
     for name, mask in row_sets(rows).items():
-        # References that were set aside know their set. Others can only be matched by label.
-        own = references.unknown_sets.among([name])
-        theirs = own if own.any() else np.ones(len(references), bool)
-        listed = set(their_labels.take(theirs).present())
-        if 2 * len(listed & set(labels.take(mask & rows.unknown).present())) <= len(listed):
+        # References that were set aside record their set. Others can only be matched by label.
+        from_this_set = references.unknown_sets.among([name])
+        relevant = from_this_set if from_this_set.any() else np.ones(len(references), bool)
+        reference_classes = set(reference_labels.take(relevant).present())
+        shared = reference_classes & set(labels.take(mask & rows.unknown).present())
+        if 2 * len(shared) <= len(reference_classes):  # the references are for another set
             masks[name] = mask
             continue
-        referenced = labels.among(set(their_labels.take(theirs & kept).present()))
+        referenced = labels.among(set(reference_labels.take(relevant & kept).present()))
         for word, side in zip(CLASS_KINDS, (referenced, ~referenced)):
             if (mask & rows.unknown & side).any():
                 masks[f"{name}/{word}"] = mask & (side | ~rows.unknown)

@@ -32,15 +32,10 @@ def evaluate_run(
     scores, skipped, notes, prediction = tuned_scores(run, requests, settings)
     sets = judged_sets(run, settings.full_spectrum, settings.by, prediction)
     entries = [Entry(label, rows, [scored]) for rows in sets for label, scored in scores.items()]
+    measured = Judge(run, settings, model=prediction).measure(entries)
     results = [
-        Evaluation(
-            **vars(result),
-            test_set=entry.rows.test_set,
-            group=entry.rows.group,
-        )
-        for entry, (result, _) in zip(
-            entries, Judge(run, settings, model=prediction).measure(entries)
-        )
+        Evaluation(**vars(result), test_set=entry.rows.test_set, group=entry.rows.group)
+        for entry, (result, _) in zip(entries, measured)
     ]
     of_all_rows = [result for result in results if result.group is None]
     return Findings(results, skipped, [*notes, *result_notes(of_all_rows)])

@@ -35,7 +35,8 @@ def _of_published_files(
             "several inputs must be the paper's few-shot files. Give other runs one at a time."
         )
     wanted = list(settings.methods or FEW_SHOT_METHODS)
-    remaining, results, notes = wanted.copy(), [], []
+    remaining = wanted.copy()
+    results, notes = [], []
     for run in runs:
         if not np.array_equal(run.rows(EVALUATED).labels, runs[0].rows(EVALUATED).labels):
             raise InputError(

@@ -59,13 +59,13 @@ class FewShotSettings(JudgingSettings):
 
 
 class _Experiment(NamedTuple):
-    """All that is settled before any row is scored."""
+    """Everything that is decided before any row is scored."""
 
     run: OpenRun
     requests: list[Request]
     sets: dict[str | None, Array]  # a mask of the judged rows for each unknown set
     episodes: Mapping[int, Sequence[Node | Terms]]  # by the number of shots
-    given: GivenValues
+    given: GivenValues  # the arrays behind the episodes' nodes
     overlap: bool = False  # whether the episodes reuse references enough to share their products
 
 
@@ -87,8 +87,10 @@ def _drawn_experiment(run: OpenRun, settings: FewShotSettings) -> _Experiment:
         run, sets = withhold_classes(run, settings.new_classes, settings.seed)
     else:
         sets = row_sets(run.rows(EVALUATED))
-    references, given = run.rows("reference"), GivenValues()
-    episodes, drawn_rows = {}, 0
+    references = run.rows("reference")
+    given = GivenValues()
+    episodes = {}
+    drawn_rows = 0
     for shots in unique(settings.shots):
         drawn = draw_episodes(references, shots, settings.episodes, settings.seed, settings.shuffle)
         _require_room(run, drawn, len(requests))
@@ -99,10 +101,11 @@ def _drawn_experiment(run: OpenRun, settings: FewShotSettings) -> _Experiment:
 
 
 def _published_experiment(run: OpenRun, settings: FewShotSettings) -> _Experiment:
-    """The paper's files hold their episodes ready-made."""
+    """Read the episodes from one of the paper's files, instead of drawing them."""
     if settings.new_classes:
         raise InputError(f"{run.name} holds finished episodes. Drop `--new-classes`.")
-    file, given = PublishedFile(run), GivenValues()
+    file = PublishedFile(run)
+    given = GivenValues()
     episodes = {
         settings.shots[0]: file.episodes(unique(settings.shots), given)[: settings.episodes]
     }
@@ -111,7 +114,7 @@ def _published_experiment(run: OpenRun, settings: FewShotSettings) -> _Experimen
 
 
 def _tuned_by_shots(experiment: _Experiment, settings: FewShotSettings) -> dict[int, list[Request]]:
-    """The candidates of a tuning learn from the first episode's references alone."""
+    """Tune for each number of shots. The candidates learn from the first episode only."""
     requests = {}
     for shots, (first, *_) in experiment.episodes.items():
         episode = experiment.given[first] if isinstance(first, Node) else None
@@ -140,10 +143,10 @@ def _planned_jobs(
         plan.plan_model_prediction()
 
     def slots(episode: Node | Terms, ood: str | None) -> Slots:
-        own = episode_slots(episode, scaled_among[ood])
-        return (
-            own | pooled_slots(episode) if experiment.overlap and isinstance(episode, Node) else own
-        )
+        filled = episode_slots(episode, scaled_among[ood])
+        if experiment.overlap and isinstance(episode, Node):
+            return filled | pooled_slots(episode)
+        return filled
 
     jobs = {
         (shots, ood, request.label): [
@@ -163,7 +166,8 @@ def _planned_jobs(
 
 def fewshot_run(run: OpenRun, settings: FewShotSettings) -> Findings[FewShotResult]:
     labelled_rows(run)
-    experiment = (_published_experiment if PublishedFile(run) else _drawn_experiment)(run, settings)
+    prepare = _published_experiment if PublishedFile(run) else _drawn_experiment
+    experiment = prepare(run, settings)
     settings.check_gated_methods(experiment.requests)
     plan, jobs = _planned_jobs(experiment, settings)
     notes = compute_for_judging(experiment.run, plan, settings)

@@ -124,19 +124,19 @@ def _read_through(rows: Split) -> dict[str, Array]:
 
 
 def _describe(split: str, part: TableSlice, rows: Split, warnings: list[str]) -> SplitInfo:
-    source, found = part.table, _read_through(rows)
+    source = part.table
+    values = _read_through(rows)
     name = split if split != "ood" or part.unknown_set == "ood" else f"ood_{part.unknown_set}"
     counts: dict[str, int | None] = {"inc": None, "inw": None, "ood": int(rows.unknown.sum())}
     if rows.verdicts is not None:
         counts |= count_kinds(row_kinds(rows.unknown, rows.is_right(None)))
-    elif "prediction" in found and not rows.why_unavailable("label"):
-        answers = with_abstentions(found["prediction"], rows.abstentions)
+    elif "prediction" in values and not rows.why_unavailable("label"):
+        answers = with_abstentions(values["prediction"], rows.abstentions)
         counts |= count_kinds(row_kinds(rows.unknown, rows.is_right(answers)))
-        if warning := at_chance(rows, found["prediction"]) or shifted_labels(
-            rows, found["prediction"]
-        ):
+        predictions = values["prediction"]
+        if warning := at_chance(rows, predictions) or shifted_labels(rows, predictions):
             warnings.append(f"{name}: {with_flags(warning)}")
-    if "argmax" in found and (differs := found["prediction"] != found["argmax"]).any():
+    if "argmax" in values and (differs := values["prediction"] != values["argmax"]).any():
         warnings.append(
             f"{name}: the prediction disagrees with the argmax of the logits on {differs.sum():,} "
             f"of {len(rows):,} rows, first at {rows.locate(int(differs.argmax()))}. "
@@ -153,6 +153,7 @@ def _describe(split: str, part: TableSlice, rows: Split, warnings: list[str]) ->
 
 
 def _leaks(run: OpenRun, has_test: bool) -> Iterator[str]:
+    """Yield a warning for each pair of splits that should share no rows, but do."""
     splits = {s: run.all_rows(s) for s in ("train", *LEARNING_SPLITS) if run.has(s)}
     if has_test:
         splits[EVALUATED] = run.rows(EVALUATED)
@@ -172,7 +173,7 @@ def _leaks(run: OpenRun, has_test: bool) -> Iterator[str]:
 
 
 def _of_rejector(path: str) -> Inspection:
-    """From its description alone, so that a file of someone's own scorer needs no code."""
+    """Read only the file's description, so that a user's own scorer does not need its code."""
     saved = read_saved_description(path)
     with reading(path, "a uosr rejector"):
         facts = {
@@ -191,7 +192,8 @@ def _of_rejector(path: str) -> Inspection:
 
 
 def _of_run(run: OpenRun) -> Inspection:
-    if not (has_test := run.has("test") or run.has("ood")):  # as in a run that is made for `fit`
+    has_test = run.has("test") or run.has("ood")
+    if not has_test:  # as in a run that is made for `fit`
         run = run.judging(run.all_rows(*filter(run.has, ("val", "train"))) or run.rows(EVALUATED))
     judged = run.rows(EVALUATED)
     widths = product((EVALUATED, "train", *LEARNING_SPLITS), ("log_probs", "features"))
@@ -205,17 +207,17 @@ def _of_run(run: OpenRun) -> Inspection:
     warnings += _leaks(run, has_test)
     if not run.why_unavailable((None, "head")) and (note := run.given("head").get("note")):
         warnings.append(note)
-    scoring = ScoringPlan(run)
+    plan = ScoringPlan(run)
     ready = [
         name
         for name in catalogue()
-        if scoring.plan(method_request(name, named=False), needs_prediction=False)
+        if plan.plan(method_request(name, named=False), needs_prediction=False)
     ]
     return Inspection(
         "inspect",
         signature("inspect", [run.source]),
         splits,
-        scoring.skipped,
+        plan.skipped,
         unique(run.notes),
         classes=list(run.classes.names),
         rule=(about_unknown_rows(judged) or "no row is unknown.").rstrip("."),

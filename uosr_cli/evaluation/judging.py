@@ -33,20 +33,20 @@ from uosr_cli.scorers.running.requests import Request
 from uosr_cli.scorers.running.scoring import MethodScores, ScoringPlan
 from uosr_cli.vocabulary import EVALUATED
 
-_VISIBLE = 0.0005  # half a point of the tables' AURC
+_NOTABLE_TIE_RANGE = 0.0005  # half a point in the tables, which show the AURC x 1000
 _FEW_UNITS = 30
 _RESAMPLED_AT_ONCE = 1 << 21  # scores
 
 
 class Entry(NamedTuple):
-    """What becomes one result: a method's scores in each episode, on one set of rows."""
+    """The input to one result: a method's scores in each episode, and the rows to measure."""
 
     method: str
     rows: RowSet
     episodes: Sequence[MethodScores]
 
     def distinct(self) -> list[MethodScores]:
-        """A method that ignores the references has the same array in every episode."""
+        """Drop repeats: a method that ignores the references has one array for all episodes."""
         return list({id(scored.uncertainty): scored for scored in self.episodes}.values())
 
 
@@ -58,7 +58,7 @@ class Measured(NamedTuple):
 def judge(
     rows: Split, scored: MethodScores, chosen: Array | slice, resampled: bool = False
 ) -> Outcomes:
-    """One method's scores of the `chosen` rows, beside what each of those rows really is."""
+    """Pair one method's scores of the `chosen` rows with each row's kind."""
 
     def taken(column: Array | None) -> Any:
         return None if column is None else column[chosen]
@@ -91,7 +91,7 @@ def _mean_fitted(episodes: Sequence[MethodScores]) -> dict[str, Any]:
 
 
 class Judge:
-    """Measures entries on the judged rows of one run. `model` is the model's own prediction."""
+    """Measures entries on the evaluated rows of one run. `model` is the model's prediction."""
 
     def __init__(
         self,
@@ -101,7 +101,9 @@ class Judge:
         model: Array | None = None,
     ) -> None:
         self._model = model if settings.wants_model_accuracy else None
-        self._name, self._rows, self._settings = run.name, run.rows(EVALUATED), settings
+        self._name = run.name
+        self._rows = run.rows(EVALUATED)
+        self._settings = settings
         self._keys = keys or settings.keys
         self._weights = RowWeights(self._rows, settings) if settings.is_weighted else None
         self._describer = Describer(self._rows) if settings.details else None
@@ -115,7 +117,9 @@ class Judge:
         ]
 
     def _measure(self, entry: Entry) -> Measured:
-        first, episodes, keys = entry.episodes[0], self._outcomes(entry), self._keys
+        first = entry.episodes[0]
+        episodes = self._outcomes(entry)
+        keys = self._keys
         by_episode = [_metrics(e, keys, self._settings.ties, first.precision) for e in episodes]
         means: dict[str, float | None] = dict.fromkeys(keys)
         spreads = means.copy()
@@ -123,10 +127,8 @@ class Judge:
             if all(key in metrics for metrics in by_episode):
                 # Differences from the first episode, so that equal values have a spread of 0.
                 gaps = np.array([metrics[key] - by_episode[0][key] for metrics in by_episode])
-                means[key], spreads[key] = (
-                    float(by_episode[0][key] + gaps.mean()),
-                    float(gaps.std()),
-                )
+                means[key] = float(by_episode[0][key] + gaps.mean())
+                spreads[key] = float(gaps.std())
         if self._model is not None and first.prediction is not self._model:
             as_model = entry._replace(episodes=[first._replace(prediction=self._model)])
             means["accuracy"] = self._outcomes(as_model)[0].metrics(["accuracy"]).get("accuracy")
@@ -148,7 +150,7 @@ class Judge:
         return Measured(result, spreads)
 
     def _intervals(self, entries: Sequence[Entry]) -> Iterator[dict[str, list[float] | None]]:
-        """For entries on one set of rows: of the mean over episodes. All get the same draws."""
+        """Yield intervals for the mean over episodes. The entries share their rows and draws."""
         batch: list[list[Outcomes]] = []
         for entry in entries:
             batch.append(self._outcomes(entry, resampled=True))
@@ -179,18 +181,24 @@ class Judge:
 
 
 def _undefined_notes(results: Sequence[Result]) -> list[str]:
-    """Notes on metrics that the rows leave undefined; those of probabilities are routine."""
-    keys: dict[str, dict[str, None]] = {}
+    """Say which metrics are undefined, and why.
+
+    Many methods have no probabilities, so a missing calibration metric usually gets no note.
+    """
+    by_reason: dict[str, dict[str, None]] = {}
     for result in results:
         for key, reason in (result.undefined or {}).items():
             if key not in CALIBRATION_METRICS or reason == NOT_STORED:
-                keys.setdefault(reason, {})[key] = None
-    return [f"undefined because {reason}: {', '.join(found)}." for reason, found in keys.items()]
+                by_reason.setdefault(reason, {})[key] = None
+    return [
+        f"undefined because {reason}: {', '.join(undefined)}."
+        for reason, undefined in by_reason.items()
+    ]
 
 
 def result_notes(results: Sequence[Result]) -> list[str]:
     notes = _undefined_notes(results)
-    if tied := [result for result in results if (result.tie_range or 0) >= _VISIBLE]:
+    if tied := [result for result in results if (result.tie_range or 0) >= _NOTABLE_TIE_RANGE]:
         methods = listing(unique(result.method for result in tied), 3)
         points = 1000 * max(result.tie_range or 0 for result in tied)
         notes.append(
@@ -202,7 +210,8 @@ def result_notes(results: Sequence[Result]) -> list[str]:
 
 def compute_for_judging(run: OpenRun, plan: ScoringPlan, settings: JudgingSettings) -> list[str]:
     """Compute the plan. Refuse what would make its results meaningless, and note the rest."""
-    rows, leaks = run.rows(EVALUATED), LeakCheck(plan, run)
+    rows = run.rows(EVALUATED)
+    leaks = LeakCheck(plan, run)
     plan.compute()
     for caveat in (
         *require_skill(run, plan.model_prediction()),
@@ -232,7 +241,7 @@ def scored_requests(
     settings: JudgingSettings,
     fitted: Mapping[Node, Any] | None = None,
 ) -> Scored:
-    """The scores of the labelled rows. `fitted` is state to start from; afterwards it is let go."""
+    """Score the labelled rows. `fitted` holds state from tuning, which is used again."""
     labelled_rows(run)
     plan = ScoringPlan(run, fitted, settings.seed, settings.score_cache)
     jobs = [
@@ -247,7 +256,7 @@ def scored_requests(
 
 
 class Findings(NamedTuple, Generic[AnyResult]):
-    """What came of one input."""
+    """The results of one input, with its skipped methods and notes."""
 
     results: list[AnyResult]
     skipped: list[Skipped]
@@ -255,24 +264,24 @@ class Findings(NamedTuple, Generic[AnyResult]):
 
 
 def merged_remarks(
-    names: Sequence[str], reports: Sequence[Findings[Any]]
+    names: Sequence[str], by_input: Sequence[Findings[Any]]
 ) -> tuple[list[Skipped], list[str]]:
-    """What holds for only some of the inputs names them."""
-    counts = Counter(remark for r in reports for remark in {*r.skipped, *r.notes})
+    """Merge the skips and notes of several inputs. One that not all share names its input."""
+    counts = Counter(remark for r in by_input for remark in {*r.skipped, *r.notes})
     skipped, notes = [], []
-    for name, report in zip(names, reports):
+    for name, findings in zip(names, by_input):
         skipped += [
-            s if counts[s] == len(reports) else Skipped(s.method, f"{name}: {s.reason}")
-            for s in report.skipped
+            s if counts[s] == len(by_input) else Skipped(s.method, f"{name}: {s.reason}")
+            for s in findings.skipped
         ]
         notes += [
-            note if counts[note] == len(reports) else f"{name}: {note}" for note in report.notes
+            note if counts[note] == len(by_input) else f"{name}: {note}" for note in findings.notes
         ]
     return unique(skipped), unique(notes)
 
 
 def caveats_of(runs: Sequence[OpenRun]) -> list[str]:
-    """With several inputs, each caveat names its own."""
+    """Collect the caveats. With several inputs, each caveat names its input."""
     return [
         text if len(runs) == 1 else f"{run.name}: {text}" for run in runs for text in run.caveats
     ]

@@ -69,7 +69,7 @@ def measure(
         raise InputError(f"uncertainty has shape {scores.shape}. Give one number per row.")
     count = len(scores)
     unknown = np.zeros(count, bool) if unknown is None else _flags("unknown", unknown, count)
-    found = Outcomes(scores[:, 0], row_kinds(unknown, _flags("correct", correct, count))).metrics(
-        keys := with_usual(as_list(metrics))
-    )
-    return {key: found.get(key) for key in keys if key not in CALIBRATION_METRICS}
+    kinds = row_kinds(unknown, _flags("correct", correct, count))
+    keys = with_usual(as_list(metrics))
+    values = Outcomes(scores[:, 0], kinds).metrics(keys)
+    return {key: values.get(key) for key in keys if key not in CALIBRATION_METRICS}

@@ -81,7 +81,7 @@ class MethodInfo:
 def _in_words(needs: list[Need]) -> list[str]:
     columns: dict[str | None, list[str]] = {EVALUATED: []}
     for split, name in needs:
-        has_outputs = any((split, other) in needs for other in ("logits", "log_probs"))
+        has_outputs = any((split, role) in needs for role in ("logits", "log_probs"))
         implied = name in ("classes", "seed", UNKNOWN_CLASS, NAMES_A_CLASS) or (
             name == "prediction" and has_outputs
         )
@@ -107,11 +107,12 @@ def _describe(method: Method) -> MethodInfo:
         nodes = [planner.settle(node) for node in (score.uncertainty, score.prediction)]
         return unique(need for node in nodes if node for need in planner.needs(node))
 
-    least = needs(with_everything=False)
+    required = needs(with_everything=False)
     extra = [
         (split, name)
         for split, name in needs(with_everything=True)
-        if (split, name) not in least and not (name == "logits" and (split, "log_probs") in least)
+        if (split, name) not in required
+        and not (name == "logits" and (split, "log_probs") in required)
     ]
     formula, *remarks = (" ".join(text.split()) for text in method.description.split("\n\n"))
     return MethodInfo(
@@ -120,7 +121,7 @@ def _describe(method: Method) -> MethodInfo:
         spec=spec.text(),
         formula=formula,
         remarks=" ".join(remarks),
-        needs=_in_words(least),
+        needs=_in_words(required),
         also_uses=_in_words(extra),
         parameters={
             name: {"default": show(parameter.default), "allowed": parameter.allowed()}
@@ -167,7 +168,8 @@ def methods(name: MethodLike | None = None) -> Report[MethodInfo]:
             else Choice(name).spec.method
         )
         return Report("methods", signature("methods"), [_describe(chosen)])
-    infos, skipped = [_describe(method) for method in catalogue().values()], []
+    infos = [_describe(method) for method in catalogue().values()]
+    skipped = []
     for installed in installed_names():
         try:
             infos.append(_describe(find_method(installed)))

@@ -24,9 +24,9 @@ def headings_of(metrics: Sequence[str], preset: str | None) -> dict[str, str]:
     """The heading of each metric that a table shows."""
     if preset is not None and preset.lower() not in PRESETS:
         raise InputError(f"there is no preset '{preset}'. Use {', '.join(PRESETS)}.")
-    own = PRESETS[preset.lower()] if preset else {}
-    keys = [*own, *map(metric_key, metrics)] or _USUAL_METRICS
-    return {key: own.get(key) or METRICS[key].title for key in keys}
+    preset_headings = PRESETS[preset.lower()] if preset else {}
+    keys = [*preset_headings, *map(metric_key, metrics)] or _USUAL_METRICS
+    return {key: preset_headings.get(key) or METRICS[key].title for key in keys}
 
 
 def openood_notes(untuned_methods: Iterable[str]) -> Iterator[str]:

@@ -25,6 +25,7 @@ class RowSet(NamedTuple):
     members: tuple[Array, ...] = ()  # the group's row numbers; many groups share one mask
 
     def rows(self) -> Array | slice:
+        """Return an index that selects these rows from the evaluated ones."""
         if not self.members:
             return slice(None) if self.mask.all() else np.flatnonzero(self.mask)
         numbers = np.sort(np.concatenate(self.members), kind="stable")
@@ -65,8 +66,8 @@ def judged_sets(
         for ood, of_ood in unknown_sets.items()
     ]
     if by:
-        # A ranking needs unknown rows to set against the known ones, so each group is measured
-        # against those unknown rows too that belong to no group.
+        # The metrics need unknown rows as well as known ones, so the unknown rows that belong to
+        # no group are added to every group.
         groups, unplaced, _ = strata(by, rows, prediction)
         sets += [
             whole._replace(group=name, members=(numbers, unplaced))

@@ -18,12 +18,13 @@ Matches: TypeAlias = dict[str, dict[str, str]]  # each path, with its value of e
 
 
 def _matches(pattern: str) -> Matches:
-    wildcard, expression, seen = "", "", set[str]()
-    for place, piece in enumerate(
-        _PLACEHOLDER.split(os.path.normpath(os.path.expanduser(pattern)))
-    ):
-        if place % 2 == 0:
-            wildcard, expression = wildcard + glob.escape(piece), expression + re.escape(piece)
+    wildcard = expression = ""
+    seen: set[str] = set()
+    pieces = _PLACEHOLDER.split(os.path.normpath(os.path.expanduser(pattern)))
+    for place, piece in enumerate(pieces):
+        if place % 2 == 0:  # literal text alternates with the names of placeholders
+            wildcard += glob.escape(piece)
+            expression += re.escape(piece)
         elif piece.isidentifier():
             wildcard += "*"
             expression += (
@@ -46,7 +47,7 @@ def _matches(pattern: str) -> Matches:
 
 
 def matching_inputs(patterns: Sequence[str], only: Sequence[str] = ()) -> Matches:
-    """The inputs of all the patterns. Several patterns are told apart by `input`.
+    """Find the paths that match. With several patterns, a placeholder `input` holds the pattern.
 
     Where `only` names values of a placeholder, the paths with its other values are left out.
     """
@@ -70,7 +71,8 @@ def matching_inputs(patterns: Sequence[str], only: Sequence[str] = ()) -> Matche
 def _paths_by_input(flag: str, pattern: Any, inputs: Matches) -> dict[str, Any]:
     if not is_path(pattern):
         raise InputError(f"`{flag}` takes a path with placeholders here. Save those rows to files.")
-    text, names = os.fspath(pattern), unique(name for values in inputs.values() for name in values)
+    text = os.fspath(pattern)
+    names = unique(name for values in inputs.values() for name in values)
     for name in _PLACEHOLDER.findall(text):
         if not all(name in values for values in inputs.values()):
             raise InputError(
@@ -93,13 +95,13 @@ def _paths_by_input(flag: str, pattern: Any, inputs: Matches) -> dict[str, Any]:
 def splits_by_input(splits: Mapping[str, Any], inputs: Matches) -> dict[str, dict[str, Any]]:
     """For each input, the keywords of `Run` that name its splits, with the placeholders filled."""
     keywords: dict[str, dict[str, Any]] = {path: {} for path in inputs}
-    for split, given in splits.items():
-        if split not in SPLIT_KEYWORDS or isinstance(given, Mapping) != (split == "ood"):
+    for split, patterns in splits.items():
+        if split not in SPLIT_KEYWORDS or isinstance(patterns, Mapping) != (split == "ood"):
             raise InputError(
                 f"the splits are {listing(SPLIT_KEYWORDS)}. Give ood as names and paths, and the "
                 "others as paths."
             )
-        for name, pattern in given.items() if split == "ood" else [(split, given)]:
+        for name, pattern in patterns.items() if split == "ood" else [(split, patterns)]:
             if _PLACEHOLDER.search(name):
                 raise InputError(
                     f"the unknown set {name} needs one name in all runs. Write `--ood NAME=PATH`."

@@ -84,8 +84,8 @@ class Scores:
 
 def _table(rows: Split, model: Array | None, scored: Mapping[str, MethodScores]) -> pa.Table:
     truth = truth_columns(rows, rows.unknown)
-    first = next(iter(truth))  # the label, or the verdict
-    columns = {"id": rows.ids(), **token_column(rows), first: truth.pop(first)}
+    truth_name = next(iter(truth))  # the label, or the verdict
+    columns = {"id": rows.ids(), **token_column(rows), truth_name: truth.pop(truth_name)}
     if model is not None:
         columns["prediction"] = class_column(rows, model)
     if not rows.blank_labels().any():
@@ -97,7 +97,8 @@ def _table(rows: Split, model: Array | None, scored: Mapping[str, MethodScores])
         if scores.prediction is not None and scores.prediction is not model:
             columns[f"prediction_{name}"] = class_column(rows, scores.prediction)
         if scores.probability is not None and rows.classes.aligned:
-            gaps = (np.zeros(len(rows), bool), *[rows.labels == OUTSIDE] * 2)
+            no_label = rows.labels == OUTSIDE  # such a row has a confidence, but no losses
+            gaps = (np.zeros(len(rows), bool), no_label, no_label)
             for term, numbers, missing in zip(PROBABILITY_COLUMNS, scores.probability.T, gaps):
                 columns[f"{term}_{name}"] = arrow.from_numpy(
                     numbers, missing | ~np.isfinite(numbers)
@@ -161,14 +162,16 @@ def score(
     """
     require_seed(seed)
     opened = open_run(run, bank=bank).with_shifted_sets()
-    requests, fitted = requests_for(opened, methods, DEFAULT_METHODS), None
+    requests = requests_for(opened, methods, DEFAULT_METHODS)
+    fitted = None
     if tune is not None:  # plain scoring has no need of the modules that measure
         from uosr_cli.evaluation.settings import JudgingSettings
         from uosr_cli.evaluation.tuning import tuned_requests
 
         settings = JudgingSettings(tune=tune, cache=cache, seed=seed)
         requests, fitted = tuned_requests(opened, requests, settings)
-    rows, plan = opened.rows(EVALUATED), ScoringPlan(opened, fitted, seed, ScoreCache.at(cache))
+    rows = opened.rows(EVALUATED)
+    plan = ScoringPlan(opened, fitted, seed, ScoreCache.at(cache))
     jobs = [plan.plan(request, needs_prediction=False) for request in requests]
     model = plan.plan_model_prediction()
     leaks = LeakCheck(plan, opened)

@@ -74,7 +74,7 @@ def _measured(run: OpenRun, settings: _TableSettings) -> Findings[Any]:
     return fewshot_run(run, FewShotSettings.of(values | {"metrics": settings.keys}))
 
 
-def _file_into_blocks(
+def _add_to_blocks(
     blocks: dict[Any, Block],
     results: Sequence[Result],
     values: Mapping[str, str],
@@ -82,14 +82,16 @@ def _file_into_blocks(
 ) -> None:
     """Put one input's results in their places. `values` are those of its placeholders."""
     place = {name: value for name, value in values.items() if name not in (*over, ROW_PLACEHOLDER)}
-    repeat, row = tuple(values[name] for name in over), values.get(ROW_PLACEHOLDER)
+    repeat = tuple(values[name] for name in over)
+    row = values.get(ROW_PLACEHOLDER)
     has_several = len({result.method for result in results}) > 1
     for result in results:
         method = f"{row}: {result.method}" if row and has_several else row or result.method
         test_set = result.test_set if isinstance(result, Evaluation) else None
         shots = result.shots if isinstance(result, FewShotResult) else None
-        own = place | {"test_set": test_set} if test_set else place
-        blocks.setdefault((*own.items(), shots), Block(own, shots)).add(method, repeat, result)
+        block_values = place | {"test_set": test_set} if test_set else place
+        block = blocks.setdefault((*block_values.items(), shots), Block(block_values, shots))
+        block.add(method, repeat, result)
 
 
 def _summarised(block: Block, source: str, settings: _TableSettings) -> list[TableResult]:
@@ -113,16 +115,19 @@ def _report(
             raise InputError(
                 f"`--over {name}`: the pattern has no {{{name}}}. Add it, and quote the pattern."
             )
-    splits, blocks = splits_by_input(settings.splits or {}, inputs), dict[Any, Block]()
-    by_run, caveats, reading = [], [], dict[str, Any]()
+    splits = splits_by_input(settings.splits or {}, inputs)
+    blocks: dict[Any, Block] = {}
+    read_options: dict[str, Any] = {}
+    by_run, caveats = [], []
     for path, values in inputs.items():  # one at a time, so that only results are held
         run = settings.open(open_run(path, **splits[path]))
         # The signature shows the patterns of the splits, and not the last run's paths.
-        reading |= run.source.options.settings() if splits[path] else run.source.settings()
+        read_options |= run.source.options.settings() if splits[path] else run.source.settings()
         by_run.append(_measured(run, settings))
         caveats += [f"{path}: {caveat}" for caveat in run.caveats]
-        _file_into_blocks(blocks, by_run[-1].results, values, settings.over)
-    (skipped, notes), results = merged_remarks(list(inputs), by_run), list[TableResult]()
+        _add_to_blocks(blocks, by_run[-1].results, values, settings.over)
+    skipped, notes = merged_remarks(list(inputs), by_run)
+    results: list[TableResult] = []
     for block in blocks.values():
         skipped += block.drop_incomplete_methods()
         notes += block.drop_copies()
@@ -132,13 +137,14 @@ def _report(
     if settings.preset:
         notes += openood_notes(result.method for result in results if not result.tuned_by)
     known = {r.ood for r in results} | {v for values in inputs.values() for v in values.values()}
-    if odd := [name for name in settings.only if name not in known]:
+    if unmatched := [name for name in settings.only if name not in known]:
         raise InputError(
-            f"`--only {odd[0]}`: there is no such unknown set, group or block. Correct the name."
+            f"`--only {unmatched[0]}`: there is no such unknown set, group or block. Correct the "
+            "name."
         )
     return TableReport(
         "table",
-        signature("table", patterns, settings, reading),
+        signature("table", patterns, settings, read_options),
         results,
         unique(skipped),
         unique(notes),

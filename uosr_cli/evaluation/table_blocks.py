@@ -1,4 +1,4 @@
-"""One block of a table: its means over the runs, and how its methods stand to each other."""
+"""One block of a table: the means over its runs, and the ranks and tests of its methods."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
@@ -25,7 +25,7 @@ def _number(value: float) -> float | None:
 def column_groups(
     sets: Sequence[str | None], groups: Mapping[str, Sequence[str]], only: Sequence[str]
 ) -> Columns:
-    """Each group follows its sets, unless `only` names some columns, and so their order."""
+    """Order the columns. Each group follows its sets, unless `only` gives another order."""
     columns: Columns = {}
     for name, members in groups.items():
         if name in sets or not members:
@@ -59,8 +59,9 @@ class Block:
             self.sets.append(result.ood)
 
     def drop_incomplete_methods(self) -> list[Skipped]:
-        """A mean over other runs or sets than its neighbours' would mislead."""
-        cells, skipped = list(product(self.sets, self.sources)), []
+        """Drop each method that lacks a result, since its mean would not be comparable."""
+        cells = list(product(self.sets, self.sources))
+        skipped = []
         for ood, repeat in cells:
             if not any((ood, repeat) in results for results in self.methods.values()):
                 raise InputError(
@@ -79,11 +80,13 @@ class Block:
         return skipped
 
     def drop_copies(self) -> list[str]:
-        """A copy of a run is no evidence of how runs vary. Returns a note on each."""
+        """Drop copies of a run, which would understate the spread. Return a note on each."""
         originals: dict[Any, str] = {}
         notes = []
         for repeat, source in list(self.sources.items()):
-            results = (own[ood, repeat] for own in self.methods.values() for ood in self.sets)
+            results = (
+                of_method[ood, repeat] for of_method in self.methods.values() for ood in self.sets
+            )
             content = tuple((result.checksum, result.metrics["aurc"]) for result in results)
             if content in originals:
                 del self.sources[repeat]
@@ -131,7 +134,8 @@ class Block:
         self, source: str, columns: Columns, shown: Sequence[str], against: str | None, ddof: int
     ) -> Iterator[TableResult]:
         """`shown` are the metrics to test, of which the first also ranks the methods."""
-        methods, standings = list(self.methods), self._standings(columns, shown[0])
+        methods = list(self.methods)
+        standings = self._standings(columns, shown[0])
         keys = self._runs(methods[0], self.sets[0])[0].metrics
         for ood, sets in columns.items():
             by_run = {key: self._values(sets, key).mean(axis=1) for key in keys}
@@ -140,7 +144,8 @@ class Block:
                 key: against_one(by_run[key], methods.index(str(against))) for key in tested
             }
             for row, method in enumerate(methods):
-                runs, is_group = self._runs(method, sets[0]), sets != [ood]
+                runs = self._runs(method, sets[0])
+                is_group = sets != [ood]
                 yield TableResult(
                     source=source,
                     block=self.values,

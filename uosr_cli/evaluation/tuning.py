@@ -1,4 +1,4 @@
-"""Choose each method's parameters on rows that are neither judged nor learned from."""
+"""Choose each method's parameters on rows that are used neither for fitting nor for testing."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
@@ -29,11 +29,14 @@ from uosr_cli.vocabulary import EVALUATED, UNKNOWN_CLASS
 
 class Tuned(NamedTuple):
     requests: list[Request]
-    fitted: dict[Node, Any]  # state from `train`, which the judging can use again
+    fitted: dict[Node, Any]  # state from `train`, which the final scoring can use again
 
 
 def _family(request: Request) -> tuple[str, int]:
-    """What the values of one sweep share. A user's object may have a method's name."""
+    """Return a key that all the values of one sweep share.
+
+    The name is not enough, because a user's object may have the name of another method.
+    """
     if request.spec is None:
         return request.label, id(request)
     code = request.spec.method.own_code
@@ -41,7 +44,7 @@ def _family(request: Request) -> tuple[str, int]:
 
 
 def _candidates(listed: Sequence[Request]) -> Iterator[Request]:
-    """Listed values are tried as they are. A lone method gets its grid, where nothing was typed."""
+    """Yield what to try: a listed sweep, or else the grid of the parameters that were not typed."""
     first = listed[0]
     if len(listed) > 1 or first.spec is None:
         yield from listed
@@ -63,7 +66,7 @@ def _varying(candidates: Sequence[Request]) -> dict[str, list[Any]]:
 
 
 def _edge_notes(label: str, chosen: Spec, tried: Mapping[str, Sequence[Any]]) -> Iterator[str]:
-    """A better value may lie beyond the last one tried, unless the parameter ends there."""
+    """Note each choice at the edge of the values tried, since a better one may lie beyond."""
     for name, values in tried.items():
         numbers = [value for value in values if type(value) in (float, int, Default)]
         value, bounds = chosen.values[name], chosen.method.parameters[name].bounds
@@ -75,8 +78,8 @@ def _edge_notes(label: str, chosen: Spec, tried: Mapping[str, Sequence[Any]]) ->
                 )
 
 
-def _apart(run: OpenRun, rows: Split, split: str) -> Split:
-    """The rows of a split, less those that the model was trained on or that will be judged."""
+def _without_overlap(run: OpenRun, rows: Split, split: str) -> Split:
+    """Remove from a split the rows that are also among the training or the test rows."""
     for name, others in (
         ("train", run.all_rows("train")),
         ("the judged rows", run.rows(EVALUATED)),
@@ -106,17 +109,23 @@ def _validation_rows(run: OpenRun) -> dict[str, Split]:
             f"`--tune`: {run.name} needs val.parquet, and unknown rows that are not judged, as "
             "val_ood.parquet or reference.parquet. Add them."
         )
-    return {split: _apart(run, run.rows(split), split) for split in ("val", unknown)}
+    return {split: _without_overlap(run, run.rows(split), split) for split in ("val", unknown)}
 
 
 def _validation_run(run: OpenRun, rows: dict[str, Split], learned: set[str], seed: int) -> OpenRun:
-    """A split that the candidates learn from is halved between teaching and judging."""
-    teaching, judged = {}, Split([], run.classes)
-    for split, own in rows.items():
+    """Make the run that ranks the candidates.
+
+    If they learn from a split, half of it is used for fitting and the other half for validation.
+    """
+    fitting_rows = {}
+    judged = Split([], run.classes)
+    for split, of_split in rows.items():
         if split in learned:
-            teaches = folds(own.units, 2, np.random.default_rng(seed)) == 0
-            teaching[split], own = own.where(teaches), own.where(~teaches)
-        judged += own
+            is_for_fitting = folds(of_split.units, 2, np.random.default_rng(seed)) == 0
+            fitting_rows[split] = of_split.where(is_for_fitting)
+            judged += of_split.where(~is_for_fitting)
+        else:
+            judged += of_split
     if "reference" in learned and "reference" not in rows:  # val_ood may repeat the references
         judged = judged.where(~shared_rows(judged, run.rows("reference")))
         if not judged.unknown.any():
@@ -124,7 +133,7 @@ def _validation_run(run: OpenRun, rows: dict[str, Split], learned: set[str], see
                 "`--tune`: the methods learn from every unknown row that could judge them. Add "
                 "val_ood.parquet with other unknown rows."
             )
-    return run.replacing(**teaching).judging(judged)
+    return run.replacing(**fitting_rows).judging(judged)
 
 
 def _validated(
@@ -136,7 +145,7 @@ def _validated(
 ) -> tuple[dict[int, float | None], dict[Node, Any]]:
     """The metric of each candidate that can run, by its id, and what was fitted on `train`."""
     rows = _validation_rows(run)
-    if episode is not None:  # its references teach, and all the others can judge
+    if episode is not None:  # fit on its references, and validate on all the others
         references = run.rows("reference")
         run = run.replacing(reference=references.where(np.isin(range(len(references)), episode)))
         rows = dict(zip(("val", "val_ood"), rows.values()))
@@ -148,8 +157,8 @@ def _validated(
     fitted: dict[Node, Any] = {}
     for shared in unique(learned.values()):
         group = [request for request in candidates if learned[_family(request)] == shared]
-        held = _validation_run(run, rows, set(shared), settings.seed)
-        plan = ScoringPlan(held, fitted, settings.seed, settings.score_cache)
+        validation_run = _validation_run(run, rows, set(shared), settings.seed)
+        plan = ScoringPlan(validation_run, fitted, settings.seed, settings.score_cache)
         wants_probabilities = metric in CALIBRATION_METRICS
         jobs = [
             plan.plan(
@@ -160,9 +169,9 @@ def _validated(
         plan.compute(allow_none=True)
         fitted = plan.session.fitted_on("train")
         done = [(r, scored) for r, job in zip(group, jobs) if (scored := plan.scored(job))]
-        every = RowSet(None, np.ones(len(held.rows(EVALUATED)), bool))
-        judge = Judge(held, settings.for_validation(), [metric])
-        entries = [Entry(request.label, every, [scored]) for request, scored in done]
+        all_rows = RowSet(None, np.ones(len(validation_run.rows(EVALUATED)), bool))
+        judge = Judge(validation_run, settings.for_validation(), [metric])
+        entries = [Entry(request.label, all_rows, [scored]) for request, scored in done]
         results = [result for result, _ in judge.measure(entries)]
         if results and all(result.undefined for result in results):
             raise InputError(
@@ -176,7 +185,7 @@ def _validated(
 def _best(
     run: OpenRun, label: str, metric: str, measured: Sequence[tuple[Request, float | None]]
 ) -> Request:
-    """Of equally good candidates the first wins, and a method's default comes first."""
+    """Choose the best candidate. A tie goes to the first, which is the method's default."""
     sign = 1 if METRICS[metric].higher_is_better else -1
     best = max(measured, key=lambda pair: sign * (pair[1] or 0))[0]
     assert best.spec is not None
@@ -197,10 +206,11 @@ def tuned_requests(
     settings: JudgingSettings,
     episode: Array | None = None,
 ) -> Tuned:
-    """One request for each method. `episode` has the only references that they may learn from."""
+    """Choose one request for each method. With `episode`, they learn only from those references."""
     if settings.tune is None:
         return Tuned(list(requests), {})
-    metric, families = metric_key(settings.tune), dict[Any, list[Request]]()
+    metric = metric_key(settings.tune)
+    families: dict[Any, list[Request]] = {}
     for request in requests:
         families.setdefault(_family(request), []).append(request)
     candidates = {family: list(_candidates(listed)) for family, listed in families.items()}

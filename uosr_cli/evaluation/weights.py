@@ -14,7 +14,8 @@ _HEAVIEST = 1e12
 
 def _column_weights(rows: Split, column: str) -> Array:
     """An unknown set that lacks the column has weights of 1."""
-    stored, batches = Stored(column), []
+    stored = Stored(column)
+    batches = []
     for part in rows.slices:
         if not (reason := part.why_unavailable(stored)):
             batches += [batch[stored] for batch in part.read([stored], len(part))]
@@ -23,10 +24,10 @@ def _column_weights(rows: Split, column: str) -> Array:
         else:
             batches.append(np.ones(len(part)))
     weights = np.concatenate(batches, dtype=np.float64)
-    if (odd := (weights < 0) | (weights > _HEAVIEST)).any() or not weights.any():
+    if (invalid := (weights < 0) | (weights > _HEAVIEST)).any() or not weights.any():
         raise InputError(
-            f"{rows.locate(int(odd.argmax()))}: column '{column}' holds "
-            f"{weights[odd.argmax()]:g}. Weights must be from 0 to 1e12, and not all 0."
+            f"{rows.locate(int(invalid.argmax()))}: column '{column}' holds "
+            f"{weights[invalid.argmax()]:g}. Weights must be from 0 to 1e12, and not all 0."
         )
     return weights
 
@@ -37,12 +38,14 @@ class RowWeights:
         if settings.balanced:
             rows.require_classes("`--balanced`")
         column = settings.weight
-        self._given = np.ones(len(rows)) if column is None else _column_weights(rows, column)
+        self._stored = np.ones(len(rows)) if column is None else _column_weights(rows, column)
 
     def of(self, chosen: Array | slice) -> Array:
-        """For one set of rows. Whole numbers count as repeats, and others are scaled to mean 1."""
-        weights, unknown = self._given[chosen].copy(), self._rows.unknown[chosen]
-        known, share = ~unknown, self._settings.unknown_share
+        """Weigh the chosen rows. Whole numbers count as repeats, and others get a mean of 1."""
+        weights = self._stored[chosen].copy()
+        unknown = self._rows.unknown[chosen]
+        known = ~unknown
+        share = self._settings.unknown_share
         if self._settings.balanced and weights[known].any():
             labels = self._rows.labels[chosen][known]
             sizes = np.bincount(labels, weights[known])

@@ -14,7 +14,7 @@ LEAST_DRAWS, MOST_DRAWS = 10, 100_000
 
 
 def resampling_strata(unknown: Array, units: Array | None) -> list[Array]:
-    """What to draw among: known rows and unknown rows, or units by the kinds they hold."""
+    """Return the strata to draw within: known and unknown rows, or units by which they hold."""
     if units is None:
         return [np.flatnonzero(~unknown), np.flatnonzero(unknown)]
     holds = (np.bincount(units, ~unknown) > 0) + 2 * (np.bincount(units, unknown) > 0)
@@ -42,22 +42,23 @@ def resample(
     stream: int = 0,
     keys: Sequence[str] = tuple(METRICS),
 ) -> Array:
-    """[draws, scores, keys], NaN where undefined. The scores must be of the same rows.
+    """Return the metrics of each draw, as [draws, scores, keys], with NaN where undefined.
 
-    Known and unknown rows are drawn apart, since their ratio is the benchmark's choice and not
-    chance. Rows of one unit are drawn together. A seed and stream give the same draws in every
-    call on those rows.
+    The scores must be of the same rows. Known and unknown rows are drawn separately, since their
+    ratio is the benchmark's choice and not chance. Rows of one unit are drawn together. The same
+    seed and stream always give the same draws on those rows.
     """
     unknown = scores[0].kinds == OOD
-    strata = resampling_strata(unknown, units := scores[0].units)
-    given = 1 if scores[0].weights is None else scores[0].weights
+    units = scores[0].units
+    strata = resampling_strata(unknown, units)
+    row_weights = 1 if scores[0].weights is None else scores[0].weights
     rankings = list(parallel_map(Weighable, scores, len(scores), uses_blas=False))
 
     def measure(span: slice) -> list[list[list[float]]]:
         randoms = (np.random.default_rng([seed, stream, d]) for d in range(span.start, span.stop))
         weights = (_weights(strata, len(unknown), units, random) for random in randoms)
-        found = ([r.metrics(each * given, keys) for r in rankings] for each in weights)
-        return [[[each.get(key, np.nan) for key in keys] for each in draw] for draw in found]
+        by_draw = ([r.metrics(counts * row_weights, keys) for r in rankings] for counts in weights)
+        return [[[values.get(key, np.nan) for key in keys] for values in draw] for draw in by_draw]
 
     spans = list(blocks(draws, max(1, min(50, (1 << 22) // (len(unknown) * len(scores))))))
     parts = parallel_map(measure, spans, len(spans), "Resampling", uses_blas=False)

@@ -13,9 +13,9 @@ from uosr_cli.numerics.arrays import Array
 
 
 def upper_bound(rate: float, size: float, level: float) -> float:
-    """Clopper-Pearson, for `rate` seen in `size` independent rows. Either may be fractional.
+    """The Clopper-Pearson upper bound for a `rate` seen in `size` independent rows.
 
-    The true rate exceeds it with probability at most `level`.
+    The true rate exceeds it with probability at most `level`. The counts need not be whole.
     """
     from scipy.special import betainccinv
 
@@ -49,7 +49,10 @@ def score_correlation(groups: Array) -> float:
 
 
 def implied_correlation(of_scores: float, rate: float) -> float:
-    """That of being among the lowest `rate` of the rows, if the scores are bivariate normal."""
+    """Convert a correlation of scores into the correlation of being among the lowest `rate`.
+
+    It assumes that the scores of two rows in a group are bivariate normal.
+    """
     from scipy.special import ndtri, owens_t
 
     apart = 2 * owens_t(ndtri(rate), math.sqrt((1 - of_scores) / (1 + of_scores)))
@@ -57,19 +60,23 @@ def implied_correlation(of_scores: float, rate: float) -> float:
 
 
 def observed_correlation(hits: Array, sizes: Array, level: float) -> float:
-    """That of hits within a group, from Korn and Graubard's design effect; 0 with no hits.
+    """Estimate the correlation of hits within a group, by Korn and Graubard's design effect.
 
     The effect is raised by (t / z)^2 at the bound's `level`, since few groups estimate it poorly.
     """
     from scipy.special import ndtri, stdtrit
 
-    rows, groups, found = float(sizes.sum()), len(sizes), float(hits.sum())
+    rows, groups, total_hits = float(sizes.sum()), len(sizes), float(hits.sum())
     typical = float(sizes @ sizes) / rows
-    if groups < 2 or typical <= 1 or not 0 < found < rows:
+    if groups < 2 or typical <= 1 or not 0 < total_hits < rows:
         return 0.0
     tail = min(level, 0.4)  # at one half, both quantiles are 0
-    spread = groups / (groups - 1) * float(((hits - found / rows * sizes) ** 2).sum())
-    effect = spread / (found * (1 - found / rows)) * (stdtrit(groups - 1, tail) / ndtri(tail)) ** 2
+    spread = groups / (groups - 1) * float(((hits - total_hits / rows * sizes) ** 2).sum())
+    effect = (
+        spread
+        / (total_hits * (1 - total_hits / rows))
+        * (stdtrit(groups - 1, tail) / ndtri(tail)) ** 2
+    )
     return float(np.clip((effect - 1) / (typical - 1), 0, 1))
 
 
@@ -110,7 +117,7 @@ def estimate(
                 moves.append(function(*values[:place], end, *values[place + 1 :]) - centre)
         down, up = math.hypot(down, min(moves)), math.hypot(up, max(moves))
     low, middle, high = (
-        min(max(float(each), 0.0), 1.0) for each in (centre - down, centre, centre + up)
+        min(max(float(value), 0.0), 1.0) for value in (centre - down, centre, centre + up)
     )
     return middle, [low, high]
 
@@ -119,8 +126,8 @@ Estimates: TypeAlias = dict[str, tuple[float, list[float]] | None]  # values wit
 
 
 def point_estimates(estimates: Estimates) -> dict[str, float | None]:
-    return {key: found and found[0] for key, found in estimates.items()}
+    return {key: pair and pair[0] for key, pair in estimates.items()}
 
 
 def interval_estimates(estimates: Estimates) -> dict[str, list[float] | None]:
-    return {key: found and found[1] for key, found in estimates.items()}
+    return {key: pair and pair[1] for key, pair in estimates.items()}

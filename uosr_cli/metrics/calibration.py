@@ -37,16 +37,15 @@ class _Classwise:
     def total_gap(self, weights: Array) -> float:
         """The mean over the classes."""
         low = np.abs(np.einsum("i,ij->j", weights, self._low_gaps))
-        return float(low.sum() + _total_gap(self._bins, self._gaps * weights[self._rows])) / len(
-            low
-        )
+        high = _total_gap(self._bins, self._gaps * weights[self._rows])
+        return float(low.sum() + high) / len(low)
 
 
 class Calibration:
-    """From each known row's terms, and whether it is right.
+    """The calibration metrics of some known rows, under any row weights.
 
-    After the usual terms may come the row's label, and its probability of every class. `bins`
-    is for `ece` alone.
+    Each row of `terms` holds the confidence, the log loss and the Brier score. For the classwise
+    ECE, the label and the probability of every class follow. `bins` applies only to `ece`.
     """
 
     def __init__(self, terms: Array, correct: Array, bins: int = BINS) -> None:

@@ -1,4 +1,4 @@
-"""Scores boiled down to what figures draw, so that a report's size does not follow its rows."""
+"""Summaries of scores for figures, whose size does not grow with the number of rows."""
 
 from typing import Literal, NamedTuple
 
@@ -34,8 +34,9 @@ class Curve(NamedTuple):
 
 
 def curve(judged: Outcomes) -> Curve:
-    """The points are even, with more at both ends, where probit and risk axes look closely."""
-    (ranking, scores), rows = rank(judged.uncertainty, judged.kinds), len(judged.kinds)
+    """Sample the ranking at even steps, with extra points at both ends, which figures magnify."""
+    ranking, scores = rank(judged.uncertainty, judged.kinds)
+    rows = len(judged.kinds)
     if judged.weights is not None:
         weights = judged.weights / judged.weights.mean()
         ranking = Reweighted(judged.uncertainty, judged.kinds).ranking(weights)
@@ -85,7 +86,7 @@ def histogram(judged: Outcomes) -> Histogram:
 
 
 class Reliability(NamedTuple):
-    """For each confidence bin that holds known rows."""
+    """The size, mean confidence and accuracy of each confidence bin that holds known rows."""
 
     counts: Array
     confidence: Array
@@ -99,7 +100,9 @@ def reliability(judged: Outcomes) -> Reliability | None:
     confidence = judged.probability[known, 0]
     bins = confidence_bins(confidence)
     counts = np.bincount(bins, minlength=BINS)
-    sums = (np.bincount(bins, each, BINS) for each in (confidence, judged.kinds[known] == INC))
-    return Reliability(
-        counts[counts > 0], *(each[counts > 0] / counts[counts > 0] for each in sums)
-    )
+    filled = counts > 0
+
+    def bin_means(values: Array) -> Array:
+        return np.asarray(np.bincount(bins, values, BINS)[filled] / counts[filled])
+
+    return Reliability(counts[filled], bin_means(confidence), bin_means(judged.kinds[known] == INC))

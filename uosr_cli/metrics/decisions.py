@@ -38,21 +38,25 @@ def decision_metrics(
     weights: ShareWeights | None,
     level: float = LEVEL,
 ) -> Estimates:
-    """With `weights`, the known and the unknown rows are two separate samples, weighted so."""
-    at_level, rate = partial(estimate, level=level), partial(_rate, units=units)
-    plain = partial(share_estimate, units=units, level=level)
+    """Estimate the coverage, the risk and their parts, each with its interval.
+
+    With `weights`, the known and the unknown rows are two separate samples, mixed by those weights.
+    """
+    at_level = partial(estimate, level=level)
+    rate = partial(_rate, units=units)
+    plain_share = partial(share_estimate, units=units, level=level)
     correct, unknown, every = kinds == INC, kinds == OOD, np.ones(len(kinds), bool)
-    found = {
-        "coverage": plain(accepted, every),
-        "risk": plain(~correct, accepted),
-        "risk_inw": plain(kinds == INW, accepted),
-        "risk_ood": plain(unknown, accepted),
-        "correct_kept": plain(accepted, correct),
-        "accuracy": plain(correct, ~unknown),
-        "unknown_share": plain(unknown, every),
+    estimates = {
+        "coverage": plain_share(accepted, every),
+        "risk": plain_share(~correct, accepted),
+        "risk_inw": plain_share(kinds == INW, accepted),
+        "risk_ood": plain_share(unknown, accepted),
+        "correct_kept": plain_share(accepted, correct),
+        "accuracy": plain_share(correct, ~unknown),
+        "unknown_share": plain_share(unknown, every),
     }
     if weights is None or unknown.all() or not unknown.any():
-        return found
+        return estimates
     unknown_mass = weights.unknown * int(unknown.sum())
     share = unknown_mass / (unknown_mass + weights.known * int((~unknown).sum()))
     # a: known rows accepted; e: errors among those; u: unknown rows accepted.
@@ -61,7 +65,7 @@ def decision_metrics(
     def covered(a: float, u: float) -> float:
         return (1 - share) * a + share * u
 
-    return found | {
+    return estimates | {
         "coverage": at_level(covered, a, u),
         "risk": at_level(lambda a, e, u: covered(a * e, u) / covered(a, u), a, e, u),
         "risk_inw": at_level(lambda a, e, u: covered(a * e, 0) / covered(a, u), a, e, u),
@@ -71,14 +75,16 @@ def decision_metrics(
 
 
 def paired_change(
-    tops: Sequence[Array], bottoms: Sequence[Array], weights: Array, units: Array
+    numerators: Sequence[Array], denominators: Sequence[Array], weights: Array, units: Array
 ) -> tuple[float, list[float]] | None:
-    """The second weighted ratio less the first, on the same rows, by linearisation."""
-    totals = [float(weights @ bottom) for bottom in bottoms]
+    """Estimate the change between two weighted ratios on the same rows, by the delta method."""
+    totals = [float(weights @ denominator) for denominator in denominators]
     if not all(totals):
         return None
-    ratios = [float(weights @ top) / total for top, total in zip(tops, totals)]
-    before, after = (weights * (t - r * b) / n for t, b, r, n in zip(tops, bottoms, ratios, totals))
+    ratios = [float(weights @ numerator) / total for numerator, total in zip(numerators, totals)]
+    before, after = (
+        weights * (t - r * b) / n for t, b, r, n in zip(numerators, denominators, ratios, totals)
+    )
     # One row's worth is added, so that a few rows which all agree do not look like certainty.
     spread = math.sqrt(
         (np.bincount(units, after - before) ** 2).sum() + (weights.max() / min(totals)) ** 2

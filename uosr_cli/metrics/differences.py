@@ -53,9 +53,10 @@ def standard_errors(
     draws: int | None,
     seed: int,
 ) -> Array:
-    """[pairs, keys], with NaN where a metric is undefined. Each side's scores are of the same rows.
+    """Return the standard errors as [pairs, keys], with NaN where a metric is undefined.
 
-    Without a number of `draws`, resampling is kept for what the delta method cannot do.
+    All the scores on one side are of the same rows. Unless `draws` is given, the delta method is
+    used wherever it applies, and resampling elsewhere.
     """
     if is_paired:
         units = before[0].units if before[0].units is not None else after[0].units

@@ -89,7 +89,7 @@ class _Range(NamedTuple):
 
 
 def _beyond(gaps: Array, noise: Array, margin: float, level: float) -> Array:
-    """Which of several two-sided tests find a gap, with the level shared among them."""
+    """Mark the gaps that exceed both the margin and chance. The tests share the `level`."""
     z = NormalDist().inv_cdf(1 - level / (2 * len(gaps)))
     return np.asarray(np.abs(gaps) > np.hypot(margin, z * noise))
 
@@ -102,7 +102,8 @@ class DriftCheck:
 
     def __init__(self, baseline: Baseline, classes: int, independence: float) -> None:
         self.bands = ScoreBands(baseline, classes, independence)
-        self._classes, (known, unknown) = classes, baseline.sides()
+        self._classes = classes
+        known, unknown = baseline.sides()
         self._edges = np.unique(np.quantile(known.uncertainty, _QUANTILES, method="lower"))
         measures: list[_Measure] = [
             self._sure_shares,

@@ -68,7 +68,8 @@ def _on_aurc(ranking: Ranking, ties: Array, kinds: Array) -> Array:
 
 def influences(outcomes: Outcomes, keys: Sequence[str]) -> Array:
     """[keys, rows]: each metric's derivative by each row's weight, or NaN if it is undefined."""
-    kinds, (ranking, scores) = outcomes.kinds, rank(outcomes.uncertainty, outcomes.kinds)
+    kinds = outcomes.kinds
+    ranking, scores = rank(outcomes.uncertainty, kinds)
     ties = scores.searchsorted(outcomes.uncertainty)  # the number of each row's distinct score
 
     def on(key: str) -> Array:
@@ -84,7 +85,7 @@ def influences(outcomes: Outcomes, keys: Sequence[str]) -> Array:
 
 
 def variances(influence: Array, outcomes: Outcomes) -> Array:
-    """Of each metric, if these rows were drawn as `resample` draws them."""
+    """Return the variance of each metric, if the rows were drawn as `resample` draws them."""
     if outcomes.units is not None:
         by_unit = [np.bincount(outcomes.units, of_metric) for of_metric in influence]
         influence = np.reshape(by_unit, (len(influence), outcomes.units.max() + 1))

@@ -18,7 +18,7 @@ class Metric(NamedTuple):
 
 
 class _Metrics(dict[str, Metric]):
-    """Lists the usual metrics, and also answers to those that are measured only when named."""
+    """Iterates over the usual metrics, but can also look up those that are measured on request."""
 
     def __missing__(self, key: str) -> Metric:
         if key in ON_REQUEST:
@@ -28,6 +28,7 @@ class _Metrics(dict[str, Metric]):
 
 
 def point_of(key: str) -> tuple[str, float]:
+    """Split the key of an operating point, such as "risk@0.8", into its name and its value."""
     name, _, value = key.partition("@")
     return name, float(value)
 
@@ -94,7 +95,8 @@ def _point_key(key: str) -> str:
 
 
 def metric_key(text: str, metrics: Mapping[str, Metric] = METRICS) -> str:
-    key, choices = text.strip().lower(), list(metrics)
+    key = text.strip().lower()
+    choices = list(metrics)
     if metrics is METRICS:
         if key.startswith(("risk@", "coverage@")):
             return _point_key(key)

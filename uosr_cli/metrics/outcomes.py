@@ -40,11 +40,12 @@ class Outcomes(NamedTuple):
     def metrics(self, keys: Sequence[str] = ()) -> dict[str, float]:
         if self.weights is not None:
             return Weighable(self).metrics(self.weights, keys)
-        found = ranking_metrics(ranking := rank(self.uncertainty, self.kinds)[0], keys)
+        ranking = rank(self.uncertainty, self.kinds)[0]
+        values = ranking_metrics(ranking, keys)
         if TIE_RANGE in keys:
-            found[TIE_RANGE] = tie_range(ranking)
+            values[TIE_RANGE] = tie_range(ranking)
         calibration = self.calibration()
-        return found | calibration.metrics(keys=keys) if calibration else found
+        return values | calibration.metrics(keys=keys) if calibration else values
 
     def why_undefined(self, metric: str) -> str:
         counts = count_kinds(self.kinds if self.weights is None else self.kinds[self.weights > 0])
@@ -72,15 +73,14 @@ class Weighable:
     """Outcomes that are sorted once, to be measured under many sets of row weights."""
 
     def __init__(self, judged: Outcomes) -> None:
-        self._sorted, self._whole = (
-            Reweighted(judged.uncertainty, judged.kinds),
-            judged.weights is None,
-        )
-        self._calibration, self._known = judged.calibration(), judged.kinds != OOD
+        self._sorted = Reweighted(judged.uncertainty, judged.kinds)
+        self._whole = judged.weights is None  # resampling alone gives whole numbers of rows
+        self._calibration = judged.calibration()
+        self._known = judged.kinds != OOD
 
     def metrics(self, weights: Array, keys: Sequence[str]) -> dict[str, float]:
-        found = ranking_metrics(self._sorted.ranking(weights), keys, self._whole)
+        values = ranking_metrics(self._sorted.ranking(weights), keys, self._whole)
         wanted = not keys or any(key in CALIBRATION_METRICS for key in keys)
         if wanted and self._calibration and (of_known := weights[self._known]).any():
-            found |= self._calibration.metrics(of_known, keys)
-        return found
+            values |= self._calibration.metrics(of_known, keys)
+        return values

@@ -71,7 +71,11 @@ def _first_errors_risk(errors: Any, rows: float, whole: bool) -> Any:
 
 
 def _sums(ranking: Ranking, rows: float, whole: bool) -> Array:
-    """Ordered pairs InC/InW, InC/OoD and InW/OoD; n x AURC; the two sums of precisions."""
+    """Sum what the metrics need in one pass.
+
+    The six sums are the correctly ordered InC/InW, InC/OoD and InW/OoD pairs, n x AURC, and the
+    precisions behind the AUPR of UOSR and of OSR.
+    """
     all_errors, all_ood = rows - float(ranking.inc[-1]), float(ranking.ood[-1])
     sums = np.zeros(6)
     for block in blocks(len(ranking.inc) - 1, _BLOCK):
@@ -124,14 +128,14 @@ def _equal_error_rate(ranking: Ranking, known: float, unknown: float) -> float:
 
 
 def _trapezoid_aupr(positives: Array, negatives: Array) -> float:
-    """From the rows found at each threshold. The curve starts at a precision of 1."""
-    found = positives + negatives
-    precision = np.divide(positives, found, out=np.ones(len(found)), where=found > 0)
+    """The area under the precision-recall curve by trapezoids, starting at a precision of 1."""
+    flagged = positives + negatives
+    precision = np.divide(positives, flagged, out=np.ones(len(flagged)), where=flagged > 0)
     return float(np.trapezoid(precision, positives / positives[-1]))
 
 
 def _at_point(ranking: Ranking, name: str, value: float) -> float:
-    """The risk at the least threshold with a coverage, or the most coverage within a risk."""
+    """The risk at the lowest threshold that reaches a coverage, or the most coverage at a risk."""
     errors = (ranking.inw + ranking.ood).astype(np.float64)
     accepted = errors + ranking.inc
     if name == "risk":
@@ -172,12 +176,12 @@ def ranking_metrics(
         ranking, rows, whole
     ).tolist()
     least_risk = rows - _first_errors_risk(inc, rows, whole)
-    found = {
+    values = {
         "aurc": min(risk / rows, 1.0),
         "eaurc": max(float(risk - least_risk) / rows, 0.0),
         "augrc": (inc * errors - inc_inw - inc_ood + errors**2 / 2) / rows**2,
     }
-    found |= {key: _at_point(ranking, *point_of(key)) for key in keys if "@" in key}
+    values |= {key: _at_point(ranking, *point_of(key)) for key in keys if "@" in key}
     for key, count, pairs in (
         ("accuracy", inc, known),
         ("auroc_uosr", inc_inw + inc_ood, inc * errors),
@@ -188,19 +192,19 @@ def ranking_metrics(
         ("oscr", inc_ood, known * ood),
     ):
         if pairs:
-            found[key] = count / pairs
-    if keys and all(key in found or "@" in key for key in keys):
-        return found
+            values[key] = count / pairs
+    if keys and all(key in values or "@" in key for key in keys):
+        return values
     if inc and errors:
-        found["aupr_uosr"] = min(precision_uosr / errors, 1.0)
-        found["fpr95_uosr"], found["frr95_uosr"] = _rates_at_95(ranking[:1], ranking[1:])
+        values["aupr_uosr"] = min(precision_uosr / errors, 1.0)
+        values["fpr95_uosr"], values["frr95_uosr"] = _rates_at_95(ranking[:1], ranking[1:])
     if known and ood:
-        found["aupr_osr"] = min(precision_osr / ood, 1.0)
-        found["fpr95_osr"], found["frr95_osr"] = _rates_at_95(ranking[:2], ranking[2:])
-        found["eer"] = _equal_error_rate(ranking, known, ood)
+        values["aupr_osr"] = min(precision_osr / ood, 1.0)
+        values["fpr95_osr"], values["frr95_osr"] = _rates_at_95(ranking[:2], ranking[2:])
+        values["eer"] = _equal_error_rate(ranking, known, ood)
         if "aupr_in" in keys or "aupr_out" in keys:
             accepted = ranking.inc + ranking.inw, ranking.ood
             rejected = [(counts[-1] - counts)[::-1] for counts in accepted]
-            found["aupr_in"] = _trapezoid_aupr(*accepted)
-            found["aupr_out"] = _trapezoid_aupr(*reversed(rejected))
-    return found
+            values["aupr_in"] = _trapezoid_aupr(*accepted)
+            values["aupr_out"] = _trapezoid_aupr(*reversed(rejected))
+    return values

@@ -23,7 +23,8 @@ _START_SPACING = 2.5
 _GROWTHS = (1.25, 1.5, 2, 3, 5, 7, 10, 15, 20, 30, 50, 100, 200, 500, 1000)
 _COST_WINDOW = 0.04  # of the rows, on each side
 _FIRM_SHARE = 0.6  # of delta, for a threshold beyond the strictest that passes on new classes
-# Real unknown classes have about this much. A sample with less has mostly missed the hard ones.
+# Scores within a real unknown class have about this correlation. A sample that shows less has
+# usually missed the hard classes.
 _LEAST_CORRELATION = 0.5
 # With fewer, the spread between classes is itself too uncertain.
 LEAST_CLASSES_FOR_A_PROBABILITY = 20
@@ -88,11 +89,13 @@ class Sweep:
         sample_rows: float | None = None,
     ) -> None:
         unknown = kinds == OOD
-        self._sample_rows, self._is_mixed = sample_rows, bool(unknown_share or sample_rows)
+        self._sample_rows = sample_rows
+        self._is_mixed = bool(unknown_share or sample_rows)
         among = np.ones(len(kinds), bool) if among is None else among
         (self._inc, self._inw, self._ood), self._scores = rank(uncertainty[among], kinds[among])
         self._known, self._unknown = int((~unknown).sum()), int(unknown.sum())
-        self._share, self.rows = unknown_share or 0, int(among.sum())
+        self._share = unknown_share or 0
+        self.rows = int(among.sum())
         self._accepted = self._inc + self._inw + self._ood
         per_known, per_unknown = share_weights(self._known, self._unknown, unknown_share)
         errors = per_known * self._inw + per_unknown * self._ood
@@ -101,14 +104,17 @@ class Sweep:
         self._errors, self._coverage = errors / self.mass, coverage / self.mass
         scores = np.where(among, uncertainty, np.inf)
         first = ~unknown if self._is_mixed else among
+        # The first sample is the known rows if two samples are mixed, and else all the rows.
         self._first = _Sample(scores, units, first)
         self._second = _Sample(scores, units, unknown)
         self._classes = None if classes is None else _Sample(scores, classes, unknown)
         self._scale = 1.0  # to ask what more rows like these would show
 
     def at(self, index: int) -> Operating:
-        index -= int(index > 0 and self._scores[index - 1] >= ABSTAINED)
-        coverage, correct = float(self._coverage[index]), int(self._inc[-1])
+        if index > 0 and self._scores[index - 1] >= ABSTAINED:  # abstentions are never accepted
+            index -= 1
+        coverage = float(self._coverage[index])
+        correct = self.correct_rows
         risk = float(self._errors[index] / coverage) if coverage else None
         kept = int(self._inc[index]) / correct if correct else None
         return Operating(float(self._scores[index - 1]), min(coverage, 1.0), risk, kept)
@@ -119,7 +125,7 @@ class Sweep:
         )
 
     def cheapest(self, error_cost: float) -> int:
-        """The cost is averaged over nearby thresholds, or one lucky run of rows would decide."""
+        """Find the threshold of least cost, averaged over its neighbours to smooth out luck."""
         costs = error_cost * self._errors + 1 - self._coverage
         sums, places = np.r_[0, np.cumsum(costs)], np.arange(len(costs))
         reach = np.minimum(np.minimum(places, places[::-1]), int(_COST_WINDOW * len(costs)))
@@ -148,10 +154,14 @@ class Sweep:
         return int(self._accepted[index] - self._accepted[index - 1])
 
     def most_keepable(self) -> float:
-        return int(self._inc[-1]) / (int(self._inc[-1]) + 1)
+        return self.correct_rows / (self.correct_rows + 1)
 
     def _effective_unknown_rows(self, accepted: int, tolerable: float, level: float) -> float:
-        """Few accepted rows cannot show how they clump by class, but all the rows' scores can."""
+        """Count the unknown rows as independent ones, allowing for their classes.
+
+        A few accepted rows cannot show how acceptance clusters by class, so the correlation is also
+        estimated from the scores of all the rows.
+        """
         size = self._second.effective_rows(self._unknown)
         if self._classes is None:
             return size
@@ -169,11 +179,14 @@ class Sweep:
             return upper_bound(rate, self._scale * size, level) - rate
 
         if not self._is_mixed:
-            wrong = (inw + ood) / (count := inc + inw + ood)
+            count = inc + inw + ood
+            wrong = (inw + ood) / count
             return wrong + above(wrong, self._first.effective_rows(count)) <= risk
         if not (count := inc + inw):
             return False
-        # The risk is within the bound if what the known rows have to spare covers the unknown.
+        # The accepted known rows may hold fewer errors than `risk` allows. The bound holds if that
+        # spare allowance covers the accepted unknown rows, with a margin for the noise in each
+        # rate.
         answered, wrong, let_in = count / self._known, inw / count, ood / max(self._unknown, 1)
         known, price = 1 - self._share, self._share * (1 - risk)
         spare = known * answered * (risk - wrong)
@@ -201,9 +214,10 @@ class Sweep:
     def growth_needed(self, risk: float, delta: float) -> float | None:
         """About how many times as many rows like these would meet the aim; None if none would."""
         larger = copy.copy(self)
-        for larger._scale in _GROWTHS:
+        for growth in _GROWTHS:
+            larger._scale = growth
             if larger.within_risk(risk, delta) is not None:
-                return larger._scale
+                return growth
         return None
 
     @cached_property
@@ -217,6 +231,7 @@ class Sweep:
         return {i: (int(self._inc[i]), int(self._inw[i]), int(self._ood[i])) for i in grid}
 
     def _starts(self, risk: float, delta: float) -> list[int]:
+        """Choose the thresholds at which the walk gets a new share of delta."""
         starts: list[int] = []
         for index in self._grid:
             count = int(self._accepted[index])
@@ -226,19 +241,23 @@ class Sweep:
                 is_start = self._passes(
                     min(count, self._known if self._is_mixed else count), 0, 0, risk, delta**2
                 )
-            starts += [index] if is_start else []
+            if is_start:
+                starts.append(index)
         return starts or list(self._grid)[-1:]
 
     def _walk(self, risk: float, delta: float) -> int | None:
-        """Wiens's fallback procedure.
+        """Test the thresholds from strict to lax, by Wiens's fallback procedure.
 
         Each start gets an equal share of delta, a pass hands its level on to the next threshold,
         and a failure loses it. One unlucky row among the first few thus costs one share, where it
         would end a plain walk.
         """
-        starts, level, best = self._starts(risk, delta), 0.0, None
+        starts = self._starts(risk, delta)
+        level = 0.0
+        best = None
         for index, counts in self._grid.items():
-            level += delta / len(starts) * (index in starts)
+            if index in starts:
+                level += delta / len(starts)
             if level and self._passes(*counts, risk, level):
                 best = index
             else:

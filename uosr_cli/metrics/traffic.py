@@ -105,9 +105,8 @@ class ScoreBands:
         self._unknown_under = np.minimum(self._under_edges(new), self._known_under / 2)
 
     def _under_edges(self, scores: Array) -> Array:
-        return np.array([np.count_nonzero(scores <= edge) for edge in self._edges]) / max(
-            len(scores), 1
-        )
+        counts = np.array([np.count_nonzero(scores <= edge) for edge in self._edges])
+        return counts / max(len(scores), 1)
 
     def count(self, rows: Decided, independence: float) -> BandCounts:
         scores = rows.uncertainty
@@ -127,7 +126,10 @@ class ScoreBands:
         return np.add.reduceat(expected, range(FAR)), np.add.reduceat(seen, range(FAR))
 
     def crowded_classes(self, seen: BandCounts, level: float) -> list[CrowdedClass]:
-        """Classes with more doubtful rows for their sure ones. Growth alone is no sign."""
+        """Find the predicted classes whose accepted rows are more often doubtful than before.
+
+        A class that only grows, and keeps its ratio of doubtful to sure rows, is not reported.
+        """
         known = self._known.by_class[:, _ACCEPTED] * self._known.independence
         let_in = self._unknown.by_class[:, DOUBTFUL] * self._unknown.independence
         let_in = let_in * self._weights.unknown / self._weights.known
@@ -155,7 +157,10 @@ class ScoreBands:
         return sorted(crowded, key=lambda c: c.expected - c.doubtful)
 
     def border_excess(self, seen: BandCounts, level: float) -> float | None:
-        """The share of extra rows near the threshold. Known rows keep their ratio to sure ones."""
+        """Estimate the share of extra rows near the threshold; None if chance could explain it.
+
+        Known rows are assumed to keep their ratio of rows near the threshold to sure ones.
+        """
         for end in (MIDDLING, FAR):
             near, among = slice(DOUBTFUL, end), slice(end)
             unknown = self._weights.unknown * self._unknown.totals[near].sum()
@@ -171,7 +176,10 @@ class ScoreBands:
         return None
 
     def _unknown_share(self, rows: Decided, independence: float) -> tuple[float, list[float]]:
-        """Unknown rows thin out the confident end, less the few of them that lie there."""
+        """Estimate the unknown share from the fall in the share of confident rows.
+
+        The estimate allows for the few unknown rows that also get confident scores.
+        """
         known_rows = self._known.totals.sum() * self._known.independence
         by_edge = [
             estimate(
@@ -189,18 +197,15 @@ class ScoreBands:
     def _risk(
         self, seen: BandCounts, share: float, crowded: Sequence[CrowdedClass]
     ) -> tuple[float, list[float]] | None:
-        """The accepted unknown rows are the most that any of three signs shows."""
-        baseline, accepted = self._baseline, int(seen.totals[_ACCEPTED].sum())
+        """Estimate the risk, taking the largest of three estimates of the accepted unknown rows."""
+        baseline = self._baseline
+        accepted = int(seen.totals[_ACCEPTED].sum())
         if not accepted:
             return None
         let_in = of_new = self._unknown.rate(_ACCEPTED, _ALL)[0]
         if len(baseline.of_new_classes):
-            of_new = float(
-                np.mean(
-                    baseline.of_new_classes
-                    <= baseline.uncertainty[baseline.accepted].max(initial=-np.inf)
-                )
-            )
+            threshold = baseline.uncertainty[baseline.accepted].max(initial=-np.inf)
+            of_new = float(np.mean(baseline.of_new_classes <= threshold))
         expected = min(share, baseline.unknown_share)
         by_share = (expected * let_in + (share - expected) * of_new) / seen.rate(_ACCEPTED, _ALL)[0]
         by_class = _extra_rows(crowded) / accepted

@@ -24,7 +24,7 @@ def require_matplotlib() -> None:
 
 def check_folder(folder: str | os.PathLike[str]) -> Path:
     path = Path(folder).expanduser().absolute()
-    nearest = next(each for each in (path, *path.parents) if os.path.lexists(each))
+    nearest = next(parent for parent in (path, *path.parents) if os.path.lexists(parent))
     if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
         raise InputError(f"cannot write figures to {folder}: {nearest} is not a writable folder.")
     return path

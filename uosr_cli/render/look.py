@@ -34,9 +34,10 @@ class Look(NamedTuple):
         cls, report: Report[Any], highlight: Sequence[str], size: Sequence[Any] | None
     ) -> "Look":
         methods = unique(getattr(result, "method", "") for result in report.results)
-        if odd := [name for name in as_list(highlight) if name not in methods]:
+        if unmatched := [name for name in as_list(highlight) if name not in methods]:
             raise InputError(
-                f"`--highlight {odd[0]}`: there is no such result. Choose from {listing(methods)}."
+                f"`--highlight {unmatched[0]}`: there is no such result. Choose from "
+                f"{listing(methods)}."
             )
         shown = [report.names.get(name, name) for name in as_list(highlight)]
         return cls(shown, checked_size(size))

@@ -100,7 +100,10 @@ def _chance_of_at_least(gap: float, stderr: float) -> float:
 
 
 def corrected(result: Comparison, count: int) -> Comparison:
-    """Bonferroni, so that an interval excludes 0 exactly when the p-value is below the level."""
+    """Add the interval and the p-value, with Bonferroni's correction for `count` tests.
+
+    Both get the same correction, so the interval excludes 0 exactly when the test is significant.
+    """
     if result.difference is None or result.stderr is None:
         return result
     reach = NormalDist().inv_cdf(1 - LEVEL / 2 / count) * result.stderr
@@ -144,6 +147,7 @@ def _verdict(
 def comparison_verdicts(
     results: Sequence[Comparison], margins: dict[str, float], must_prove: bool
 ) -> Iterator[Verdict]:
+    """Check the margins: for non-inferiority if `must_prove`, and else for no regression."""
     gated = [result for result in results if result.metric in margins]
     several_sets = len({result.ood for result in gated if result.group is None}) > 1
 

@@ -33,7 +33,7 @@ class Fusion(NamedTuple):
 
 
 class Detail(NamedTuple):
-    """`curve` is the mean over episodes. The rest is of the first episode."""
+    """What figures show of a result. `curve` is a mean over episodes; the rest is of the first."""
 
     curve: Curve
     histogram: Histogram

@@ -15,13 +15,14 @@ from uosr_cli.reports.result import Result
 from uosr_cli.scorers.catalogue import catalogue, name_and_settings, parse_spec
 from uosr_cli.scorers.running.requests import Request
 
-ALL_ROWS, EVERY_GROUP = "overall", ("each", "*")
+ALL_ROWS = "overall"
+EVERY_GROUP = ("each", "*")
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _GATE = re.compile(r"(?:(.+)\.)?([A-Za-z][\w-]*(?:@[^\s<>=]*)?)\s*([<>]=?)\s*([^<>=]+)")
 
 
 def bound_for(key: str, text: str, where: str, metrics: Mapping[str, Metric] = METRICS) -> float:
-    """A number that the metric could take, as a plain fraction. 5% is 0.05."""
+    """Parse a bound such as 0.05 or 5%, and check that the metric could take that value."""
     text = text.strip()
     try:
         bound = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
@@ -29,7 +30,7 @@ def bound_for(key: str, text: str, where: str, metrics: Mapping[str, Metric] = M
         raise InputError(
             f"{where}: '{text}' is not a number. Write a fraction, as in 0.85."
         ) from None
-    _, _, scale, highest, _, lowest = metrics[key]
+    scale, lowest, highest = metrics[key].scale, metrics[key].lowest, metrics[key].highest
     if not lowest <= bound <= highest or bound == float("inf"):
         hint = (
             f", so the table's {text} is {bound / scale:g}"
@@ -44,7 +45,7 @@ def bound_for(key: str, text: str, where: str, metrics: Mapping[str, Metric] = M
 
 
 def in_both_units(metric: Metric, value: float, sign: str = "") -> str:
-    """As a gate takes it, and as the tables show it."""
+    """Format a value as the fraction that a gate takes, and as the tables show it."""
     if metric.scale == 1:
         return f"{value:{sign}.6g}"
     shown = f"{value * metric.scale:{sign}.{metric.digits}f}"
@@ -63,15 +64,19 @@ class Subject(NamedTuple):
 
 
 def _names_method(text: str, label: str, spec: str) -> bool:
-    """A bare name covers the method under any parameters."""
+    """Whether `text` names this method. A bare name matches it under any parameters."""
     if text in (label, spec):
         return True
     name, settings = name_and_settings(text)
-    own = name_and_settings(spec)[0]
-    if own not in catalogue():  # a user's own: FILE.py:NAME answers to NAME too
-        return not settings and name in (own, own.rpartition(":")[2], own.partition("(")[0])
+    spec_name = name_and_settings(spec)[0]
+    if spec_name not in catalogue():  # a user's own: FILE.py:NAME answers to NAME too
+        return not settings and name in (
+            spec_name,
+            spec_name.rpartition(":")[2],
+            spec_name.partition("(")[0],
+        )
     with suppress(InputError):
-        same = name.strip().lower().replace("_", "-") == own
+        same = name.strip().lower().replace("_", "-") == spec_name
         return same and (not settings or parse_spec(text) == parse_spec(label))
     return False
 
@@ -105,7 +110,7 @@ class Gate(NamedTuple):
         )
 
     def covered(self, subjects: Sequence[Subject]) -> list[Subject]:
-        """The subjects that it must hold for. Matching none is an error, so none passes idly."""
+        """Select the subjects to check. Matching none is an error, or a typo would pass."""
         covered = list(filter(self._covers, subjects))
         if not covered:
             methods = ", ".join(unique(subject.method for subject in subjects))
@@ -143,7 +148,7 @@ def parse_gates(texts: Sequence[str], metrics: Mapping[str, Metric] = METRICS) -
 
 
 def fold_passes(verdicts: Sequence[Verdict], noun: str) -> list[Verdict]:
-    """Verdicts on many groups, with all the passes as one, so that the failures stand out."""
+    """Merge the passing verdicts of many groups into one, so that the failures stand out."""
     passes = [verdict for verdict in verdicts if verdict.passed]
     if len(passes) < 2:
         return list(verdicts)
@@ -157,7 +162,8 @@ def check_gates(
 ) -> list[Verdict]:
     verdicts = []
     for gate in gates:
-        covered, metric = gate.covered(subjects), metrics[gate.metric]
+        covered = gate.covered(subjects)
+        metric = metrics[gate.metric]
         verdicts += [gate.verdict(s, metric) for s in covered if s.group is None]
         of_groups = [gate.verdict(s, metric) for s in covered if s.group is not None]
         verdicts += fold_passes(of_groups, "groups")
@@ -172,7 +178,7 @@ def require_gated_methods(gates: Sequence[Gate], requests: Sequence[Request]) ->
 
 
 def result_subjects(results: Sequence[Result]) -> list[Subject]:
-    """Each is named by its method, and by whatever else tells it from the others."""
+    """Make a subject of each result, named by its method and whatever else sets it apart."""
     several_sources = len({result.source for result in results}) > 1
     several_sets = len({result.ood for result in results}) > 1
     several_conditions = len({result.conditions() for result in results}) > 1

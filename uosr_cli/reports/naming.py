@@ -22,33 +22,33 @@ def _names_in(results: Sequence[Any], field: str) -> list[str]:
 
 
 def parse_names(flag: str, texts: Sequence[str], results: Sequence[Any]) -> dict[str, str]:
-    """Read OURS=YOURS. Either side may hold an equals sign, so the results' names settle it."""
+    """Parse OURS=YOURS. Either side may contain "=", so prefer a cut that leaves a known name."""
     known = {name for field in _FIELDS for name in _names_in(results, field)}
     names: dict[str, str] = {}
     for text in texts:
         cuts = [(text[:at].strip(), text[at + 1 :]) for at, c in enumerate(text) if c == "="]
         if not cuts:
             raise InputError(f"{flag} {text}: write two names, as in {flag} msp=SoftMax.")
-        ours, yours = max(cuts, key=lambda cut: (cut[0] in known, len(cut[0])))
-        if ours in names:
-            raise InputError(f"{flag} has the name '{ours}' twice. Give each once.")
-        names[ours] = yours
+        original, shown = max(cuts, key=lambda cut: (cut[0] in known, len(cut[0])))
+        if original in names:
+            raise InputError(f"{flag} has the name '{original}' twice. Give each once.")
+        names[original] = shown
     return names
 
 
 def check_names(
     results: Sequence[Any], names: Mapping[str, str], latex_names: Mapping[str, str]
 ) -> None:
-    ours = {field: _names_in(results, field) for field in _FIELDS}
-    known = unique(name for of_field in ours.values() for name in of_field)
-    for flag, given in (("--name", names), ("--latex-name", {**names, **latex_names})):
-        if odd := [name for name in given if name not in known]:
+    originals = {field: _names_in(results, field) for field in _FIELDS}
+    known = unique(name for of_field in originals.values() for name in of_field)
+    for flag, renames in (("--name", names), ("--latex-name", {**names, **latex_names})):
+        if unmatched := [name for name in renames if name not in known]:
             raise InputError(
-                f"`{flag} {odd[0]}`: there is no such method, unknown set or block. Choose from "
-                f"{listing(known)}."
+                f"`{flag} {unmatched[0]}`: there is no such method, unknown set or block. Choose "
+                f"from {listing(known)}."
             )
-        for of_field in ours.values():
-            shown = [given.get(name, name) for name in of_field]
+        for of_field in originals.values():
+            shown = [renames.get(name, name) for name in of_field]
             if repeated := [name for name in shown if shown.count(name) > 1]:
                 raise InputError(
                     f"`{flag}` would show two things as '{repeated[0]}'. Give each its own name."
@@ -56,7 +56,7 @@ def check_names(
 
 
 def under_names(item: Named, names: Mapping[str, str]) -> Named:
-    """A report and its results, or one result, with the user's names in place of ours."""
+    """Copy a report or a result, with the user's names in place of the original ones."""
 
     def shown(value: Any) -> Any:
         if isinstance(value, dict):

@@ -52,6 +52,7 @@ _UNPREFIXED = ("metrics", "counts")
 
 
 def _flat(record: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Yield the CSV columns of one result, with its nested dictionaries spread out."""
     for name, value in record.items():
         if name == "undefined":
             continue
@@ -187,13 +188,14 @@ class Report(Generic[Row]):
     def records(self) -> list[dict[str, Any]]:
         """Return one flat dictionary for each result, with the columns of the CSV form."""
         caveats = {"caveats": " ".join(self.caveats)} if self.caveats else {}
-        found = [dict(_flat(plain(result))) | caveats for result in self.results]
-        names = unique(name for record in found for name in record)
-        return [{name: record.get(name) for name in names} for record in found]
+        flat = [dict(_flat(plain(result))) | caveats for result in self.results]
+        names = unique(name for record in flat for name in record)
+        return [{name: record.get(name) for name in names} for record in flat]
 
     def to_arrow(self) -> pa.Table:
         """Return the `records` as a `pyarrow.Table`."""
-        records, columns = self.records(), {}
+        records = self.records()
+        columns = {}
         for name in records[0] if records else ():
             values = [record[name] for record in records]
             if any(isinstance(value, str) for value in values):
@@ -214,5 +216,5 @@ class Report(Generic[Row]):
         return self.to_arrow().__arrow_c_stream__(requested_schema)
 
     def _repr_html_(self) -> str:
-        """Jupyter asks the value itself, so this one call reaches up through the public names."""
+        """Show the report in Jupyter. `as_text` is in a higher layer, so use its public name."""
         return uosr.as_text(self, "html")

@@ -43,6 +43,7 @@ class Settings:
         return cls(**values | {name: tuple(as_list(values[name])) for name in lists})
 
     def signed(self) -> dict[str, Any]:
+        """Return the settings that the signature shows, by name."""
         shown = {}
         for setting in fields(self):
             value = getattr(self, setting.name)

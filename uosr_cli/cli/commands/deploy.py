@@ -220,7 +220,8 @@ def monitor(given: Given) -> None:
         given["rejector"], given["input"], rejected="rejected" in sheets, **given.keywords
     )
     for name, target in sheets.items():
-        save_tables([sheet := getattr(report, name)], target)
+        sheet = getattr(report, name)
+        save_tables([sheet], target)
         tell("note", f"wrote {len(sheet):,} rows to {target}. {_NEXT_STEP[name]}")
     presenter.show(report)
 
@@ -257,7 +258,8 @@ def update(given: Given) -> None:
     """
     from uosr_cli.io.targets import check_target
 
-    run, keywords = given.run(given["run"]), given.keywords
+    run = given.run(given["run"])
+    keywords = given.keywords
     inputs = (given["rejector"], *keywords["labels"], *keywords["traffic"])
     presenter = Presenter(given, [run], *inputs, to_file=False)
     check_target(given["output"], presenter.inputs)

@@ -21,7 +21,8 @@ def inspect(given: Given) -> None:
     """Show how an input is understood, which methods can run, and what looks wrong with it."""
     from uosr_cli.io.archive import is_archive
 
-    source, run = given["input"] or ".", given.run(given["input"])
+    source = given["input"] or "."
+    run = given.run(given["input"])
     is_rejector = os.path.isfile(source) and is_archive(Path(source))
     Presenter(given, [run]).show(
         uosr.inspect(source if is_rejector else run), skipped_in_table=True

@@ -65,8 +65,10 @@ def score(given: Given) -> None:
     """
     from uosr_cli.io.targets import check_table_target
 
-    run, target = given.run(given["run"]), given["output"]
-    if to_file := target not in (None, "-"):
+    run = given.run(given["run"])
+    target = given["output"]
+    to_file = target not in (None, "-")
+    if to_file:
         check_table_target(target, protected_inputs(given, [run]))
     scores = uosr.score(run, **given.keywords)
     tell_remarks(scores.skipped, scores.notes)
@@ -136,14 +138,14 @@ def table(given: Given) -> None:
     splits = {name: given.reading.pop(name) for name in SPLIT_KEYWORDS if name in given.reading}
     inputs = matching_inputs(given["pattern"], given.keywords.get("only", ()))
     runs = {
-        path: uosr.Run(path, **given.reading, **own)
-        for path, own in splits_by_input(splits, inputs).items()
+        path: uosr.Run(path, **given.reading, **split_paths)
+        for path, split_paths in splits_by_input(splits, inputs).items()
     }
     presenter = Presenter(given, list(runs.values()))
     report = uosr.table(
         given["pattern"],
         splits=splits,
-        open_run=lambda path, **_: runs.pop(path),  # so that a finished run's rows are let go
+        open_run=lambda path, **_: runs.pop(path),  # popping frees each run's rows after use
         details=presenter.wants_details,
         **given.keywords,
     )
@@ -199,7 +201,8 @@ def fewshot(given: Given) -> None:
 )
 def calibrate(given: Given) -> None:
     """Fit a temperature on val, and compare calibration and rejection across temperatures."""
-    presenter = Presenter(given, [run := given.run(given["run"])])
+    run = given.run(given["run"])
+    presenter = Presenter(given, [run])
     presenter.show(uosr.calibrate(run, details=presenter.wants_details, **given.keywords))
 
 

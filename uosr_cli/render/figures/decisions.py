@@ -79,7 +79,7 @@ def audit_outcomes(result: Audited) -> Iterator[Picture]:
 
 
 def audit_risks(results: Sequence[Audited], promised: float | None) -> Iterator[Picture]:
-    """The whole first, and then the worst groups."""
+    """Draw the risk on all rows, and below it that of the worst groups."""
     shown = [result for result in results if result.intervals["risk"]][:_MOST_GROUPS]
     if not shown:
         return
@@ -102,7 +102,8 @@ def audit_risks(results: Sequence[Audited], promised: float | None) -> Iterator[
 def trend(periods: Sequence[Monitored]) -> Iterator[Picture]:
     if not periods:
         return
-    figure, places = style.canvas(5.4), np.arange(len(periods))
+    figure = style.canvas(5.4)
+    places = np.arange(len(periods))
     panels = figure.subplots(len(periods[0].metrics), sharex=True)
     drifted = np.array([period.drift for period in periods])
     for axes, (key, expected) in zip(panels, periods[0].expected.items()):

@@ -27,11 +27,10 @@ def _label_points(axes: Axes, names: Sequence[str], points: Any) -> None:
     figure = axes.get_figure(root=True)
     assert figure is not None
     layout.fit(figure)
-    to_points, font = 72 / figure.dpi, min(style.small_font(), 8)
-    places, frame = (
-        axes.transData.transform(points) * to_points,
-        np.multiply(axes.bbox.extents, to_points),
-    )
+    to_points = 72 / figure.dpi
+    font = min(style.small_font(), 8)
+    places = axes.transData.transform(points) * to_points
+    frame = np.multiply(axes.bbox.extents, to_points)
     dots = np.vstack([line.get_xydata() for line in axes.lines])
     dots = axes.transData.transform(dots) * to_points
     corners = [np.multiply(text.get_window_extent().extents, to_points) for text in axes.texts]
@@ -97,13 +96,14 @@ def _points(group: Mapping[str, Result], keys: Sequence[str]) -> dict[str, Array
 
 
 def _baseline(points: Mapping[str, Array]) -> str | None:
-    """The plain softmax; of several models', the weakest, as the paper takes that from scratch."""
+    """Find the plain softmax. Of several, take the weakest, as the paper's Figure 4 does."""
     plain = [n for n in points if bare(n).lower().endswith((DEFAULT_METHODS[0], "softmax"))]
     return min(plain, key=lambda name: points[name].sum(), default=None)
 
 
 def uosr_against_osr(group: Mapping[str, Result], palette: Palette) -> Iterator[Picture]:
-    if len(points := _points(group, keys := ("auroc_osr", "auroc_uosr"))) > 1:
+    keys = ("auroc_osr", "auroc_uosr")
+    if len(points := _points(group, keys)) > 1:
         unlabelled = set(points) - set(palette.named) if len(points) >= _CROWD else ()
         axes = _auroc_plane(points, unlabelled, palette, "UOSR against OSR", keys)
         axes.set_autoscale_on(False)
@@ -118,7 +118,8 @@ def two_aurocs(group: Mapping[str, Result], palette: Palette) -> Iterator[Pictur
     # Many methods bunch up in one corner, which then gets a figure of its own.
     corner = np.percentile(list(points.values()), 22, axis=0)
     bunch = {n: p for n, p in points.items() if len(points) >= _CROWD and (p >= corner).all()}
-    baseline, title = _baseline(points), "Rejecting InW against rejecting OoD"
+    baseline = _baseline(points)
+    title = "Rejecting InW against rejecting OoD"
     axes = _auroc_plane(points, bunch, palette, title, quadrants=bool(baseline))
     caption = "Upper right is better: UOSR needs both. This is the paper's Figure 4."
     if baseline:

@@ -22,9 +22,12 @@ def _palette(series: Mapping[str, Sequence[Result]]) -> Palette:
 
 
 def by_shots(results: Sequence[FewShotResult], names: Mapping[int, str]) -> Iterator[Picture]:
-    series, sets = _series(results, names), unique(result.ood for result in results)
+    series = _series(results, names)
+    sets = unique(result.ood for result in results)
     for ood in sets:
-        of_set = {name: [r for r in own if r.ood == ood] for name, own in series.items()}
+        of_set = {
+            name: [r for r in of_series if r.ood == ood] for name, of_series in series.items()
+        }
         for picture in trends.against_shots(of_set, _palette(series)):
             name = f"{picture.name}-{ood}" if len(sets) > 1 else picture.name
             yield picture._replace(name=name, section=f"By shots, unknown set {ood}")
@@ -37,7 +40,8 @@ def by_group(
     draw: Callable[[dict[str, AnyResult], Palette], Iterator[Picture]],
 ) -> Iterator[Picture]:
     """The figures of each group of comparable results. Their names say how the groups differ."""
-    palette, groups = _palette(_series(results, names)), grouped(results)
+    palette = _palette(_series(results, names))
+    groups = grouped(results)
     several_sets = len({group[0].ood for group in groups}) > 1
     several_conditions = len({group[0].conditions() for group in groups}) > 1
     for group in groups:

@@ -243,7 +243,8 @@ def reliability(group: Group, palette: Palette) -> Iterator[Picture]:
         palette = Palette(list(binned))
     entries = []
     for name in (name for name in binned if name in palette.named):
-        (counts, confidence, accuracy), look = binned[name], palette.line(name)
+        counts, confidence, accuracy = binned[name]
+        look = palette.line(name)
         (line,) = axes.plot(confidence, accuracy, **look)
         areas = (6 + 150 * counts / counts.sum()) * style.scale() ** 2
         axes.scatter(confidence, accuracy, areas, look["color"], zorder=3)

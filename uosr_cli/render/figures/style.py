@@ -20,7 +20,8 @@ from uosr_cli.render.tables.grid import printable
 from uosr_cli.scorers.catalogue import DEFAULT_METHODS
 
 WIDTH = 6.0  # inches, unless a size is requested
-_FONT, _LEAST_FONT, _SMALL = 10.5, 7.5, 0.87  # points, points, and the small font's share of them
+_FONT, _LEAST_FONT = 10.5, 7.5  # points
+_SMALL = 0.87  # the small font's size, as a share of the normal one
 # Okabe and Ito's colours for the kinds of row. Most of those for methods are Paul Tol's.
 KIND_COLOURS = ("#0072B2", "#E69F00", "#CC79A7")
 KIND_NAMES = ("InC: correct", "InW: misclassified", "OoD: unknown")
@@ -169,7 +170,8 @@ def legend(figure: Figure, entries: Sequence[tuple[Any, str]], title: str | None
     A figure of the default size grows to make room. At a requested size, long entries are
     shortened, and as a last resort the final ones are left out.
     """
-    (width, height), line_height = figure.get_size_inches(), _LEGEND_LINE * small_font() / 72
+    width, height = figure.get_size_inches()
+    line_height = _LEGEND_LINE * small_font() / 72
     most_lines = _LEGEND_SHARE * height / line_height - bool(title) if SIZE.get() else len(entries)
     attempts = [(len(entries), letters) for letters in (60, *range(40, 15, -2))]
     attempts += [(count, 16) for count in range(len(entries) - 2, 0, -1)]
@@ -207,7 +209,8 @@ def bare(name: str) -> str:
 
 def _colour_numbers(names: Sequence[str]) -> dict[str, int]:
     """Each name prefers one colour. If that is taken, it gets the next one that is free."""
-    count, numbers = len(_METHOD_COLOURS), dict[str, int]()
+    count = len(_METHOD_COLOURS)
+    numbers: dict[str, int] = {}
     preferred = {
         name: _USUAL.index(bare(name))
         if bare(name) in _USUAL

@@ -85,7 +85,7 @@ def against_shots(
 
 
 def _settings(result: Result) -> dict[str, str]:
-    """As they were typed."""
+    """The parameters of a result's method, as the user typed them."""
     return dict(pair.partition("=")[::2] for pair in name_and_settings(result.method)[1].split(","))
 
 
@@ -107,7 +107,8 @@ def sweeps(group: Mapping[str, Result]) -> Iterator[Picture]:
         ticks = sorted({_setting(key, r) for results in series.values() for r in results})
         if len(ticks) < 2:
             continue
-        metrics, palette = {k: METRICS[k] for k in ("aurc", "auroc_uosr")}, Palette(list(series))
+        metrics = {k: METRICS[k] for k in ("aurc", "auroc_uosr")}
+        palette = Palette(list(series))
         axes = _against(series, label(key), partial(_setting, key), metrics, palette)[-1]
         if ticks[0] > 0 and ticks[-1] >= 20 * ticks[0]:
             axes.set_xscale("log")
@@ -145,12 +146,12 @@ def comparisons(report: Report[Comparison]) -> Iterator[Picture]:
         r.metric for r in shown
     )
     for key in keys:
-        results, metric = [result for result in shown if result.metric == key], METRICS[key]
+        results = [result for result in shown if result.metric == key]
+        metric = METRICS[key]
         names = [comparison_title(r, brief=len({r.ood for r in shown}) == 1) for r in results]
         title = f"{metric.title}: candidate less baseline"
-        if len(baselines := {name.partition(" against ")[2] for name in names}) == 1 and all(
-            baselines
-        ):
+        baselines = {name.partition(" against ")[2] for name in names}
+        if len(baselines) == 1 and all(baselines):
             title = f"{metric.title}: change from {label(baselines.pop(), 60)}"
             names = [name.partition(" against ")[0] for name in names]
         axes, rows = layout.row_panel(title, f"Change in {axis_title(metric)}", names)
@@ -187,13 +188,10 @@ def against_openness(report: Report[OpennessResult]) -> Iterator[Picture]:
 
 def open_world(report: Report[OpenWorldResult]) -> Iterator[Picture]:
     for method, results in by_method(report.results).items():
-        known, unknown = (
-            unique(r.known_classes for r in results),
-            unique(r.unknown_classes for r in results),
-        )
-        grid = 100 * np.array([r.metrics["open_set_accuracy"] for r in results], float).reshape(
-            len(known), -1
-        )
+        known = unique(r.known_classes for r in results)
+        unknown = unique(r.unknown_classes for r in results)
+        accuracies = np.array([r.metrics["open_set_accuracy"] for r in results], float)
+        grid = 100 * accuracies.reshape(len(known), -1)
         figure = style.canvas(min(1.6 + 0.5 * len(known), 9))
         axes = figure.add_subplot(
             title=label(method), xlabel="Unknown classes", ylabel="Known classes"

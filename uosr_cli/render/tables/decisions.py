@@ -26,7 +26,7 @@ def answered(
     interval: Sequence[float] | None = None,
     hedge: str = "",
 ) -> str:
-    """The two figures that matter, in plain words."""
+    """State the coverage and the risk in one plain sentence."""
     wrong = f"{hedge}{percent(risk)}"
     likely = f" (95% interval: {span(interval)})" if interval else ""
     if coverage is None:

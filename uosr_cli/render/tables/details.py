@@ -31,9 +31,8 @@ def _histogram_grid(title: str, detail: Detail) -> Grid:
 
 def _risk_grid(title: str, detail: Detail) -> Grid:
     curve = detail.curve
-    points = np.searchsorted(curve.accepted, np.array(_COVERAGES) * curve.accepted[-1] - 0.5).clip(
-        1
-    )
+    counts = np.array(_COVERAGES) * curve.accepted[-1]
+    points = np.searchsorted(curve.accepted, counts - 0.5).clip(1)
     columns = [
         number_column("Coverage", curve.accepted[points] / curve.accepted[-1], ".0%"),
         number_column("Threshold", curve.threshold[points], ".4g"),

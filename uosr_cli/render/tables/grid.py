@@ -56,7 +56,7 @@ def number_column(title: str, values: Iterable[float | None], style: str = ",") 
 
 
 def texts_column(title: str, texts: Iterable[str]) -> Column:
-    """Finished numbers, which are never folded."""
+    """Make a column of numbers that are already formatted. They are never wrapped."""
     return Column(title, [Cell(text) for text in texts], numeric=True)
 
 
@@ -71,7 +71,7 @@ def metric_column(
     mark_best: bool = True,
     mark_second: bool = False,
 ) -> Column:
-    """The best is marked among the values as printed. The worst value is never marked."""
+    """Make a metric's column, and mark the best value as printed, unless all are equal."""
     texts = [DASH if value is None else scaled(metric, value) for value in values]
     ranked = sorted(set(texts) - {DASH}, key=float, reverse=metric.higher_is_better)[:-1]
     cells = [
@@ -100,9 +100,11 @@ def column_groups(columns: Sequence[Column], by: str = "group") -> list[list[Col
 
 
 def panels(grid: Grid, width: float, measure: Callable[[Column], float]) -> Iterator[list[Column]]:
-    """The columns in as many tables as the width demands. What belongs together stays together."""
+    """Split the columns into tables that fit the width, keeping families and groups together."""
     keys = grid.columns[: grid.keys]
-    room, panel, used = width - sum(map(measure, keys)), list[Column](), 0.0
+    room = width - sum(map(measure, keys))
+    panel: list[Column] = []
+    used = 0.0
 
     def pieces(columns: list[Column], *levels: str) -> Iterator[list[Column]]:
         for run in column_groups(columns, levels[0]) if levels else ([c] for c in columns):

@@ -34,9 +34,13 @@ _LATEX = str.maketrans(
     }
 )
 
-_TEXT_WIDTH, _PADDING, _LONGEST_TEXT = 345, 3, 110  # points
+# Lengths are in points.
+_TEXT_WIDTH = 345
+_PADDING = 3
+_LONGEST_TEXT = 110  # a wider column of text wraps
 _WIDE_TEXT_WIDTH = 620  # shrunk to a two-column page, this is still as large as \scriptsize
-_MOST_ROWS, _MOST_LINES = 33, 54  # of a float that fits a page: in one tabular, and of its source
+_MOST_ROWS = 33  # of one tabular that fits a page
+_MOST_LINES = 54  # of the source of one float that fits a page
 _SHRINK_TO_FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}"
 _MARKUP = re.compile(r"\\[a-zA-Z]+|[{}$^_]")  # which takes no room on the page
 # Upper bounds on the widths of letters at \footnotesize, in points; other letters have 4.8.
@@ -58,16 +62,16 @@ class _Writer:
             grid._replace(columns=grid.columns[1:], keys=grid.keys - 1) if grid.sections else grid
         )
         longest_first = sorted(filter(None, grid.own_latex), key=len, reverse=True)
-        self._own = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
+        self._users_latex = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
 
     def _escaped(self, text: str) -> str:
-        pieces = self._own.split(text)  # every other one is the user's own LaTeX
+        pieces = self._users_latex.split(text)  # every other one is the user's own LaTeX
         return "".join(
             piece if place % 2 else _escaped(piece) for place, piece in enumerate(pieces)
         )
 
     def _points(self, text: str) -> float:
-        visible = self._own.sub(lambda own: _MARKUP.sub("", own[0]), text)
+        visible = self._users_latex.sub(lambda match: _MARKUP.sub("", match[0]), text)
         return sum(_WIDTHS.get(character, 4.8) for character in printable(visible))
 
     def _natural_width(self, column: Column) -> float:
@@ -79,7 +83,7 @@ class _Writer:
 
     def _cell(self, cell: Cell, wraps: bool) -> str:
         text = self._escaped(cell.text)
-        if wraps and not self._own.search(cell.text):
+        if wraps and not self._users_latex.search(cell.text):
             # It may break after any letter, since names have no spaces.
             letters = (r"\ " if c == " " else _escaped(c) for c in printable(cell.text))
             text = r"\hskip0pt plus.1pt\relax ".join(letters)
@@ -91,7 +95,9 @@ class _Writer:
         return rf"{text}\rlap{{{_escaped(cell.mark)}}}" if cell.mark else text
 
     def _group_lines(self, columns: Sequence[Column]) -> Iterator[str]:
-        cells, rules, start = [], "", 1
+        cells = []
+        rules = ""
+        start = 1
         for group in column_groups(columns):
             if name := group[0].group:
                 cells.append(rf"\multicolumn{{{len(group)}}}{{c}}{{{self._escaped(name)}}}")
@@ -125,12 +131,12 @@ class _Writer:
         return [*lines, r"\bottomrule", r"\end{tabular}\par\smallskip"]
 
     def _floats(self) -> list[list[str]]:
-        """The tabulars of each float: the page's width parts columns, and its height rows."""
+        """Return the lines of each float, splitting a table that is too wide or too tall."""
         sizes = Counter(column.group for column in self._grid.columns)
 
         def width(column: Column) -> float:
-            own = _LONGEST_TEXT if self._wraps(column) else self._natural_width(column)
-            return max(own, self._points(column.group) / sizes[column.group]) + 2 * _PADDING
+            of_cells = _LONGEST_TEXT if self._wraps(column) else self._natural_width(column)
+            return max(of_cells, self._points(column.group) / sizes[column.group]) + 2 * _PADDING
 
         floats: list[list[str]] = [[]]
         rows = range(len(self._grid.columns[0].cells))
@@ -146,7 +152,8 @@ class _Writer:
 
     def lines(self, labels: Counter[str]) -> Iterator[str]:
         """`labels` counts those that are taken, so that none is used twice."""
-        grid, environment = self._grid, "table*" if self._grid.wide else "table"
+        grid = self._grid
+        environment = "table*" if grid.wide else "table"
         notes = [f"{grid.subtitle}.", *grid.captions] if grid.subtitle else grid.captions
         stem = re.sub(r"[^a-z0-9]+", "-", grid.title.lower()).strip("-")
         for number, tabulars in enumerate(self._floats()):
@@ -172,7 +179,8 @@ def _heading_lines(column: Column) -> list[str]:
 
 def latex_text(grids: Sequence[Grid], footer: str) -> str:
     packages = "booktabs,graphicx" if any(grid.wide for grid in grids) else "booktabs"
-    lines, labels = [rf"% Needs \usepackage{{{packages}}}"], Counter[str]()
+    lines = [rf"% Needs \usepackage{{{packages}}}"]
+    labels = Counter[str]()
     for grid in grids:
         lines += _Writer(grid).lines(labels)
     return "\n".join([*lines, f"% {_escaped(footer)}".rstrip(" %")]).rstrip() + "\n"

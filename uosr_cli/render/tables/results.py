@@ -34,7 +34,8 @@ def grouped(results: Sequence[AnyResult]) -> list[list[AnyResult]]:
 
 
 def group_title(results: Sequence[Result]) -> str:
-    first, sources = results[0], unique(result.source for result in results)
+    first = results[0]
+    sources = unique(result.source for result in results)
     name = os.path.basename(os.path.abspath(first.source))
     title = (
         f"{len(sources)} inputs" if len(sources) > 1 else "piped scores" if name == "-" else name
@@ -57,7 +58,7 @@ def uses_caption(uses: Iterable[Sequence[str]]) -> list[str]:
 
 
 def tuning_caption(choices: Iterable[tuple[str, str | None, str | None]]) -> list[str]:
-    """From each method's name, the metric that it was tuned by, and what was chosen."""
+    """Say what tuning chose. Each choice is a method's name, the metric and the parameters."""
     tuned = [(name, metric, choice) for name, metric, choice in choices if metric and choice]
     if not tuned:
         return []

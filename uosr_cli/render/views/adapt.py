@@ -36,12 +36,12 @@ class AdaptView(View[Report[AdaptResult]]):
 
     def summary(self, report: Report[AdaptResult]) -> list[str]:
         best = min(report.results, key=lambda result: result.metrics["eer_after"] or 0)
-        found = {key: value or 0 for key, value in best.metrics.items()}
+        values = {key: value or 0 for key, value in best.metrics.items()}
         return [
-            f"Adapting takes the EER of {best.method} from {found['eer_before']:.1%} to "
-            f"{found['eer_after']:.1%}.",
-            f"On novel subtypes alone it goes from {found['eer_novel_before']:.1%} to "
-            f"{found['eer_novel_after']:.1%}.",
+            f"Adapting takes the EER of {best.method} from {values['eer_before']:.1%} to "
+            f"{values['eer_after']:.1%}.",
+            f"On novel subtypes alone it goes from {values['eer_novel_before']:.1%} to "
+            f"{values['eer_novel_after']:.1%}.",
         ]
 
     def figures(self, report: Report[AdaptResult]) -> "Iterator[Picture]":

@@ -16,10 +16,8 @@ class AnalyzeView(View[AnalysisReport]):
     def tables(self, report: AnalysisReport, metrics: Sequence[str]) -> list[Grid]:
         grids = []
         for ood in unique(result.ood for result in report.results):
-            results, against = (
-                [r for r in report.results if r.ood == ood],
-                f"unknown set {ood}" * bool(ood),
-            )
+            results = [r for r in report.results if r.ood == ood]
+            subtitle = f"unknown set {ood}" if ood else ""
             columns = [
                 text_column("Method", (marked(r.method, r.uses, r.choice) for r in results)),
                 *(
@@ -31,27 +29,22 @@ class AnalyzeView(View[AnalysisReport]):
                     for key in ANALYSED_METRICS
                 ),
             ]
-            grids.append(
-                Grid(
-                    "Scores",
-                    columns,
-                    [
-                        "AUROC in percent.",
-                        *uses_caption(r.uses for r in results),
-                        *tuning_caption((r.method, r.tuned_by, r.choice) for r in results),
-                    ],
-                    1,
-                    against,
-                )
-            )
-            if spaces := [each for each in report.similarities if each.ood == ood]:
+            captions = [
+                "AUROC in percent.",
+                *uses_caption(r.uses for r in results),
+                *tuning_caption((r.method, r.tuned_by, r.choice) for r in results),
+            ]
+            grids.append(Grid("Scores", columns, captions, subtitle=subtitle))
+            if spaces := [
+                similarity for similarity in report.similarities if similarity.ood == ood
+            ]:
                 columns = [
-                    text_column("Space", (each.space for each in spaces)),
+                    text_column("Space", (similarity.space for similarity in spaces)),
                     *(
                         number_column(t, (getattr(s, k) for s in spaces), ".3f")
                         for k, t in _PAIRS.items()
                     ),
                 ]
                 caption = "Mean cosine to the nearest row, among as many InC as OoD rows."
-                grids.append(Grid("Similarity", columns, [caption], 1, against))
+                grids.append(Grid("Similarity", columns, [caption], subtitle=subtitle))
         return grids

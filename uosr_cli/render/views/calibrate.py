@@ -32,7 +32,8 @@ class CalibrateView(ResultsView[TemperatureResult]):
         unscaled = next(
             result for result in results if result.temperature == 1 and not result.fitted
         )
-        fitted, sentences = results[0], super().summary(report)
+        fitted = results[0]
+        sentences = super().summary(report)
         before, after = unscaled.metrics["ece"], fitted.metrics["ece"]
         if not fitted.fitted or before is None or after is None:
             return sentences

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from uosr_cli.lists import unique
 from uosr_cli.metrics.names import METRICS
 from uosr_cli.render.tables.comparisons import comparison_title, finding
-from uosr_cli.render.tables.grid import DASH, Cell, Column, Grid, scaled, text_column
+from uosr_cli.render.tables.grid import DASH, Grid, scaled, text_column, texts_column
 from uosr_cli.render.tables.results import scale_note, tuning_caption, uses_caption
 from uosr_cli.render.view import View
 from uosr_cli.reports.comparison import Comparison
@@ -17,8 +17,10 @@ if TYPE_CHECKING:
 
 
 def comparison_groups(report: Report[Comparison]) -> dict[str, list[Comparison]]:
-    titles = [comparison_title(result) for result in report.results]
-    return {t: [r for r, own in zip(report.results, titles) if own == t] for t in unique(titles)}
+    groups: dict[str, list[Comparison]] = {}
+    for result in report.results:
+        groups.setdefault(comparison_title(result), []).append(result)
+    return groups
 
 
 def _comparison_cells(result: Comparison) -> list[str]:
@@ -57,15 +59,15 @@ class CompareView(View[Report[Comparison]]):
                 columns = [text_column("Accuracy on", (r.group for r in results))]
             titles = ("Baseline", "Candidate", "Change", "Interval", "p")
             for heading, texts in zip(titles, zip(*map(_comparison_cells, results))):
-                columns.append(Column(heading, [Cell(text) for text in texts], numeric=True))
+                columns.append(texts_column(heading, texts))
             columns.append(text_column("Finding", map(finding, results)))
             grids.append(
                 Grid(title, columns, subtitle="paired" if results[0].paired else "not paired")
             )
         note = scale_note(unique(result.metric for result in report.results))
+        correction = "95% intervals and p-values are corrected for all these rows."
         captions = [
-            f"{note}. " * bool(note)
-            + "95% intervals and p-values are corrected for all these rows.",
+            f"{note}. {correction}" if note else correction,
             *uses_caption(uses for r in report.results for uses in (r.uses, r.baseline_uses)),
             *tuning_caption(_choices(report.results)),
         ]
@@ -74,11 +76,11 @@ class CompareView(View[Report[Comparison]]):
     def summary(self, report: Report[Comparison]) -> list[str]:
         sentences = []
         for word in ("worse", "better"):
-            if found := [result for result in report.results if finding(result) == word]:
-                surest = min(found, key=lambda result: result.p_value or 0)
+            if significant := [result for result in report.results if finding(result) == word]:
+                surest = min(significant, key=lambda result: result.p_value or 0)
                 metric = METRICS[surest.metric]
                 sentences.append(
-                    f"The candidate is significantly {word} in {len(found)} of "
+                    f"The candidate is significantly {word} in {len(significant)} of "
                     f"{len(report.results)} comparisons, most clearly in {metric.title} "
                     f"({comparison_title(surest)}), which moves by "
                     f"{scaled(metric, surest.difference or 0, '+')}."

@@ -14,7 +14,8 @@ class EvaluateView(ResultsView[Evaluation]):
         return ("accuracy", "aurc", *(AUROCS[:2] if several_inputs else AUROCS))
 
     def name_columns(self, results: Sequence[Evaluation]) -> list[Column]:
-        sources, methods = short_sources(r.source for r in results), super().name_columns(results)
+        sources = short_sources(result.source for result in results)
+        methods = super().name_columns(results)
         if len(sources) == 1:
             return methods
         inputs = text_column("Input", (sources[result.source] for result in results))

@@ -29,16 +29,16 @@ def _splits(report: Inspection) -> Grid:
 
 
 def _columns(report: Inspection) -> Grid:
-    found = unique(pair for info in report.results for pair in info.columns.items())
+    pairs = unique(pair for info in report.results for pair in info.columns.items())
 
     def where(role: str, column: str) -> str:
         names = [info.split for info in report.results if info.columns.get(role) == column]
         return "all" if len(names) == len(report.results) else ", ".join(names)
 
     columns = [
-        text_column("Role", (role for role, _ in found)),
-        text_column("Column", (column for _, column in found)),
-        text_column("Splits", (where(*pair) for pair in found)),
+        text_column("Role", (role for role, _ in pairs)),
+        text_column("Column", (column for _, column in pairs)),
+        text_column("Splits", (where(*pair) for pair in pairs)),
     ]
     unused = unique(name for info in report.results for name in info.unused_columns)
     return Grid("Columns", columns, [f"Not used: {listing(unused, 20)}."] if unused else [])

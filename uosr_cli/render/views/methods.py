@@ -14,15 +14,14 @@ NOTATION = (
 )
 
 
+def _parameter_text(name: str, parameter: dict[str, str]) -> str:
+    grid = f"; tuned over {parameter['grid']}" if "grid" in parameter else ""
+    return f"{name}={parameter['default']} ({parameter['allowed']}{grid})"
+
+
 def facts(info: MethodInfo) -> dict[str, str]:
-    parameters = (
-        (
-            f"{name}={p['default']} "
-            f"({p['allowed']}{'; tuned over ' * ('grid' in p)}{p.get('grid', '')})"
-        )
-        for name, p in info.parameters.items()
-    )
-    found = {
+    parameters = (_parameter_text(name, parameter) for name, parameter in info.parameters.items())
+    texts = {
         "Uncertainty": info.formula,
         "Remarks": info.remarks,
         "Needs": ", ".join(info.needs),
@@ -33,7 +32,7 @@ def facts(info: MethodInfo) -> dict[str, str]:
         "Not in `all`": info.named_only or "",
         "Citation": info.citation,
     }
-    return {title: text for title, text in found.items() if text}
+    return {title: text for title, text in texts.items() if text}
 
 
 class MethodsView(View[Report[MethodInfo]]):

@@ -31,7 +31,8 @@ def _standing(result: OpennessResult) -> str:
 
 class OpennessView(View[Report[OpennessResult]]):
     def tables(self, report: Report[OpennessResult], metrics: Sequence[str]) -> list[Grid]:
-        grids, tested = [], any(result.p_value is not None for result in report.results)
+        grids = []
+        tested = any(result.p_value is not None for result in report.results)
         for method, results in by_method(report.results).items():
             columns = [
                 number_column("Unknown classes", (r.unknown_classes for r in results)),
@@ -44,21 +45,16 @@ class OpennessView(View[Report[OpennessResult]]):
             if tested:
                 columns.append(text_column("Against the best", map(_standing, results)))
             first = results[0]
-            grids.append(
-                Grid(
-                    method,
-                    columns,
-                    (),
-                    2,
-                    f"{first.known_classes} known classes, {_RULES[first.threshold_rule]}",
-                )
-            )
+            subtitle = f"{first.known_classes} known classes, {_RULES[first.threshold_rule]}"
+            grids.append(Grid(method, columns, keys=2, subtitle=subtitle))
         captions = [
             f"In percent. {about_trials(report.results[0])} AUROC needs unknown classes.",
             "Openness is 1 - sqrt(2 known / (2 known + unknown)).",
-            *["F-measures are compared by paired t-tests over the trials, with Holm's correction."]
-            * tested,
         ]
+        if tested:
+            captions.append(
+                "F-measures are compared by paired t-tests over the trials, with Holm's correction."
+            )
         return [*grids[:-1], grids[-1]._replace(captions=captions)]
 
     def summary(self, report: Report[OpennessResult]) -> list[str]:
@@ -66,9 +62,11 @@ class OpennessView(View[Report[OpennessResult]]):
         hardest = (result for result in report.results if result.unknown_classes == most)
         best = max(hardest, key=lambda result: result.metrics["f_measure"] or 0)
         first = next(result for result in report.results if result.method == best.method)
-        oracle = " Its threshold is an oracle's, which no deployed system has." * (
-            best.threshold_rule == "oracle"
-        )
+        oracle = ""
+        if best.threshold_rule == "oracle":
+            oracle = (
+                " Its threshold is set from the true openness, which a deployed system cannot know."
+            )
         return [
             f"With {best.known_classes} known and {most} unknown classes, {best.method} has the "
             f"best F-measure, {best.metrics['f_measure']:.1%}.",

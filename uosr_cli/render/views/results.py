@@ -94,7 +94,7 @@ class ResultsView(View[Report[AnyResult]]):
         return [text_column("Method", (marked(r.method, r.uses, r.choice) for r in results))]
 
     def series_names(self, results: Sequence[AnyResult]) -> dict[int, str]:
-        """By the id of each result: a name that it shares with its like in other tables."""
+        """Name each result, by its id. A method has the same name in every table and figure."""
         cells = zip(*(column.cells for column in self.name_columns(results)))
         return {id(r): ": ".join(cell.text for cell in row) for r, row in zip(results, cells)}
 
@@ -118,7 +118,8 @@ class ResultsView(View[Report[AnyResult]]):
         return columns
 
     def _grid(self, results: Sequence[AnyResult], metrics: Sequence[str]) -> Grid:
-        keys, columns, shared_counts = self._key_columns(results), [], []
+        keys = self._key_columns(results)
+        columns, shared_counts = [], []
         for kind, title in COUNT_TITLES.items():
             counts = [result.counts[kind] for result in results]
             if len(set(counts)) == 1:
@@ -136,7 +137,8 @@ class ResultsView(View[Report[AnyResult]]):
         )
 
     def _interval_grid(self, results: Sequence[AnyResult], metrics: Sequence[str]) -> Grid:
-        keys, columns = self._key_columns(results), []
+        keys = self._key_columns(results)
+        columns = []
         for key in metrics:
             ends = ((result.intervals or {}).get(key) for result in results)
             texts = (
@@ -147,7 +149,8 @@ class ResultsView(View[Report[AnyResult]]):
         return Grid("95% intervals, as the test rows are resampled", keys + columns, keys=len(keys))
 
     def tables(self, report: Report[AnyResult], metrics: Sequence[str]) -> list[Grid]:
-        metrics, grids = metrics or self.usual_metrics(report.results), []
+        metrics = metrics or self.usual_metrics(report.results)
+        grids = []
         for results in grouped(report.results):
             grids.append(self._grid(results, metrics))
             if results[0].intervals:
@@ -156,7 +159,8 @@ class ResultsView(View[Report[AnyResult]]):
 
     def summary(self, report: Report[AnyResult]) -> list[str]:
         ranked = by_risk(grouped(report.results)[0])
-        best, name = ranked[0], self.series_names(report.results)[id(ranked[0])]
+        best = ranked[0]
+        name = self.series_names(report.results)[id(best)]
         numbers = f"an AURC of {scaled(METRICS['aurc'], best.metrics['aurc'] or 0)} (x 1000)"
         if (auroc := best.metrics["auroc_uosr"]) is not None:
             numbers += f" and a UOSR AUROC of {auroc:.1%}"
@@ -173,7 +177,8 @@ class ResultsView(View[Report[AnyResult]]):
         return by_group(results, self.series_names(results), self.title, of_methods)
 
     def failures(self, report: Report[AnyResult]) -> list[Grid]:
-        groups, grids = grouped(report.results), []
+        groups = grouped(report.results)
+        grids = []
         for results in groups:
             best = by_risk(results)[0]
             is_ambiguous = len(groups) > 1 or bool(on_source(best, results))

@@ -66,7 +66,8 @@ class _Layout:
         self._results = list(chain.from_iterable(blocks.values()))
 
     def _metric_column(self, key: str, by_method: Mapping[str, TableResult | None]) -> Column:
-        layout, results = self._report.layout, by_method.values()
+        layout = self._report.layout
+        results = by_method.values()
         metric = METRICS[key]._replace(title=self._report.headings.get(key, METRICS[key].title))
         if layout.digits is not None:  # a metric that is shown as a fraction keeps its extra digit
             metric = metric._replace(digits=layout.digits + metric.digits - Metric("", True).digits)
@@ -104,10 +105,10 @@ class _Layout:
             yield metric_column(_RANK, ranks)._replace(group=block)
 
     def _shows_ranks(self) -> bool:
-        """A rank that rests on one number says nothing new, and a test says more."""
+        """Whether to add ranks. They say nothing new about a single number, or beside tests."""
         if self._report.preset or self._report.against or len(_row_names(self._results)) < 2:
             return False
-        return any(own[0].runs > 1 or len(_sets(own)) > 1 for own in self._blocks.values())
+        return any(block[0].runs > 1 or len(_sets(block)) > 1 for block in self._blocks.values())
 
     def _choices(self) -> Iterator[tuple[str, str | None, str]]:
         for title, results in self._blocks.items():
@@ -153,8 +154,9 @@ class _Layout:
         return self._grid(title, columns)
 
     def stacked(self) -> Grid:
-        first, parts = self._results[-1], []
-        kinds = ", ".join([*first.block, *(["shots"] if first.shots else [])])
+        example = self._results[-1]
+        parts = []
+        kinds = ", ".join([*example.block, *(["shots"] if example.shots else [])])
         for block, results in self._blocks.items():
             names = _row_names(results)
             labels = [block] + [""] * (len(names) - 1)
@@ -180,13 +182,15 @@ def _most_compact(blocks: Blocks) -> Arrangement:
 
 class TableView(View[TableReport]):
     def tables(self, report: TableReport, metrics: Sequence[str]) -> list[Grid]:
-        keys, blocks = unique([*report.headings, *metrics]), _blocks(report)
+        keys = unique([*report.headings, *metrics])
+        blocks = _blocks(report)
         arrangement = report.layout.blocks or _most_compact(blocks)
         if len(blocks) == 1 and not (report.results[0].block or report.results[0].shots):
             return [_Layout(report, blocks, keys).beside("Results")]
         if len(blocks) == 1 or arrangement == "apart":
             return [
-                _Layout(report, {title: own}, keys).beside(title) for title, own in blocks.items()
+                _Layout(report, {title: results}, keys).beside(title)
+                for title, results in blocks.items()
             ]
         layout = _Layout(report, blocks, keys)
         return [layout.stacked() if arrangement == "stacked" else layout.beside("Results")]
