@@ -57,6 +57,7 @@ class _Explained(ValueError):
 
     @property
     def message(self) -> str:
+        """The message as the command line shows it, with options as flags."""
         return with_flags(self.marked)
 
     def __str__(self) -> str:
@@ -64,7 +65,25 @@ class _Explained(ValueError):
 
 
 class InputError(_Explained):
-    """Bad input or usage. The message names the cause and the remedy."""
+    """Report bad input or usage, with a message that names the cause and the remedy.
+
+    It is a `ValueError`. Where the command line would print such a message and exit with status 2,
+    the Python functions raise this error.
+
+    Attributes
+    ----------
+    message : str
+        The text with options written as command-line flags. `str(error)` has them as keywords.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> try:
+    ...     uosr.evaluate("no_such_run")
+    ... except uosr.InputError as error:
+    ...     print(error)
+    no_such_run does not exist. Check the path.
+    """
 
 
 class Unavailable(InputError):
@@ -72,13 +91,31 @@ class Unavailable(InputError):
 
 
 class AimNotMet(_Explained):
-    """No threshold meets the aim. The message says what could be met."""
+    """Report that no threshold meets the aim that was given to `fit` or `update`.
+
+    The input is valid, but the model is not good enough or the labelled rows are too few. The
+    message says what could be met. It is a `ValueError`, but not an `InputError`.
+
+    Attributes
+    ----------
+    message : str
+        The text with options written as command-line flags. `str(error)` has them as keywords.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> try:
+    ...     uosr.fit("sample_data", "msp", max_risk=0.0001)
+    ... except uosr.AimNotMet:
+    ...     print("no threshold is safe enough")
+    no threshold is safe enough
+    """
 
 
 def missing_extra(purpose: str, extra: str) -> InputError:
     return InputError(
-        f"{purpose} needs the '{extra}' extra. In a clone of uosr, run: pip install "
-        f'".[{extra}]". '
+        f"{purpose} needs the '{extra}' extra. "
+        f'In a clone of uosr, run: pip install ".[{extra}]". '
         f'From a wheel or git URL: pip install "uosr[{extra}] @ URL".'
     )
 
@@ -96,7 +133,26 @@ def require_seed(seed: object) -> None:
 
 @dataclass(frozen=True)
 class Skipped:
-    """A method that was left out of a default set or of `all`, and why."""
+    """Record a method that was left out of a default set or of `all`, and why.
+
+    A report lists these in `skipped`.
+
+    Attributes
+    ----------
+    method : str
+        The name of the method.
+    reason : str
+        Why it could not run, which is usually a column or split that the input lacks.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> report = uosr.evaluate({"probs": [[0.9, 0.1], [0.4, 0.6]], "label": [0, 0]})
+    >>> report.skipped[0].method
+    'energy'
+    >>> print(report.skipped[0].reason)
+    test holds probabilities, from which true logits cannot be recovered; export logits
+    """
 
     method: str
     reason: str

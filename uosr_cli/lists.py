@@ -11,26 +11,28 @@ def unique(items: Iterable[Item]) -> list[Item]:
     return list(dict.fromkeys(items))
 
 
-def as_list(given: Any) -> list[Any]:
+def as_list(items: Any) -> list[Any]:
     """Wherever a list is expected, a caller may give one item, or None for no items."""
-    if given is None:
+    if items is None:
         return []
     # A string, a table and a scikit-learn ensemble are one item each, though they can be iterated.
     is_one_item = (
-        isinstance(given, str | Mapping) or hasattr(given, "columns") or hasattr(given, "fit")
+        isinstance(items, str | Mapping) or hasattr(items, "columns") or hasattr(items, "fit")
     )
-    return [given] if is_one_item or not isinstance(given, Iterable) else list(given)
+    return [items] if is_one_item or not isinstance(items, Iterable) else list(items)
 
 
 def listing(names: Sequence[object], most: int = 8) -> str:
     """The first few names, for a message."""
-    shown = ", ".join(str(name)[:40] for name in names[:most])
-    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown or "none"
+    shown = ", ".join(str(name)[:40] for name in names[:most]) or "none"
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
 
 
 def counted(count: int, noun: str) -> str:
     """As in "no rows", "1 row" and "1,200 rows"."""
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s" if count else f"no {noun}s"
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}s" if count else f"no {noun}s"
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

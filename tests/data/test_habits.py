@@ -192,7 +192,7 @@ def test_every_method_takes_masked_classes_or_says_why(run):
                 "pred": np.char.replace(NAMES, " ", "_")[RANKS[:, 0]],
                 "logits": LOGITS,
             },
-            "'red elm' is no class",
+            "'red elm' is not a class",
         ),
         (
             {"label": NAMES[LABELS], **wide("a_{}", PROBS, NAMES), **wide("b_{}", PROBS, NAMES)},

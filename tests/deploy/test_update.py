@@ -162,7 +162,7 @@ def test_a_near_miss_of_a_class_is_refused(loop, typed):
         loop / "sheet.csv", lambda rows: [*rows[:9], rows[9] | {"label": typed}, *rows[10:]]
     )
     for command in (update(sheet), ["audit", "v1.uosr", sheet]):
-        assert f"row 9, column 'label': '{typed}' is no class" in refusal(*command)
+        assert f"row 9, column 'label': '{typed}' is not a class" in refusal(*command)
 
 
 def test_unknown_needs_no_name_and_blanks_must_be_blind_to_the_score(loop):

@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
+from uosr_cli.data.batching import even_batch_size
 from uosr_cli.numerics.arrays import Array, blocks
 from uosr_cli.vocabulary import SMALL_BANK, Need
 
@@ -21,8 +22,7 @@ class ArraySplit:
         return math.prod(self.columns[column].shape[1:])
 
     def batch_size(self, columns: Collection[str]) -> int:
-        count = -(-len(self) // _BATCH_ROWS)
-        return -(-len(self) // (count + (count > 1 and count % 2)))  # no thread left with a tail
+        return even_batch_size(len(self), _BATCH_ROWS)
 
     def batches(self, columns: Collection[str], size: int) -> Iterator[dict[str, Array]]:
         for span in blocks(len(self), size):
@@ -55,11 +55,13 @@ class ArrayRun:
     def why_unavailable(self, need: Need) -> str | None:
         split, name = need
         if need == (None, SMALL_BANK):
-            return "the bank is whole" if self.bank is None else None
+            return "no smaller bank was asked for" if self.bank is None else None
         if split is None:
             return "it needs the last layer" if name == "head" else None
         present = split in self._splits and name in self._splits[split].columns
-        return None if present else f"it needs {name}, and only features and labels are at hand"
+        return (
+            None if present else f"it needs {name}, and only features and labels are available here"
+        )
 
     def states_predictions(self) -> bool:
         return False

@@ -49,6 +49,14 @@ def file_batches(
         refuse_length(columns[0])
 
 
+def even_batch_size(rows: int, most: int) -> int:
+    """A size up to `most` that gives an even number of batches, so that no thread is left idle."""
+    count = -(-rows // most)
+    if count > 1:
+        count += count % 2
+    return -(-rows // count)
+
+
 def _stacked(batches: list[dict[Any, Array]]) -> dict[Any, Array]:
     if len(batches) == 1:
         return batches[0]

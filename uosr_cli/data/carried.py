@@ -28,7 +28,7 @@ def _carried(rows: Split, name: str) -> pa.Array:
 
 
 def shown_columns(rows: Split, names: Sequence[str]) -> dict[str, pa.Array]:
-    """Columns such as a text. They are null where a table lacks them."""
+    """The columns that `--show` names. They are null in the rows of a table that lacks them."""
     return {name: _carried(rows, name) for name in names}
 
 

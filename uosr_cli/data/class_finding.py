@@ -56,7 +56,7 @@ def _union(sets: Iterable[set[Value]]) -> set[Value]:
 def _declared(
     names: Sequence[Value], width: int | None, first: int, origin: str, numbers: Sequence[int] = ()
 ) -> Classes:
-    """A label may give a name's number in its place: one of `numbers`, or counted from `first`."""
+    """Classes from a list. A label may be a number from `numbers`, or counted from `first`."""
     if width is not None and len(names) != width:
         raise InputError(
             f"{origin} lists {len(names)} classes, but the model has {width} outputs. "
@@ -76,15 +76,17 @@ def _without_logits(evidence: Evidence, first: TableSlice) -> Classes:
     if first.table.is_score_file:  # its flags already say which rows are known
         return Classes(sorted((labels | predicted) - {None}, key=value_order), None)
     names = [name for name in predicted if not marks_unknown(name)]
-    others = new_names(labels, [*names, *first.table.options.abstentions])
-    none_predicted = names and others and len(others) == sum(map(names_a_class, labels))
-    if none_predicted and isinstance(names[0], str) != isinstance(others[0], str):
+    never_predicted = new_names(labels, [*names, *first.table.options.abstentions])
+    none_predicted = (
+        names and never_predicted and len(never_predicted) == sum(map(names_a_class, labels))
+    )
+    if none_predicted and isinstance(names[0], str) != isinstance(never_predicted[0], str):
         raise InputError(
             f"{first.table.name}: of the columns 'label' and 'prediction', one holds class "
             f"names and the other numbers. {_CLASSES_REMEDY}"
         )
-    refuse_near_miss(first, others, names, labels)
-    return Classes(sorted([*names, *others], key=value_order), None)
+    refuse_near_miss(first, never_predicted, names, labels)
+    return Classes(sorted([*names, *never_predicted], key=value_order), None)
 
 
 def _argmax_counts(part: TableSlice, width: int) -> Counter[tuple[Value, int]]:
@@ -96,7 +98,7 @@ def _argmax_counts(part: TableSlice, width: int) -> Counter[tuple[Value, int]]:
 
 
 def _learned_order(evidence: Evidence, first: TableSlice, width: int) -> Classes:
-    """Predictions that are not positions tell, through the argmax, where each name stands."""
+    """Find each name's position among the logits, from the argmax of the rows that predict it."""
     counts: Counter[tuple[Value, int]] = Counter()
     places: dict[Value, int] = {}
     for part in evidence.predicting():
@@ -106,9 +108,11 @@ def _learned_order(evidence: Evidence, first: TableSlice, width: int) -> Classes
             if len(places) >= width:
                 break
     if None in places or len(set(places.values())) < len(places):
-        why = f"{{}} is not one of the model's {width} classes, and the predictions do not follow "
-        why += f"the argmax well enough to tell the classes' order. {_CLASSES_REMEDY} "
-        why += ABSTENTION_REMEDY
+        why = (
+            f"{{}} is not one of the model's {width} classes, and the predictions do not follow "
+            f"the argmax well enough to tell the classes' order. {_CLASSES_REMEDY} "
+            f"{ABSTENTION_REMEDY}"
+        )
         numbered = sum(name in range(width) for name in places) > len(places) / 2
         first.table.check(
             "prediction", first.rows, lambda v: not numbered or v not in range(width), why
@@ -126,43 +130,47 @@ def _learned_order(evidence: Evidence, first: TableSlice, width: int) -> Classes
         )
     aligned = not spare or free == 1
     by_place = {place: name for name, place in places.items()}
-    names = [
-        by_place[i] if i in by_place else spare.pop(0) if spare else f"class at position {i}"
-        for i in range(width)
-    ]
+    for place in range(width):
+        if place not in by_place:
+            by_place[place] = spare.pop(0) if spare else f"class at position {place}"
+    names = [by_place[place] for place in range(width)]
     return Classes(names, f"the {width} outputs of the model", aligned=aligned)
 
 
 def _refuse_codes(evidence: Evidence, first: TableSlice, width: int) -> None:
-    """Exactly as many label codes as outputs, and yet an output that no label names."""
+    """Refuse labels such as 0, 1, 2 and 5 for four outputs, where 5 would pass for unknown."""
 
     def codes(labels: set[Value]) -> list[int]:
         return sorted(label for label in labels if isinstance(label, int))
 
-    own = codes(next(evidence.labels(), set()))
-    if not first.table.has("label") or len(own) > width or set(own) <= set(range(width)):
+    first_codes = codes(next(evidence.labels(), set()))
+    if (
+        not first.table.has("label")
+        or len(first_codes) > width
+        or set(first_codes) <= set(range(width))
+    ):
         return
-    if len(found := codes(_union(evidence.labels()))) != width:
+    all_codes = codes(_union(evidence.labels()))
+    if len(all_codes) != width:
         return
     rows = first.where(~first.flagged())
-    places: dict[Value, int] = {code: place for place, code in enumerate(found)}
+    places: dict[Value, int] = {code: place for place, code in enumerate(all_codes)}
     labels = rows.values("label")
-    in_order, as_positions = (
-        labels.map(lambda v: places.get(v, OUTSIDE), int),
-        labels.among(range(width)),
-    )
-    tops = rows.argmax()
-    right, strays = tops == in_order, ~as_positions & (in_order != OUTSIDE)
-    # Unknown rows would fall on any output. These do about as well as all rows, on their own one.
+    in_order = labels.map(lambda v: places.get(v, OUTSIDE), int)
+    right = rows.argmax() == in_order
+    strays = ~labels.among(range(width)) & (in_order != OUTSIDE)
+    # Unknown rows would be spread over the outputs. If the strays are instead right about as often
+    # as all rows are, their code is a class.
     if (
         strays.sum() >= _FEW_ROWS
         and right[strays].mean() > (1 / width + right.mean()) / 2 > 1 / width
     ):
         raise InputError(
-            f"{first.table.name}: column 'label' holds {width} codes ({listing(found)}) for "
-            f"{width} outputs, and the outputs follow them, so they are not positions. List the "
-            "codes in the order of the outputs with `--classes FILE`. If they do mark unknown "
-            "rows, flag those in an is_ood column."
+            f"{first.table.name}: column 'label' holds {width} codes ({listing(all_codes)}) for "
+            f"{width} outputs, and the outputs match them, so each code seems to be a class and "
+            "not a position among the outputs. List the codes in the order of the outputs with "
+            "`--classes FILE`. If some codes do mark unknown rows, flag those rows in an is_ood "
+            "column."
         )
 
 
@@ -193,17 +201,15 @@ def _from_outputs(evidence: Evidence, first: TableSlice, width: int) -> Classes:
             return Classes(range(1, width + 1), f"{origin}, numbered from 1 as its columns are")
         raise InputError(
             f"{where} never holds 0 but does hold {width}, so with {width} classes it may be "
-            f"one-based (1 to {width}) or use {width} for unknown rows. Settle it with "
+            f"one-based (1 to {width}) or use {width} for unknown rows. Say which with "
             "`--first-label 1` or `--first-label 0`."
         )
     _refuse_codes(evidence, first, width)
     return Classes(range(width), origin)
 
 
-def _from_numbers_if_any(
-    evidence: Evidence, first: TableSlice, width: int | None
-) -> Classes | None:
-    """Names for numbered classes do not settle whether the numbers start at 0 or 1."""
+def _numbered_classes(evidence: Evidence, first: TableSlice, width: int | None) -> Classes | None:
+    """The classes as the outputs give them, if labels are numbers that may start at 0 or 1."""
     values = [*first.values("label").present(), *first.values("prediction").present()]
     if (
         first.table.interpretation.class_names
@@ -214,15 +220,15 @@ def _from_numbers_if_any(
     return _from_outputs(evidence, first, width)
 
 
-def _own_numbers(names: Sequence[Value]) -> list[int]:
+def _numbers_in_names(names: Sequence[Value]) -> list[int]:
     """The numbers in names such as LABEL_0 to LABEL_11, if they count from 0 without a gap."""
-    found = [re.fullmatch(r"\D*(\d{1,9})", str(name)) for name in names]
-    numbers = [int(match[1]) for match in found if match]
+    matches = [re.fullmatch(r"\D*(\d{1,9})", str(name)) for name in names]
+    numbers = [int(match[1]) for match in matches if match]
     return numbers if sorted(numbers) == list(range(len(names))) else []
 
 
 def _refuse_guessed_order(first: TableSlice, classes: Classes) -> None:
-    """Where uosr put the classes in order, labels that are numbers must bear that order out."""
+    """Where uosr sorted the class names itself, numeric labels must agree with that order."""
     rows = first.where(~first.flagged())
     if not len(rows) or not set(rows.values("label").present()) & set(classes.synonyms):
         return
@@ -244,7 +250,7 @@ def _named_by_columns(
     first: TableSlice, named: Sequence[Value], first_label: int | None
 ) -> Classes:
     names = [named[place] for place in first.outputs.kept or range(len(named))]
-    numbers = _own_numbers(names) if first_label is None else []
+    numbers = _numbers_in_names(names) if first_label is None else []
     origin = "the names of its columns"
     classes = _declared(names, first.outputs.classes, first_label or 0, origin, numbers)
     if first.table.interpretation.sorts_classes and not numbers:
@@ -253,10 +259,10 @@ def _named_by_columns(
 
 
 def _refuse_unnamed_abstention(evidence: Evidence, first: TableSlice, classes: Classes) -> None:
-    """A model that gives up often says so with full confidence, which would pass for an answer."""
+    """Refuse a frequent prediction that is never a label, since it may be an abstention."""
     table = first.table
     if first.outputs.role or table.is_score_file or not table.has("label"):
-        return  # outputs leave no room for another class, and reading the predictions says so
+        return  # with outputs, a stray prediction is refused when the predictions are read
     predictions = first.values("prediction")
     counts = np.bincount(predictions.codes)
     frequent = np.flatnonzero(counts >= max(_FREQUENT_ROWS, _FREQUENT_SHARE * len(first)))
@@ -267,9 +273,9 @@ def _refuse_unnamed_abstention(evidence: Evidence, first: TableSlice, classes: C
             return
         suspects -= {fold_case(label) for label in labels if not marks_unknown(label)}
     why = (
-        f"{{}} is a frequent prediction, but it is no class and never a label. {ABSTENTION_REMEDY}"
+        "{} is a frequent prediction, but it is not a known class and never a label. "
+        f"{ABSTENTION_REMEDY} If it is a class, list the classes with `--classes FILE`."
     )
-    why += " If it is a class, list the classes with `--classes FILE`."
     table.check("prediction", first.rows, lambda name: fold_case(name) in suspects, why)
 
 
@@ -281,7 +287,7 @@ def _classes(
         return _named_by_columns(first, named, first_label)
     if declared is not None:
         if first_label is None and all(isinstance(name, str) for name in declared):
-            numbered = _from_numbers_if_any(evidence, first, width)
+            numbered = _numbered_classes(evidence, first, width)
             first_label = 1 if numbered and numbered.names[0] == 1 else 0
         return _declared(declared, width, first_label or 0, "the list of classes")
     if first_label is not None and width is not None:

@@ -16,7 +16,8 @@ from uosr_cli.numerics.arrays import Array
 from uosr_cli.vocabulary import ABSTAINED
 
 OUTSIDE = -1
-_COMPARED_NAMES, _SHORTEST_MISSPELT = 200, 4
+_COMPARED_NAMES = 200
+_SHORTEST_MISSPELT = 4
 _BLANKS = ("nan", "na", "n/a", "#n/a", "<na>", "null", "none")
 ABSTENTION_REMEDY = "If the model uses it to decline to answer, name it with `--abstention NAME`."
 
@@ -32,7 +33,7 @@ def is_blank(label: Value) -> bool:
 
 
 def names_a_class(label: Value) -> bool:
-    """A spelled-out gap is a class only where predictions or a list of classes say so."""
+    """Whether a label may be a class. "NA" or "none" is one only if other evidence says so."""
     return not marks_unknown(label) and not is_blank(label)
 
 
@@ -42,14 +43,14 @@ def fold_case(value: Value) -> Value:
 
 class Classes(NamedTuple):
     names: Sequence[Value]
-    origin: str | None  # what makes them certain; None if they are merely the values seen
-    synonyms: Mapping[Value, int] = {}
+    origin: str | None  # where they come from, for messages; None if they are only those seen
+    synonyms: Mapping[Value, int] = {}  # the positions of numbers that stand for names
     aligned: bool = True  # whether every name's position among the logits is known
     abstentions: Sequence[Value] = ()  # predictions by which the model declines to answer
 
     @property
     def answers(self) -> list[Value]:
-        """What each position stands for. OUTSIDE is None, and the abstentions lie just below it."""
+        """What each position stands for. Index -1, which is OUTSIDE, gives None."""
         return [*self.names, *self.abstentions, None]
 
     def abstention_position(self, prediction: Value) -> int:
@@ -60,11 +61,11 @@ class Classes(NamedTuple):
         return OUTSIDE - len(folded) + folded.index(fold_case(prediction))
 
     def positions(self, part: TableSlice, key: Key) -> Array:
-        """Each row's class, or OUTSIDE. Letter case is forgiven where that is safe."""
-        found = part.values(key)
+        """Each row's class, or OUTSIDE. Letter case is ignored where that is unambiguous."""
+        written = part.values(key)
         exact = {**self.synonyms, **{name: i for i, name in enumerate(self.names)}}
         folded = {fold_case(name): i for i, name in enumerate(self.names)}
-        present = set(found.present())
+        present = set(written.present())
 
         def is_unclear(value: Value) -> bool:
             twin = None if value in exact else folded.get(fold_case(value))
@@ -73,19 +74,23 @@ class Classes(NamedTuple):
             return occurs or (twin is not None and len(folded) < len(self.names))
 
         if any(map(is_unclear, present)):
-            why = "{} differs from a class only in letter case. Spell each class one way, and "
-            why += "mark unknown rows in an is_ood column."
+            why = (
+                "{} differs from a class only in letter case. Spell each class one way, and "
+                "mark unknown rows in an is_ood column."
+            )
             part.table.check(key, part.rows, is_unclear, why)
-        return found.map(lambda v: exact.get(v, folded.get(fold_case(v), OUTSIDE)), np.int32)
+        return written.map(lambda v: exact.get(v, folded.get(fold_case(v), OUTSIDE)), np.int32)
 
 
 def new_names(labels: set[Value], names: Iterable[Value]) -> list[Value]:
+    """The labels that name a class which is not yet among `names`, in order."""
     taken = {fold_case(name) for name in names}
     new = (label for label in labels if names_a_class(label) and fold_case(label) not in taken)
     return sorted(new, key=value_order)
 
 
 def letters_of(name: str) -> str:
+    """A name without its letter case, spaces and punctuation."""
     return re.sub(r"[\s_.,\-\x00-\x1f]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
@@ -104,47 +109,56 @@ def _is_a_slip(typed: str, name: str) -> bool:
 def _refuse_typing_error(part: TableSlice, labels: Iterable[str], names: Mapping[str, str]) -> None:
     for label in labels:
         typed = letters_of(label)
-        if close := [
-            key for key in names if abs(len(key) - len(typed)) < 2 and _is_a_slip(typed, key)
-        ]:
-            why = f"{{}} is no class, but '{names[close[0]]}' is. Correct it; or, if it is a new "
-            why += "class, give it a name that is less alike."
+        close = [key for key in names if abs(len(key) - len(typed)) < 2 and _is_a_slip(typed, key)]
+        if close:
+            why = (
+                f"{{}} is not a class, but '{names[close[0]]}' is. Correct the spelling. If it is "
+                "a new class, give it a more distinct name."
+            )
             part.table.check("label", part.rows, partial(operator.eq, label), why)
 
 
 def refuse_near_miss(
     part: TableSlice, strays: Iterable[Value], classes: Iterable[Value], present: Collection[Value]
 ) -> None:
-    """A label that is no class, but is one but for its spacing, or nearly one that has no rows."""
+    """Refuse a label that looks like a misspelt class, and would otherwise count as unknown.
+
+    It differs from a class only in spacing or punctuation, or is close to a class that has no rows.
+    """
     labels = sorted(label for label in strays if isinstance(label, str) and names_a_class(label))
-    names = {
-        letters_of(name): name for name in (classes if labels else ()) if isinstance(name, str)
-    }
+    if not labels:
+        return
+    names = {letters_of(name): name for name in classes if isinstance(name, str)}
+    if not names:
+        return
+    from difflib import get_close_matches
+
     unused = {key: name for key, name in names.items() if name not in present}
     if part.table.is_sheet:
         _refuse_typing_error(part, labels, names)
-    for label in labels[:_COMPARED_NAMES] if names else ():
-        from difflib import get_close_matches
-
+    for label in labels[:_COMPARED_NAMES]:
         digits, letters = re.findall(r"\d+", label), letters_of(label)
         alike = [key for key, name in unused.items() if re.findall(r"\d+", name) == digits]
-        if close := [letters] if letters in names else get_close_matches(letters, alike, 1, 0.85):
-            why = f"{{}} is no class, but '{names[close[0]]}' is. Spell them alike; or, if it is "
-            why += "an unknown class, flag its rows in an is_ood column."
+        close = [letters] if letters in names else get_close_matches(letters, alike, 1, 0.85)
+        if close:
+            why = (
+                f"{{}} is not a class, but '{names[close[0]]}' is. Spell them the same way. If it "
+                "is an unknown class, flag its rows in an is_ood column."
+            )
             part.table.check("label", part.rows, partial(operator.eq, label), why)
 
 
 def with_those_seen(classes: Classes, parts: Iterable[TableSlice]) -> Classes:
-    """Classes that are merely the values seen, with those that new rows bring."""
+    """Add the classes that occur in new rows, where the classes are only those seen so far."""
     names = list(classes.names)
     for part in parts:
-        for found in (part.values("prediction"), part.values("label").take(~part.flagged())):
-            names += new_names(set(found.present()), [*names, *classes.abstentions])
+        for column in (part.values("prediction"), part.values("label").take(~part.flagged())):
+            names += new_names(set(column.present()), [*names, *classes.abstentions])
     return classes._replace(names=names)
 
 
 def with_abstentions(positions: Array | int, abstentions: Array) -> Array:
-    """The model's answers, from the classes that methods saw and where it abstained."""
+    """The model's answers: the predicted class, or its abstention where it gave none."""
     return np.where(abstentions < 0, abstentions, positions)
 
 

@@ -49,7 +49,8 @@ _WIDE_ROLES = ("logits", "probs", "features", "label", "prediction")
 _NUMBERED = re.compile(r"(.*?)_?([0-9]{1,9})")
 _ALL_NAMES = {name for names in ROLE_NAMES.values() for name in " ".join(names).split()}
 
-Reading: TypeAlias = tuple[str, ...]  # one column, or wide columns in order
+# The columns that together could play a role: one column, or several such as logit_0 and logit_1.
+Reading: TypeAlias = tuple[str, ...]
 
 
 def simplified(name: str) -> str:
@@ -82,15 +83,18 @@ class Columns:
             if numbered := _NUMBERED.fullmatch(simplified(name)):
                 self._numbered.setdefault(numbered[1], []).append((int(numbered[2]), name))
         self.roles: dict[str, list[Reading]] = {}
-        self.consumed: set[str] = set()  # by columns that are worked out from them
-        self.gaps: dict[str, InputError] = {}  # by role; the numbers may yet turn out to be classes
+        self.consumed: set[str] = set()  # the columns from which others are worked out
+        # A gap in a role's numbered columns is raised later, unless the numbers are class names.
+        self.gaps: dict[str, InputError] = {}
         self.chosen = {role for role, name in chosen.items() if self._choose(role, name)}
         taken = {name for readings in self.roles.values() for name in readings[0]}
         for role, tiers in ROLE_NAMES.items():
-            for tier in tiers if role not in self.chosen else ():
-                found = [r for key in tier.split() for r in self._readings(key, role)]
-                if found := [reading for reading in found if taken.isdisjoint(reading)]:
-                    self.roles[role] = found[:1] if role in ("id", "confidence") else found
+            if role in self.chosen:
+                continue
+            for tier in tiers:
+                named = (r for key in tier.split() for r in self._readings(key, role))
+                if free := [reading for reading in named if taken.isdisjoint(reading)]:
+                    self.roles[role] = free[:1] if role in ("id", "confidence") else free
                     break
         if "probs" in self.chosen and "logits" not in self.chosen and "probs" in self.roles:
             self.roles.pop("logits", None)
@@ -107,12 +111,12 @@ class Columns:
         if not name:
             return True
         exact: list[Reading] = [(self.single(name),)] if name in self.names else []
-        found = exact or self._readings(simplified(name), role)
-        if not found and "," in name and all(map(self.find, name.split(","))):
-            found = [tuple(str(self.find(part)) for part in name.split(","))]
-        if found:
-            self.roles[role] = found
-        return bool(found)
+        readings = exact or self._readings(simplified(name), role)
+        if not readings and "," in name and all(map(self.find, name.split(","))):
+            readings = [tuple(str(self.find(part)) for part in name.split(","))]
+        if readings:
+            self.roles[role] = readings
+        return bool(readings)
 
     def _readings(self, key: str, role: str) -> list[Reading]:
         readings: list[Reading] = [(self.single(name),) for name in self._plain.get(key, ())]
@@ -132,6 +136,7 @@ class Columns:
         return readings
 
     def single(self, name: str) -> str:
+        """The name itself, after checking that only one column has it."""
         if self._plain[simplified(name)].count(name) > 1:
             raise InputError(f"{self._table} has two columns named '{name}'. Rename or drop one.")
         return name
@@ -139,15 +144,17 @@ class Columns:
     def find(self, name: str) -> str | None:
         """The column of this name, in any letter case."""
         matches = self._plain.get(simplified(name), [])
-        found = name if name in matches else matches[0] if len(matches) == 1 else None
-        return found and self.single(found)
+        column = name if name in matches else matches[0] if len(matches) == 1 else None
+        return column and self.single(column)
 
     def add(self, name: str) -> None:
-        """A column that is worked out from the others."""
+        """Make a computed column known by its name."""
         self._plain[simplified(name)] = [name]
 
     def unused(self) -> list[str]:
-        taken = {name for readings in self.roles.values() for each in readings for name in each}
+        taken = {
+            name for readings in self.roles.values() for reading in readings for name in reading
+        }
         taken |= self.consumed
         return [
             name for name in self.names if name not in taken and name not in self.scores.values()
@@ -157,7 +164,7 @@ class Columns:
         """Take these columns out of whatever roles their names gave them."""
         self.consumed |= set(names)
         for role, readings in list(self.roles.items()):
-            self.roles[role] = [each for each in readings if each[0] not in names]
+            self.roles[role] = [reading for reading in readings if reading[0] not in names]
             if not self.roles[role]:
                 del self.roles[role]
 

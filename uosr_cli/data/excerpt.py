@@ -18,7 +18,9 @@ def excerpt(part: TableSlice, more: Iterable[str], roles: Mapping[str, pa.Array]
     """The model's outputs and the columns in `more`, read as before, with new columns by role."""
     table = part.table
     kept = {role: table.columns.roles[role] for role in _KEPT_ROLES if table.has(role)}
-    names = [name for readings in kept.values() for reading in readings for name in reading]
+    names = [
+        name for readings in kept.values() for interpretation in readings for name in interpretation
+    ]
     names = unique([*names, *filter(None, map(table.columns.find, more))])
     batches = [batch for _, batch in table.raw_batches(names, 1024, part.rows)]
     arrays = {name: pa.chunked_array([batch[name] for batch in batches]) for name in names}
@@ -26,8 +28,10 @@ def excerpt(part: TableSlice, more: Iterable[str], roles: Mapping[str, pa.Array]
     columns = Columns(table.name, list(arrays), dict.fromkeys(table.columns.roles, ""))
     columns.roles = kept | {role: [(f"uosr_{role}",)] for role in roles}
     columns.chosen = set(table.columns.chosen)
-    reading = Interpretation(columns, table.interpretation.class_names)
+    interpretation = Interpretation(columns, table.interpretation.class_names)
     if part.outputs.role:
-        reading.outputs = part.outputs.form
+        interpretation.outputs = part.outputs.form
     name = f"the labelled rows of {table.name}"
-    return TableSlice(Table(table_reader(name, pa.table(arrays)), name, table.options, reading))
+    return TableSlice(
+        Table(table_reader(name, pa.table(arrays)), name, table.options, interpretation)
+    )

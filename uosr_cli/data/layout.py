@@ -37,7 +37,7 @@ SPLIT_NAMES = {
 }
 CLASSES_FILE = "classes.txt"
 SPLIT_HELP = "train, val, val_ood, test, test_<name>, ood, ood_<name>, reference or outliers"
-SHIFTED = "test_"  # what starts the split of a shifted set of known rows
+SHIFTED = "test_"  # the prefix of a split of known rows under a shift, such as test_blur
 _SHARD_NUMBER = re.compile(r"-\d+-of-\d+(-\w+)?$")
 _PART_NUMBER = re.compile(r"[-_.](part[-_]?)?\d+$")
 
@@ -78,16 +78,16 @@ def _split_of(path: Path) -> tuple[str, bool] | None:
 
 
 def _named_entries(folder: Path) -> dict[str, Any]:
-    found: dict[str, list[tuple[Path, bool]]] = {}
+    by_split: dict[str, list[tuple[Path, bool]]] = {}
     with reading(str(folder), "a folder"):
         refuse_within_versioned_table(folder)
         live = live_entries(folder, os.listdir(folder))
         for path in sorted((folder / name for name in live), key=natural_order):
             if named := _split_of(path):
-                found.setdefault(named[0], []).append((path, named[1]))
+                by_split.setdefault(named[0], []).append((path, named[1]))
     tables: dict[str, Any] = {}
-    for split, entries in found.items():
-        if split.startswith(SHIFTED) and "test" not in found:  # then they are parts of one table
+    for split, entries in by_split.items():
+        if split.startswith(SHIFTED) and "test" not in by_split:  # then they are parts of one table
             continue
         entries = [entry for entry in entries if format_of(entry[0]) != "pickle"] or entries
         entries = [entry for entry in entries if entry[0].suffix != ".json"] or entries
@@ -101,7 +101,7 @@ def _named_entries(folder: Path) -> dict[str, Any]:
 
 
 def _folders_within(folder: Path) -> Iterator[Path]:
-    """Its own first, so that a run just below it is found before anything else is refused."""
+    """Direct subfolders come first, so that a run is found before a deeper file is refused."""
     yield from sorted(p for p in folder.iterdir() if p.is_dir() and not p.name.startswith("."))
     yield from dict.fromkeys(path.parent for path in data_files(folder))
 
@@ -111,7 +111,7 @@ def _folder_layout(folder: Path, need_test: bool) -> dict[str, Any]:
     if not tables and (folder / "data").is_dir():  # as on the Hugging Face Hub
         tables = _named_entries(folder / "data")
     if not tables and need_test:
-        # As one table, a folder above a run would have its training rows judged.
+        # If a folder above a run were read as one table, its training rows would be evaluated.
         with reading(str(folder), "a folder"):
             for inner in _folders_within(folder):
                 if inner != folder and _named_entries(inner):
@@ -146,7 +146,7 @@ def split_family(split: str) -> str:
 
 
 def _is_part_of_a_run(path: Path) -> bool:
-    """A new `test_<name>` is let through: outputs have such names, and are not read back."""
+    """Whether a run would read this name. `test_<name>` is allowed, as outputs are so named."""
     split = (_split_of(path) or ("",))[0]
     return path.name in (HEAD_FILE, CLASSES_FILE) or bool(split and not split.startswith(SHIFTED))
 
@@ -166,7 +166,7 @@ def protected_paths(source: object) -> Inputs:
 def _files_not_taken(folder: Path, layout: Mapping[str, Any]) -> list[str]:
     """The data in a run folder that no split reads."""
     taken = {
-        path for each in layout.values() for path in (each if isinstance(each, tuple) else (each,))
+        path for part in layout.values() for path in (part if isinstance(part, tuple) else (part,))
     }
     if folder in taken:
         return []
@@ -177,9 +177,8 @@ def _files_not_taken(folder: Path, layout: Mapping[str, Any]) -> list[str]:
         return False
 
     others = (p for p in folder.iterdir() if p not in taken and not p.name.startswith((".", "_")))
-    return sorted(
-        p.name for p in others if holds_data(p) and not any(p == each.parent for each in taken)
-    )
+    parents = {path.parent for path in taken}
+    return sorted(path.name for path in others if holds_data(path) and path not in parents)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -202,23 +201,27 @@ class Layout:
         is_an_output: Callable[[Path], bool],
     ) -> Self:
         given = {name: part for name, part in given.items() if part is not None}
-        found = {
+        in_source = {
             name: part
             for name, part in find_layout(source, need_test="test" not in given).items()
             if not (name.startswith(SHIFTED) and is_path(part) and is_an_output(Path(part)))
         }
-        paths = [p for part in (*found.values(), *given.values()) for p in protected_paths(part)]
+        paths = [
+            p for part in (*in_source.values(), *given.values()) for p in protected_paths(part)
+        ]
         unread = []
         if is_path(source) and (folder := input_path(source)).is_dir():
             paths.append(Reserved(folder, _is_part_of_a_run))
-            unread = _files_not_taken(folder, found) if found else []
+            unread = _files_not_taken(folder, in_source) if in_source else []
         replaced = set(map(split_family, given))
-        parts = {name: part for name, part in found.items() if split_family(name) not in replaced}
+        parts = {
+            name: part for name, part in in_source.items() if split_family(name) not in replaced
+        }
         parts |= given
         parts.pop("keep_outputs", None)
         head, classes = parts.pop("head", None), parts.pop("classes", None)
         is_default = source is None or (is_path(source) and source == ".")
-        shown = given.get("test", "." if source is None else source) if is_default else source
+        shown = given.get("test", ".") if is_default else source
         return cls(
             name=str(shown) if is_path(shown) else "arrays",
             sources=parts,

@@ -1,4 +1,4 @@
-"""Files that list one thing a line: the classes, and the outputs to keep."""
+"""Files that list one item on each line: the classes, and the outputs to keep."""
 
 import json
 import os
@@ -14,19 +14,23 @@ from uosr_cli.io.values import Value, parse_value
 Listed: TypeAlias = str | os.PathLike[str] | Sequence[int | str]
 
 
-def _values(given: Listed, name: str, what: str) -> tuple[str, list[Value]]:
-    if isinstance(given, str | os.PathLike):
-        name = str(given)
+def _values(listed: Listed, name: str, what: str) -> tuple[str, list[Value]]:
+    if isinstance(listed, str | os.PathLike):
+        name = str(listed)
         with reading(name, f"a UTF-8 list of {what}"):
-            text = existing(given).read_text(encoding="utf-8-sig")
-            given = json.loads(text) if name.lower().endswith(".json") else text.splitlines()
-            if not isinstance(given, list):
+            text = existing(listed).read_text(encoding="utf-8-sig")
+            listed = json.loads(text) if name.lower().endswith(".json") else text.splitlines()
+            if not isinstance(listed, list):
                 raise InputError(f"{name} must hold a JSON list of {what}, in order.")
-    found: list[Value] = [value for item in given if (value := parse_value(str(item))) is not None]
-    if len(set(found)) < len(found) or not found:
-        problem = f"lists '{Counter(found).most_common(1)[0][0]}' twice" if found else "is empty"
+    entries: list[Value] = [
+        value for item in listed if (value := parse_value(str(item))) is not None
+    ]
+    if len(set(entries)) < len(entries) or not entries:
+        problem = (
+            f"lists '{Counter(entries).most_common(1)[0][0]}' twice" if entries else "is empty"
+        )
         raise InputError(f"{name} {problem}. List each of the {what} once, in order.")
-    return name, found
+    return name, entries
 
 
 def class_names(classes: Listed) -> tuple[Value, ...]:
@@ -34,8 +38,10 @@ def class_names(classes: Listed) -> tuple[Value, ...]:
 
 
 def output_numbers(outputs: Listed) -> tuple[int, ...]:
-    name, found = _values(outputs, "keep_outputs", "output numbers")
-    numbers = [value for value in found if isinstance(value, int) and value >= 0]
-    if len(numbers) < max(len(found), 2):
-        raise InputError(f"{name} must list two or more outputs by number, from 0, one a line.")
+    name, entries = _values(outputs, "keep_outputs", "output numbers")
+    numbers = [value for value in entries if isinstance(value, int) and value >= 0]
+    if len(numbers) < max(len(entries), 2):
+        raise InputError(
+            f"{name} must list two or more outputs, one on each line, by their numbers from 0."
+        )
     return tuple(numbers)

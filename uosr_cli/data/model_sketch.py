@@ -10,10 +10,13 @@ from uosr_cli.data.split import Split
 from uosr_cli.numerics.arrays import Array, row_norms
 from uosr_cli.numerics.linear import LINEAR_TOLERANCE, least_squares
 
-# Another model misses by more. Half precision misses by 0.1%, 8-bit weights by 1% and 4-bit by 7%.
+# Logits with a larger relative error than this are from another model. For comparison, half
+# precision gives an error of 0.1%, 8-bit weights 1%, and 4-bit weights 7%.
 OTHER_MODEL = 0.1
+_COLUMNS = ("features", "log_probs")
 _DIRECTIONS = 8
-_LEAST_ROWS, _CHECKED_ROWS = 5, 256  # a lone odd row, such as a placeholder, proves nothing
+_CHECKED_ROWS = 256
+_LEAST_ROWS = 5  # a lone odd row, such as a placeholder, proves nothing
 _SPARE_ROWS = 32  # beyond those that it takes to determine a layer
 _LEAST_LOGIT = -700  # below this, a logit is masked or its probability was written as 0
 _WIDEST = 4096  # recovering a wider layer would take longer than most commands do
@@ -22,28 +25,24 @@ _WIDEST = 4096  # recovering a wider layer would take longer than most commands 
 def _first_rows(splits: Iterable[Split], count: int) -> tuple[Array, Array] | None:
     """Up to `count` rows of features and logits. Rows with a masked logit are left out."""
     features, logits = list[Array](), list[Array]()
+    shapes = []
     for rows in splits:
         missing = count - sum(map(len, features))
-        if (
-            missing > 0
-            and len(rows)
-            and not any(map(rows.why_unavailable, ("features", "log_probs")))
-        ):
-            batch = next(rows.batches(["features", "log_probs"], missing))
-            live = batch["log_probs"].min(axis=1) > _LEAST_LOGIT
-            if not features or (batch["features"].shape[1:], batch["log_probs"].shape[1:]) == (
-                features[0].shape[1:],
-                logits[0].shape[1:],
-            ):
-                features.append(batch["features"][live])
-                logits.append(batch["log_probs"][live])
+        if missing <= 0 or not len(rows) or any(map(rows.why_unavailable, _COLUMNS)):
+            continue
+        batch = next(rows.batches(_COLUMNS, missing))
+        shapes.append([batch[column].shape[1:] for column in _COLUMNS])
+        if shapes[-1] == shapes[0]:
+            is_unmasked = batch["log_probs"].min(axis=1) > _LEAST_LOGIT
+            features.append(batch["features"][is_unmasked])
+            logits.append(batch["log_probs"][is_unmasked])
     if not sum(map(len, features)):
         return None
     return np.concatenate(features, dtype=np.float64), np.concatenate(logits, dtype=np.float64)
 
 
 class ModelSketch(NamedTuple):
-    """A few mixes of the logits, as functions of the features. It is small for any model."""
+    """The last layer, projected onto a few random mixes of the logits so that it stays small."""
 
     directions: Array  # [classes, mixes]; each sums to 0, so log-probabilities give the same mixes
     weight: Array  # [features, mixes]
@@ -52,16 +51,17 @@ class ModelSketch(NamedTuple):
 
     @classmethod
     def of(cls, splits: Sequence[Split], head: Mapping[str, Any] | None) -> Self | None:
-        """From the given last layer, or else from the rows. None unless the rows bear it out."""
+        """Sketch the given last layer, or else fit one. None if it does not fit the rows."""
         if (sample := _first_rows(splits, _CHECKED_ROWS)) is None:
             return None
-        (_, width), (_, classes) = sample[0].shape, sample[1].shape
+        features, logits = sample
+        width, classes = features.shape[1], logits.shape[1]
         directions = np.random.default_rng(0).normal(size=(classes, _DIRECTIONS))
         directions -= directions.mean(axis=0)
-        size = float(np.median(row_norms(sample[1] @ directions)))
+        size = float(np.median(row_norms(logits @ directions)))
         if head is not None and head["weight"].shape == (classes, width):
             sketch = cls(directions, head["weight"].T @ directions, head["bias"] @ directions, size)
-            if sketch._misfit(*sample) <= LINEAR_TOLERANCE:
+            if sketch._misfit(features, logits) <= LINEAR_TOLERANCE:
                 return sketch
         wanted = 2 * width + _CHECKED_ROWS
         if width > _WIDEST or (sample := _first_rows(splits, wanted)) is None:
@@ -70,21 +70,17 @@ class ModelSketch(NamedTuple):
         is_spare = np.arange(len(features)) % 8 == 0
         if (~is_spare).sum() < width + _SPARE_ROWS:
             return None
-        sketch = cls(
-            directions, *least_squares(features[~is_spare], logits[~is_spare] @ directions), size
-        )
-        return (
-            sketch
-            if sketch._misfit(features[is_spare], logits[is_spare]) <= LINEAR_TOLERANCE
-            else None
-        )
+        weight, bias = least_squares(features[~is_spare], logits[~is_spare] @ directions)
+        sketch = cls(directions, weight, bias, size)
+        misfit = sketch._misfit(features[is_spare], logits[is_spare])
+        return sketch if misfit <= LINEAR_TOLERANCE else None
 
     def _misfit(self, features: Array, logits: Array) -> float:
         errors = row_norms(features @ self.weight + self.bias - logits @ self.directions)
         return float(np.median(errors)) / self.size if self.size else math.inf
 
     def mismatch(self, rows: Split) -> str | None:
-        """How the first table among `rows` that is another model's output shows it, if any is."""
+        """Describe the first table among `rows` that seems to be from another model, if any."""
         for part in rows.slices:
             sample = _first_rows([Split([part], rows.classes)], _CHECKED_ROWS)
             if sample is None or len(sample[0]) < _LEAST_ROWS:

@@ -26,7 +26,7 @@ from uosr_cli.vocabulary import EVALUATED, SMALL_BANK, Need
 
 @dataclass(frozen=True, eq=False)
 class OpenRun:
-    """Gives methods their rows. Its variants share the reader, and so the call's notes."""
+    """Gives methods their rows. Copies with other rows share the reader, and so its notes."""
 
     reader: RunReader
     replaced: Mapping[str, Split] = field(default_factory=dict)
@@ -63,16 +63,16 @@ class OpenRun:
         return self.reader.caveats
 
     def caveat(self, text: str) -> None:
-        """A note that bears on a verdict, which the report itself must therefore show."""
+        """Add a note that affects how to read the result, and that the report therefore shows."""
         self.note(text)
         if text not in self.caveats:
             self.caveats.append(text)
 
     def note_unused(self, *parts: str) -> None:
         """Say so if the caller gave any of these parts of a run, which the command does not use."""
-        given = [part for part in self.source.layout.given if split_family(part) in parts]
-        if given:
-            self.note(f"this command makes no use of {listing(given)}.")
+        unused = [part for part in self.source.layout.given if split_family(part) in parts]
+        if unused:
+            self.note(f"this command makes no use of {listing(unused)}.")
 
     def has(self, split: str) -> bool:
         return split in self.replaced or self.reader.has(split)
@@ -110,7 +110,8 @@ class OpenRun:
 
     def with_shifted_sets(self) -> Self:
         """The same run, whose judged rows are followed by those of each `test_<name>` split."""
-        rows, spans = self.rows(EVALUATED), {}
+        rows = self.rows(EVALUATED)
+        spans = {}
         for split in self.shifted_splits():
             if len(shifted := self.all_rows(split)):
                 spans[split.removeprefix(SHIFTED)] = slice(len(rows), len(rows) + len(shifted))
@@ -119,11 +120,11 @@ class OpenRun:
 
     def with_rows_of(self, table: TableLike) -> tuple["OpenRun", Split]:
         """This run, and the judged rows of another file or run, with the same classes for both."""
-        other = Run(table).with_options(self.options)
+        other_run = Run(table).with_options(self.options)
         if self.reader.has_rows_with_classes():
-            run, reader = self, RunReader(other, self.classes)
+            run, reader = self, RunReader(other_run, self.classes)
         else:
-            reader = RunReader(other)
+            reader = RunReader(other_run)
             run = open_run(self.source, reader.classes, self.bank)
         rows = reader.judged_rows()
         for text in reader.notes:
@@ -134,7 +135,7 @@ class OpenRun:
         """Why a column of a split, or a given value, cannot be had; None if it can."""
         split, name = need
         if need == (None, SMALL_BANK):
-            return "the bank is whole" if self.bank is None else None
+            return "no smaller bank was asked for" if self.bank is None else None
         if split is None:
             absent = name == "head" and self.source.layout.head is None
             return "it needs the last layer; add head.npz or pass `--head`" if absent else None
@@ -156,7 +157,7 @@ class OpenRun:
         return self.rows(EVALUATED).verdicts is not None
 
     def abstentions(self) -> Array | None:
-        """Those of the judged rows; None if the model has no way to abstain."""
+        """Where the model abstained among the judged rows; None if it has no way to abstain."""
         return self.rows(EVALUATED).abstentions if self.classes.abstentions else None
 
     def given(self, name: Any) -> Any:
@@ -170,7 +171,7 @@ class OpenRun:
         return np.array([str(class_name) for class_name in self.classes.names])
 
     def model_sketch(self) -> ModelSketch | None:
-        """Of the model that made this run, if its logits are linear in its features."""
+        """A sketch of the run's model, if its logits are linear in its features."""
         rows = self.rows(EVALUATED)
         if rows.why_unavailable("features") or rows.why_unavailable("log_probs"):
             return None
@@ -197,7 +198,9 @@ class OpenRun:
             return
         self.reader.tables_of_one_model |= tables
         sketch = ModelSketch.of(rows, self._given_head())
-        for mismatch in filter(None, map(sketch.mismatch, rows)) if sketch else ():
+        if sketch is None:
+            return
+        for mismatch in filter(None, map(sketch.mismatch, rows)):
             if not self.options.allow_other_model:
                 raise InputError(
                     f"{mismatch}, so this split seems to be from another model than the rest of "
@@ -209,7 +212,9 @@ class OpenRun:
         """Refuse vectors whose width differs between the splits that the request reads."""
         first: dict[str, tuple[TableSlice, tuple[int, ...]]] = {}
         for split, column in sorted(needs, key=lambda need: need[0] != EVALUATED):
-            for part in self.rows(split).slices if split else ():
+            if not split:
+                continue
+            for part in self.rows(split).slices:
                 is_output = column in OUTPUT_COLUMNS or column == "prediction"
                 if is_output and part.outputs.role:
                     role, shape = "logits", part.shape(column if column == "passes" else "argmax")
@@ -217,12 +222,12 @@ class OpenRun:
                     role, shape = column, part.shape(column)
                 else:
                     continue
-                other, expected = first.setdefault(f"{role} {len(shape)}", (part, shape))
+                earlier, expected = first.setdefault(f"{role} {len(shape)}", (part, shape))
                 if shape != expected:
-                    sizes = [" x ".join(map(str, sizes)) for sizes in (shape, expected)]
+                    sizes = [" x ".join(map(str, axes)) for axes in (shape, expected)]
                     raise InputError(
                         f"{part.table.name}: column '{role}' has width {sizes[0]}, but in "
-                        f"{other.table.name} it has {sizes[1]}. Export every split from the same "
+                        f"{earlier.table.name} it has {sizes[1]}. Export every split from the same "
                         "model and layer."
                     )
 

@@ -59,10 +59,11 @@ class ReadOptions:
         return replace(fallback, **self.changed())
 
     def for_new_rows(self) -> "ReadOptions":
-        """Those of the options that a rejector keeps, to read new rows as it read its own."""
+        """The options that a rejector keeps, so that it reads new rows as it read its own."""
         columns = self.all_columns()
         columns.pop("split", None)
-        if columns.get("id") == "":  # repeated ids were to make no units, but are still carried
+        # `--column id=` stopped repeated ids from forming units. Outputs should still carry ids.
+        if columns.get("id") == "":
             del columns["id"]
             columns.setdefault("group", "")
         return ReadOptions(
@@ -75,7 +76,7 @@ class ReadOptions:
 
     @classmethod
     def from_description(cls, saved: Mapping[str, Any]) -> Self:
-        """The reverse of `changed`, after a passage through JSON."""
+        """Rebuild the options from what `changed` gave, after it was saved as JSON."""
         lists = {name: tuple(value) for name, value in saved.items() if isinstance(value, list)}
         return cls(**{**saved, **lists})
 

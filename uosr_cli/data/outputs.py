@@ -24,7 +24,7 @@ from uosr_cli.io.vectors import MASKED
 from uosr_cli.lists import listing
 from uosr_cli.numerics.arrays import Array
 
-_RANKED_ROWS = 20  # fewer may fall along every row by chance
+_RANKED_ROWS = 20  # in fewer rows, the values may be in descending order by chance
 
 
 class OutputForm(NamedTuple):
@@ -60,8 +60,8 @@ class Outputs:
         elif isinstance(named[0], str) == isinstance(classes[0], str):
             odd = sorted(set(named) ^ set(classes), key=value_order)
             raise InputError(
-                f"{table.name}: its columns name other classes than the model has ({listing(odd)} "
-                "on one side only). Give every split the same columns."
+                f"{table.name}: its columns name other classes than the model has (only one of "
+                f"the two has {listing(odd)}). Give every split the same columns."
             )
         if order == self._kept:
             return self
@@ -75,7 +75,7 @@ class Outputs:
         return (batch[self.role] for _, batch in self._table.vectors([self.role], size, self._rows))
 
     def _every_row(self, holds: Callable[[Array], bool]) -> bool:
-        """Real logits fail at their first batch, so only a suspect column is read through."""
+        """Test every batch. Real logits fail at the first, so only a suspect column is read."""
         return all(map(holds, self._all()))
 
     @cached_property
@@ -97,7 +97,7 @@ class Outputs:
         if kept is not None and max(kept) >= max(self.shape[-1], 2):
             raise InputError(
                 f"`--keep-outputs` lists output {max(kept)}, but {self._table.name} has "
-                f"{self.shape[-1]}. Number them from 0."
+                f"{self.shape[-1]} outputs. Number them from 0."
             )
         return kept
 
@@ -111,15 +111,15 @@ class Outputs:
         )
 
     def _refuse_ranks(self) -> None:
-        """Unless the labels show class 0 to be that common, values that always fall are ranks."""
+        """Refuse outputs that are always in descending order, unless one class is dominant."""
         table, role = self._table, str(self.role)
         if role in table.columns.chosen or table.interpretation.class_names or len(self.shape) > 1:
             return
         if (len(table) if self._rows is None else len(self._rows)) < _RANKED_ROWS:
             return
-        if not falls(self._first) or not self._every_row(
-            lambda rows: not (np.diff(rows) > 0).any()
-        ):
+        if not falls(self._first):
+            return
+        if not self._every_row(lambda rows: not (np.diff(rows) > 0).any()):
             return
         for key in ("prediction", "label"):
             if table.has(key):
@@ -131,9 +131,9 @@ class Outputs:
             if self.shape[0] < 4:
                 return
         raise InputError(
-            f"{table.name}: the values of '{table.columns.describe(role)}' fall along every row, "
-            "so they are the top few by rank, and not one per class. Add the column that holds "
-            "their classes, or export the outputs in class order."
+            f"{table.name}: the values of '{table.columns.describe(role)}' are in descending "
+            "order in every row, so they seem to be the top few by rank, and not one per class. "
+            "Add the column that holds their classes, or export the outputs in class order."
         )
 
     @cached_property
@@ -176,7 +176,8 @@ class Outputs:
         name = self._table.name
         if self.role is None:
             return self._table.missing("logits")
-        kind, several = self.kind, len(self.shape) == 2
+        kind = self.kind
+        several = len(self.shape) == 2
         if column == "passes" and not several:
             return f"{name} has one pass per row; the method needs logits of passes x classes"
         if column == "logits" and several:
@@ -190,7 +191,6 @@ class Outputs:
         with self._table.pointing_at(str(self.role), rows):
             if self.role == "probs":
                 raw = form.probabilities.logs(raw)
-            require_unmasked_class(
-                raw if self.kept is None or raw.shape[-1] == 1 else raw[..., list(self.kept)]
-            )
+            keeps_all = self.kept is None or raw.shape[-1] == 1
+            require_unmasked_class(raw if keeps_all else raw[..., list(self.kept or ())])
         return output_columns(raw, wanted, self.kept)

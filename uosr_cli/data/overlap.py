@@ -10,6 +10,7 @@ from uosr_cli.io import arrow
 from uosr_cli.numerics.arrays import Array, fingerprints, row_norms
 
 VECTORS = ("features", "log_probs")
+FEW_REPEATS = 0.02  # splits may share this fraction of their rows without one being a copy
 _RARE, _CLEAR_EXCESS = 0.02, 0.1
 _FEW_PAIRS, _COMPARED_PAIRS = 8, 256
 _MOSTLY = 0.9
@@ -27,11 +28,11 @@ def same_vectors(prints: Array, others: Array) -> Array | None:
     is how often a new row would match one of them.
     """
     distinct, counts = np.unique(others, return_counts=True)
-    found: Array = distinct[distinct.searchsorted(prints).clip(max=len(distinct) - 1)] == prints
+    is_shared: Array = distinct[distinct.searchsorted(prints).clip(max=len(distinct) - 1)] == prints
     chance = counts[counts > 1].sum() / len(others)
     noise = 3 * np.sqrt(chance * (1 - chance) * (1 / len(prints) + 2 / len(others)))
-    is_chance = chance > _RARE and found.mean() <= chance + noise + _CLEAR_EXCESS * (1 - chance)
-    return None if is_chance else found
+    is_chance = chance > _RARE and is_shared.mean() <= chance + noise + _CLEAR_EXCESS * (1 - chance)
+    return None if is_chance else is_shared
 
 
 def _same_places(rows: Split, others: Split) -> Array:
@@ -55,13 +56,13 @@ def _is_row_counter(ids: pa.Array) -> bool:
     return not len(numbers) or (numbers.min() in (0, 1) and numbers.max() <= len(numbers))
 
 
-def _telling_ids(rows: Split) -> tuple[Array, pa.Array]:
+def _real_ids(rows: Split) -> tuple[Array, pa.Array]:
     """Which rows have an id that is more than a row number within its file, and those ids."""
-    telling = [
+    is_real = [
         np.full(len(p), p.table.has("id") and not _is_row_counter(p.table.ids(p.rows)))
         for p in rows.slices
     ]
-    mask = np.concatenate(telling)
+    mask = np.concatenate(is_real)
     ids = rows.where(mask).ids() if mask.any() else arrow.from_strings([])
     return mask, ids.cast(pa.large_string())
 
@@ -73,31 +74,30 @@ def _picked(rows: Split, numbers: Array, column: str) -> Array:
 
 
 def _look_alike(rows: Split, others: Split, ours: Array, theirs: Array) -> bool:
-    """Whether rows of one id are one row. Files often number or name their rows afresh."""
+    """Whether rows with the same id are the same row. Files often reuse ids for other rows."""
     ours, theirs = ours[:_COMPARED_PAIRS], theirs[:_COMPARED_PAIRS]
     if columns := comparable(rows, others):
         left, right = _picked(rows, ours, columns[-1]), _picked(others, theirs, columns[-1])
         # Rows of one class are alike anyway, so a pair must be far closer than such rows are.
         by_class = np.argsort(others.labels[theirs], kind="stable")
-        gaps = (
-            row_norms(left - right)[by_class],
-            row_norms(left[by_class] - np.roll(right[by_class], 1, 0)),
-        )
-        return bool(len(ours) < _FEW_PAIRS or np.median(gaps[0]) < np.median(gaps[1]) / 2)
+        paired = row_norms(left - right)
+        unpaired = row_norms(left[by_class] - np.roll(right[by_class], 1, 0))
+        return bool(len(ours) < _FEW_PAIRS or np.median(paired) < np.median(unpaired) / 2)
     return bool(np.mean(rows.labels[ours] == others.labels[theirs]) >= _MOSTLY)
 
 
 def _same_ids(rows: Split, others: Split) -> Array:
-    found = np.zeros(len(rows), bool)
+    is_shared = np.zeros(len(rows), bool)
     if not rows.has_ids() or not others.has_ids():
-        return found
-    (mask, ids), (other_mask, other_ids) = _telling_ids(rows), _telling_ids(others)
+        return is_shared
+    mask, ids = _real_ids(rows)
+    other_mask, other_ids = _real_ids(others)
     if len(ids) and len(other_ids):
         places = arrow.compute().index_in(ids, other_ids, skip_nulls=True)
         ours = np.flatnonzero(mask)[~arrow.nulls(places)]
         theirs = np.flatnonzero(other_mask)[arrow.to_numpy(places.drop_null())]
-        found[ours] = len(ours) and _look_alike(rows, others, ours, theirs)
-    return found
+        is_shared[ours] = len(ours) and _look_alike(rows, others, ours, theirs)
+    return is_shared
 
 
 def same_units(rows: Split, others: Split) -> Array:
@@ -110,7 +110,7 @@ def same_units(rows: Split, others: Split) -> Array:
 
 
 def shared_with(rows: Split, split: str) -> str:
-    """The words of a message for what `shared_rows` finds."""
+    """Describe the rows that `shared_rows` finds, to follow the word "rows" in a message."""
     if group := rows.slices[0].table.options.columns.get("group"):
         return f"of a '{group}' that is also in {split}"
     return f"also in {split}"
@@ -120,9 +120,6 @@ def comparable(rows: Split, others: Split) -> list[str]:
     """The vectors that both have, the narrower first."""
     both = (c for c in VECTORS if not rows.why_unavailable(c) and not others.why_unavailable(c))
     return sorted((c for c in both if rows.width(c) == others.width(c)), key=rows.width)
-
-
-FEW_REPEATS = 0.02  # the share of shared rows that is natural, and no copy of a split
 
 
 def shared_rows(
@@ -137,24 +134,24 @@ def shared_rows(
     if prints is None:
         columns = comparable(rows, others)
         prints = ((read_fingerprints(rows, c), read_fingerprints(others, c)) for c in columns)
-    found = _same_places(rows, others)
+    is_shared = _same_places(rows, others)
     matches = (same_vectors(*pair) for pair in prints)
-    if (by_vectors := next((each for each in matches if each is not None), None)) is not None:
-        found |= by_vectors
-    return np.asarray(found | _same_ids(rows, others) | same_units(rows, others))
+    if (by_vectors := next((mask for mask in matches if mask is not None), None)) is not None:
+        is_shared |= by_vectors
+    return np.asarray(is_shared | _same_ids(rows, others) | same_units(rows, others))
 
 
-def matching_order(rows: Split, other: Split) -> Array | None:
-    """For each of `rows`, the same row of `other`; None unless they hold the same rows.
+def matching_order(rows: Split, others: Split) -> Array | None:
+    """For each of `rows`, the same row of `others`; None unless they hold the same rows.
 
     Without ids, rows go by their place, and then every label must agree. With ids, a few labels
     may have been corrected, but many differing ones show ids that only number each file's rows.
     """
-    if len(rows) != len(other) or rows.unknown.sum() != other.unknown.sum():
+    if len(rows) != len(others) or rows.unknown.sum() != others.unknown.sum():
         return None
-    keys = [split.unknown.astype(np.int64) for split in (rows, other)]
-    if by_id := rows.has_ids() and other.has_ids():
-        ids = pa.concat_arrays([split.ids().cast(pa.large_string()) for split in (rows, other)])
+    keys = [split.unknown.astype(np.int64) for split in (rows, others)]
+    if by_id := rows.has_ids() and others.has_ids():
+        ids = pa.concat_arrays([split.ids().cast(pa.large_string()) for split in (rows, others)])
         codes = arrow.to_numpy(ids.dictionary_encode(null_encoding="encode").indices).reshape(2, -1)
         keys = [2 * code.astype(np.int64) + key for code, key in zip(codes, keys)]
     ours, theirs = (np.argsort(key, kind="stable") for key in keys)
@@ -164,9 +161,10 @@ def matching_order(rows: Split, other: Split) -> Array | None:
     known = ~rows.unknown
     # The two may name the classes differently, so each class may stand for one of the other's.
     pairs = (
-        rows.labels[known].astype(np.int64) * len(other.classes.names) + other.labels[order][known]
+        rows.labels[known].astype(np.int64) * len(others.classes.names)
+        + others.labels[order][known]
     )
     distinct, counts = np.unique(pairs, return_counts=True)
     most = np.zeros(len(rows.classes.names), int)
-    np.maximum.at(most, distinct // len(other.classes.names), counts)
+    np.maximum.at(most, distinct // len(others.classes.names), counts)
     return order if most.sum() >= (_MOSTLY if by_id else 1) * len(pairs) else None

@@ -24,9 +24,9 @@ def are_fractions(values: Array) -> bool:
 
 def _require_fractions(rows: Array) -> None:
     is_bad = (rows.min(axis=1) < -ROUNDING_ROOM) | (rows.max(axis=1) > 1 + ROUNDING_ROOM)
-    remedy = "Mend or drop the row."
+    remedy = "Correct or drop the row."
     if len(rows) > 1 and np.mean(rows.min(axis=1) < -ROUNDING_ROOM) > 0.1:
-        remedy = "If these are logits, say `--column logits=NAME`."
+        remedy = "If these are logits, pass `--column logits=NAME`."
     refuse_first(is_bad, f"a probability lies outside 0 to 1. {remedy}")
 
 
@@ -41,16 +41,16 @@ def is_log_distribution(rows: Array, tolerance: float = 0.01) -> bool:
 
 
 def falls(rows: Array) -> bool:
-    """Whether the values fall along every row, as ranks do."""
+    """Whether every row is in descending order, as a list of the top classes is."""
     return rows.ndim == 2 and bool((np.diff(rows) <= 0).all() and (rows[:, 0] > rows[:, -1]).any())
 
 
 class ProbabilityForm(NamedTuple):
     whole: float = 1.0  # 100 for percent
-    step: float = 0.0  # of their rounding, as a fraction
+    step: float = 0.0  # what they were rounded to, as a fraction; 0 if they were not
 
     def fractions(self, probs: Tensor) -> Tensor:
-        """Of every class. A single probability is that of class 1."""
+        """The probability of every class. A single probability is that of class 1."""
         probs = as_float64(probs) / self.whole
         return (
             namespace(probs).concat([1 - probs, probs], axis=-1) if probs.shape[-1] == 1 else probs
@@ -65,10 +65,12 @@ class ProbabilityForm(NamedTuple):
 
     def unchecked_logs(self, fractions: Tensor) -> Tensor:
         xp = namespace(fractions)
-        if self.step:  # what rounding took from the zeros is theirs, and not the top class's
-            zeros, short = as_float64(fractions == 0), 1 - xp.sum(fractions, axis=-1, keepdims=True)
-            each = short / xp.maximum(xp.sum(zeros, axis=-1, keepdims=True), 1.0)
-            fractions = fractions + zeros * xp.clip(each, 0.0, self.step / 2)
+        if self.step:
+            # Give the mass that rounding lost back to the zeros, or the top class would gain it.
+            zeros = as_float64(fractions == 0)
+            short = 1 - xp.sum(fractions, axis=-1, keepdims=True)
+            per_zero = short / xp.maximum(xp.sum(zeros, axis=-1, keepdims=True), 1.0)
+            fractions = fractions + zeros * xp.clip(per_zero, 0.0, self.step / 2)
         if never(is_zero := fractions <= 0):
             return xp.log(fractions)
         return xp.where(is_zero, _LOG_OF_ZERO, xp.log(xp.where(is_zero, 1.0, fractions)))
@@ -85,7 +87,7 @@ class ProbabilityForm(NamedTuple):
 
 
 def probability_form(rows: Array) -> ProbabilityForm | None:
-    """None if these rows are no probabilities in any form."""
+    """How these probabilities are written; None if the rows are not probabilities."""
     sums = rows.sum(axis=-1, dtype=np.float64)
     whole = 100.0 if (sums.max() if rows.shape[-1] == 1 else np.median(sums)) > 20 else 1.0
     form = ProbabilityForm(whole)

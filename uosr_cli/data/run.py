@@ -20,12 +20,83 @@ from uosr_cli.vocabulary import LEARNING_SPLITS, VERDICT
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
 class Run:
-    """Open one with `Run(path)` or `Run({"test": {"logits": ..., "label": ...}, ...})`.
+    """Say where the saved outputs of one model are, and how to read them.
 
-    The keywords are those of the command line: a table or path for each split and for `head`;
-    `ood` by set name; `columns` from role to column name; `classes` as names or a file of them;
-    `scores` and `confidences` as columns to evaluate as they are; `group` as the column that
-    joins rows which are not independent. A run never changes, so calls may share one.
+    A function that takes a run also takes a plain path or table, so you need a `Run` only to set
+    these options. Rows are read when a function needs them. A run never changes, so several calls
+    may share one.
+
+    A table (`TableLike`) is a path, a pandas, Polars or Arrow frame, or a mapping from column names
+    to arrays. For N rows, C classes and D features, the usual columns are `logits` or `probs`
+    [N, C], `features` [N, D], `label` [N] and `is_ood` [N].
+
+    Parameters
+    ----------
+    source : TableLike or None, default "."
+        A run folder, a mapping from split names to tables, or one table, which is then the test
+        split. With None, the run has only the splits that are given by keyword. A split that is
+        given by keyword replaces the one in `source`.
+    train : TableLike, optional
+        The rows that the model was trained on.
+    val : TableLike, optional
+        Labelled rows that the model was not trained on.
+    test : TableLike, optional
+        The rows to evaluate. They may mix known and unknown classes.
+    ood : mapping of str to TableLike, optional
+        Sets of rows of unknown classes, by name. They replace all such sets in `source`.
+    reference : TableLike, optional
+        Labelled examples of unknown classes, for few-shot methods.
+    outliers : TableLike, optional
+        Unlabelled background rows, for outlier exposure.
+    head : TableLike, optional
+        The model's last layer, as `weight` [C, D] and `bias` [C].
+    columns : mapping of str to str, optional
+        The column that plays each role, as in `{"label": "truth"}`, where it does not have a usual
+        name. An empty name means that no column plays the role.
+    classes : path or sequence of int or str, optional
+        The class names in the order of the logits, or a file that lists them.
+    keep_outputs : path or sequence of int, optional
+        The numbers of the outputs to keep, from 0 and in the order of the labels. Use it when the
+        labels cover only some of the model's classes.
+    ignore_labels : iterable of int or str, optional
+        Labels that mark padding, in addition to -100. Such rows are left out. An empty list keeps
+        every row, even those labelled -100.
+    abstentions : iterable of int or str, default ()
+        Predictions by which the model declines to answer. Such rows are always rejected.
+    ragged : bool, default False
+        Allow rows to have different numbers of choices, and mask those that a row lacks.
+    allow_chance : bool, default False
+        Go on even if the accuracy is no better than chance, which usually means that the labels
+        do not match the outputs.
+    allow_other_model : bool, default False
+        Go on even if a split seems to come from another model.
+    first_label : {0, 1}, optional
+        The number of the first class. By default, it is worked out from the data.
+    group : str, optional
+        A column, such as a subject, whose equal values mark rows that are not independent. Such
+        rows count as one unit in bounds and intervals.
+    exclude_ood_classes : iterable of int or str, default ()
+        The labels of unknown classes to leave out.
+    scores : sequence of str, default ()
+        Columns of ready-made scores to evaluate, in which larger means more uncertain.
+    confidences : sequence of str, default ()
+        Columns of ready-made scores to evaluate, in which larger means more confident.
+
+    Raises
+    ------
+    InputError
+        If a path does not exist, or two files could be the same split.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> run = uosr.Run("sample_data", exclude_ood_classes=["Q"])
+    >>> sorted(run.tables)
+    ['ood_letters', 'outliers', 'reference', 'test', 'train', 'val']
+    >>> rows = {"logits": [[2.0, 0.0], [0.0, 1.0], [0.1, 0.0]], "truth": [0, 1, -1]}
+    >>> run = uosr.Run(rows, columns={"label": "truth"})
+    >>> uosr.evaluate(run, ["msp"]).results[0].counts
+    {'inc': 2, 'inw': 0, 'ood': 1}
     """
 
     layout: Layout
@@ -59,16 +130,16 @@ class Run:
         if ood is not None and not isinstance(ood, Mapping):
             raise InputError("`--ood` maps names to tables. Write it as ood={'near': PATH}.")
         columns = dict(columns or {}) | ({} if group is None else {"group": group})
-        given: dict[str, object] = {
+        parts: dict[str, object] = {
             "train": train,
             "val": val,
             "test": test,
             "reference": reference,
         }
-        given |= {f"ood_{name}": table for name, table in (ood or {}).items()}
-        given |= {"outliers": outliers, "head": head}
-        given |= {"classes": classes, "keep_outputs": keep_outputs}
-        layout = Layout.of(source, given, partial(_is_an_output, ReadOptions(columns=columns)))
+        parts |= {f"ood_{name}": table for name, table in (ood or {}).items()}
+        parts |= {"outliers": outliers, "head": head}
+        parts |= {"classes": classes, "keep_outputs": keep_outputs}
+        layout = Layout.of(source, parts, partial(_is_an_output, ReadOptions(columns=columns)))
         ignored = parse_labels(ignore_labels)
         options = ReadOptions(
             columns=columns,
@@ -84,23 +155,24 @@ class Run:
             allow_chance=allow_chance,
             allow_other_model=allow_other_model,
         )
-        vars(self).update(layout=layout, options=options)
+        vars(self).update(layout=layout, options=options)  # the class is frozen
 
     def __repr__(self) -> str:
         return f"Run({self.name!r})"
 
     @property
     def name(self) -> str:
+        """The name that reports show: the path, or "arrays" for data in memory."""
         return self.layout.name
 
     @property
     def paths(self) -> Inputs:
-        """The files that no output may replace."""
+        """The run's files and folders, which uosr refuses to overwrite with an output."""
         return list(self.layout.paths)
 
     @cached_property
     def tables(self) -> dict[str, Table]:
-        """The table of each split. None is opened before it is needed."""
+        """The table of each split, by split name. A table is opened only when it is needed."""
         tables = {
             split: Table(source, _table_name(source, split), self.options)
             for split, source in self.layout.sources.items()
@@ -112,15 +184,32 @@ class Run:
         return {split: table.with_choices(choices) for split, table in tables.items()}
 
     def with_options(self, options: ReadOptions) -> "Run":
-        """The same files, read in another way."""
+        """Return a run of the same files that is read with other options.
+
+        Parameters
+        ----------
+        options : ReadOptions
+            The options to use, such as the `options` of another run.
+
+        Returns
+        -------
+        Run
+            A new run, or this one if the options are the same.
+        """
         if options == self.options:
             return self
-        other = Run.__new__(Run)
-        vars(other).update(layout=self.layout, options=options)
-        return other
+        run = Run.__new__(Run)
+        vars(run).update(layout=self.layout, options=options)
+        return run
 
     def settings(self) -> dict[str, Any]:
-        """What can change the numbers beyond the input's name, for a signature."""
+        """Return the options that can change a result, as a report's signature shows them.
+
+        Returns
+        -------
+        dict of str to object
+            The value of each such option that is not at its default.
+        """
         shown = self.options.settings()
         if "classes" not in self.layout.given:  # the folder's own list is part of the input
             shown.pop("classes", None)
@@ -152,7 +241,7 @@ def holds_model_outputs(folder: str, columns: Mapping[str, str]) -> bool:
     """Whether a folder is a run that a method could learn from, and not just any folder."""
     options = ReadOptions(columns=columns)
     with suppress(InputError):
-        found = find_layout(folder, need_test=False)
-        tables = (Table(found[s], s, options) for s in ("train", *LEARNING_SPLITS) if s in found)
+        layout = find_layout(folder, need_test=False)
+        tables = (Table(layout[s], s, options) for s in ("train", *LEARNING_SPLITS) if s in layout)
         return any(t.has(role) for t in tables for role in ("logits", "probs", "features"))
     return False

@@ -28,7 +28,9 @@ class RunReader:
     """
 
     def __init__(self, run: Run, classes: Classes | None = None) -> None:
-        self.run, self._options, self._given_classes = run, run.options, classes
+        self.run = run
+        self._options = run.options
+        self._given_classes = classes
         self.notes: list[str] = []
         self.caveats: list[str] = []  # those notes that bear on a verdict
         self.tables_of_one_model: set[Table] = set()  # those that have been checked
@@ -74,7 +76,7 @@ class RunReader:
             parts = {s: part for s, part in self._within_test.items() if split_family(s) == family}
             for split, table in self.run.tables.items():
                 if split_family(split) == family != "test":
-                    parts[split] = _own_rows(table, split)
+                    parts[split] = _rows_of_split(table, split)
             padded = [(part, part.padding()) for part in parts.values()]
             self._slices[family] = [part.where(~mask) for part, mask in padded if not mask.all()]
             self._padding_rows[family] = sum(int(mask.sum()) for _, mask in padded)
@@ -163,8 +165,9 @@ class RunReader:
         unflagged = Split([part.where(~part.flagged())], self.classes)
         strays = unflagged.slices[0].row_numbers()[unflagged.unknown]
         why = (
-            f"{{}} is not a class of the model, going by {self.classes.origin}. Check that train "
-            "is this model's; `--classes` and `--first-label` set the classes."
+            f"{{}} is not a class of the model, going by {self.classes.origin}. Check that the "
+            "train split is from this model, or set the classes with `--classes` or "
+            "`--first-label`."
         )
         part.table.check("label", strays, lambda label: not marks_unknown(label), why)
 
@@ -188,7 +191,7 @@ def _divided(table: Table) -> dict[str, TableSlice]:
     }
 
 
-def _own_rows(table: Table, split: str) -> TableSlice:
+def _rows_of_split(table: Table, split: str) -> TableSlice:
     """A table given for one split may hold others too, as in `--train everything.parquet`."""
     parts = _divided(table)
     return parts[split] if len(parts) > 1 and split in parts else _slice(table, split)

@@ -14,7 +14,7 @@ def _shuffled_places(units: Array, random: np.random.Generator) -> Array:
 
 
 def folds(units: Array, count: int, random: np.random.Generator) -> Array:
-    """The fold of each row, from 0 to `count` - 1. Rows of unit -1 are left out, and get -1."""
+    """Fold index of each row, from 0 to `count` - 1; -1 for rows whose unit is -1."""
     numbers = np.full(len(units), -1)
     numbers[units >= 0] = _shuffled_places(units[units >= 0], random) % count
     return numbers
@@ -37,13 +37,15 @@ def holdout_by_class(
     codes = np.unique(units, return_inverse=True)[1]
     is_held, is_placed = np.zeros((2, len(units)), bool)
     for rows in classes:
-        own, first_rows, sizes = np.unique(codes[rows], return_index=True, return_counts=True)
-        missing = size(len(rows)) - sizes[is_held[own]].sum()
+        class_units, first_rows, sizes = np.unique(
+            codes[rows], return_index=True, return_counts=True
+        )
+        missing = size(len(rows)) - sizes[is_held[class_units]].sum()
         in_file_order = np.argsort(first_rows)
-        free = random.permutation(in_file_order[~is_placed[own[in_file_order]]])
-        if not (is_placed[own] & ~is_held[own]).any():
+        free = random.permutation(in_file_order[~is_placed[class_units[in_file_order]]])
+        if not (is_placed[class_units] & ~is_held[class_units]).any():
             free = free[:-1]
         rows_before = np.cumsum(sizes[free]) - sizes[free]
-        is_held[own[free[rows_before < missing]]] = True
-        is_placed[own] = True
+        is_held[class_units[free[rows_before < missing]]] = True
+        is_placed[class_units] = True
     return is_held[codes]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from uosr_cli.data.batching import regrouped
+from uosr_cli.data.batching import even_batch_size, regrouped
 from uosr_cli.data.classes import (
     ABSTENTION_REMEDY,
     OUTSIDE,
@@ -31,6 +31,8 @@ _CATEGORIES = ("label", "prediction", *_ALWAYS_THERE)
 
 
 class Split:
+    """The rows of one split, as slices of one or more tables, with the model's classes."""
+
     def __init__(self, slices: Iterable[TableSlice], classes: Classes) -> None:
         self.slices = [part.in_order_of(classes.names) for part in slices if len(part)]
         self.classes = classes
@@ -60,7 +62,8 @@ class Split:
         labels = np.full(len(part), OUTSIDE, np.int32)
         maybe_known = ~part.flagged()
         if part.table.has("label") and maybe_known.any():
-            labels[maybe_known] = self.classes.positions(known := part.where(maybe_known), "label")
+            known = part.where(maybe_known)
+            labels[maybe_known] = self.classes.positions(known, "label")
             if (outside := labels[maybe_known] == OUTSIDE).any():
                 written = known.values("label")
                 strays = written.take(outside).present()
@@ -74,7 +77,7 @@ class Split:
 
     @cached_property
     def unknown(self) -> Array:
-        """A flag decides where there is one, and otherwise the label."""
+        """Which rows are unknown. A flag decides where there is one, and otherwise the label."""
         unknown: Array = self.labels == OUTSIDE
         for part, rows in zip(self.slices, self.by_slice(unknown)):
             if part.table.has("is_ood") or not part.table.has("label"):
@@ -107,12 +110,12 @@ class Split:
         if self.verdicts is not None:
             raise InputError(
                 f"{option} needs each row's class, and {self.slices[0].table.name} has only "
-                "verdicts. Add a label column, or leave the option out."
+                "verdicts (right or wrong). Add a label column, or leave the option out."
             )
 
     @cached_property
     def abstentions(self) -> Array:
-        """Where the model gave no answer, the position of what it said instead; elsewhere 0."""
+        """Each row's `abstention_position`: negative where the model abstained, and else 0."""
         if not self.classes.abstentions:
             return np.zeros(len(self), np.int32)
         return self.values("prediction").map(self.classes.abstention_position, np.int32)
@@ -138,8 +141,10 @@ class Split:
             if part.table.has(VERDICT):
                 part.table.yes_or_no(VERDICT, part.row_numbers()[rows])
             elif rows.any():
-                why = "{} is not one of the model's classes, yet is_ood says that the row is "
-                why += "known. Give it a label, or flag it as unknown."
+                why = (
+                    "{} is not one of the model's classes, yet is_ood says that the row is "
+                    "known. Give it a label, or flag it as unknown."
+                )
                 part.table.check("label", part.row_numbers()[rows], lambda _: True, why)
 
     def values(self, role: str) -> Values:
@@ -149,7 +154,6 @@ class Split:
     @cached_property
     def unknown_sets(self) -> Values:
         """The name of each unknown row's set, and None for known rows."""
-
         spellings: dict[str, str] = {}
 
         def names(part: TableSlice) -> Values:
@@ -174,10 +178,10 @@ class Split:
         """Rows without an id are numbered by their place, and tokens by that of their sequence."""
         chunks, start = [], 0
         for part in self.slices:
-            numbers = start + (
-                part.source_rows() if part.table.has_tokens else np.arange(len(part))
-            )
-            has_ids, start = part.table.has("id"), numbers[-1] + 1
+            places = part.source_rows() if part.table.has_tokens else np.arange(len(part))
+            numbers = start + places
+            start = numbers[-1] + 1
+            has_ids = part.table.has("id")
             chunks.append(part.table.ids(part.rows) if has_ids else arrow.from_numpy(numbers))
         return arrow.joined_ids(chunks)
 
@@ -218,7 +222,7 @@ class Split:
         return np.arange(len(self)) if self.dependent_units is None else self.dependent_units
 
     def _stored(self, part: TableSlice, column: ColumnName) -> ColumnName | None:
-        """The column of numbers behind a column, or None if it is one of classes."""
+        """The stored column of numbers that gives `column`; None for a column of categories."""
         if column == "prediction" and not part.table.has("prediction"):
             return "argmax"
         of_classes = column in _CATEGORIES or holds(column, Content.CLASS)
@@ -229,7 +233,9 @@ class Split:
         if column == VERDICT:
             without = (part for part in self.slices if not part.table.has(VERDICT))
             return Split(without, self.classes).why_unavailable("label")
-        for part in self.slices if column not in _ALWAYS_THERE else ():
+        if column in _ALWAYS_THERE:
+            return None
+        for part in self.slices:
             if column == "label" and not part.table.has("label") and part.flagged().all():
                 continue
             if column == "prediction" and not (part.table.has("prediction") or part.outputs.role):
@@ -255,8 +261,8 @@ class Split:
         """Features go in batches big enough for a fast product; the rest, to stay in cache."""
         width = max(map(self.width, columns), default=1)
         wanted = 1024 if "features" in columns else min(max(256, (1 << 17) // width), 1 << 16)
-        count = -(-len(self) // max(1, min(wanted, (1 << 22) // width // (1 + (width > 4096)))))
-        return -(-len(self) // (count + (count > 1 and count % 2)))  # no thread left with a tail
+        most_values = 1 << 21 if width > 4096 else 1 << 22
+        return even_batch_size(len(self), max(1, min(wanted, most_values // width)))
 
     def _predictions(self, part: TableSlice, column: ColumnName) -> Array:
         if isinstance(column, Stored):
@@ -266,14 +272,16 @@ class Split:
         if self.classes.abstentions:
             abstained = self.by_slice(self.abstentions)[self.slices.index(part)] < 0
             stray &= ~abstained
-            if part.outputs.role and abstained.any():  # methods see the class that it leaned to
+            if part.outputs.role and abstained.any():  # methods see the most likely class instead
                 positions[abstained] = part.where(abstained).argmax()
         if not part.outputs.role:  # nothing is looked up by position, so only gaps are faults
             stray &= part.values("prediction").map(lambda value: value is None) & ~part.flagged()
         if stray.any():
-            why = f"{{}} is not a class of the model, going by {self.classes.origin or 'its rows'}"
-            why += ". Give a class for every row, or ignore the column with "
-            why += f"`--column prediction=`. {ABSTENTION_REMEDY}"
+            why = (
+                f"{{}} is not a class of the model, going by {self.classes.origin or 'its rows'}. "
+                "Give a class for every row, or ignore the column with "
+                f"`--column prediction=`. {ABSTENTION_REMEDY}"
+            )
             part.table.check("prediction", part.row_numbers()[stray], lambda _: True, why)
         return positions
 
@@ -308,7 +316,7 @@ class Split:
             start += count
 
     def batches(self, columns: Collection[ColumnName], size: int) -> Iterator[dict[Any, Array]]:
-        """Exactly `size` rows each, but for the last, however the files are divided."""
+        """Batches of exactly `size` rows, except the last, however the files are divided."""
         if not columns:
             return repeat({}, -(-len(self) // size))
         by_slice = (

@@ -72,7 +72,7 @@ class Strata(NamedTuple):
         named = dict(self.groups)
         for label, places in row_numbers_by_value(self.unplaced_labels).items():
             name = BLANK if label is None else label
-            # Unknown sets number their classes afresh, so a label may be a known class's too.
+            # Unknown sets have their own numbering, so a label may equal that of a known class.
             named[f"{name} (unknown)" if name in self.groups else name] = self.unplaced[places]
         return named
 

@@ -59,7 +59,9 @@ class Table:
         options: ReadOptions,
         settled: Interpretation | None = None,
     ) -> None:
-        self._table, self.options, self._settled = table, options, settled
+        self._table = table
+        self.options = options
+        self._settled = settled
         named = [simplified(column) for column in options.named_columns()]
         self._is_column = partial(is_known_column, extra=named)
         place = table.path if isinstance(table, Shard) else table
@@ -78,11 +80,11 @@ class Table:
         if not all(is_path(place) and place != "-" for place in places):
             return None
         paths = map(existing, places)
-        found = [file for path in paths for file in (data_files(path) if path.is_dir() else [path])]
-        return found if all(file.is_file() for file in found) else None
+        files = [file for path in paths for file in (data_files(path) if path.is_dir() else [path])]
+        return files if all(file.is_file() for file in files) else None
 
     def how_read(self) -> str:
-        """What, beyond its bytes, decides the values that it gives."""
+        """The options that, together with the table's bytes, decide the values that it gives."""
         return repr((self.options.for_new_rows(), self.options.classes))
 
     @cached_property
@@ -99,10 +101,11 @@ class Table:
 
     @cached_property
     def _counted_column(self) -> str:
-        found = [self.columns.roles[role][0][0] for role in ROLE_NAMES if self.has(role)]
-        if not (found := [*found, *self.columns.scores.values(), *self.columns.names]):
+        with_roles = [self.columns.roles[role][0][0] for role in ROLE_NAMES if self.has(role)]
+        names = [*with_roles, *self.columns.scores.values(), *self.columns.names]
+        if not names:
             raise InputError(f"{self.name} has no columns. Export it again.")
-        return found[0]
+        return names[0]
 
     @cached_property
     def _starts(self) -> list[int]:
@@ -124,7 +127,7 @@ class Table:
     def is_same(self, other: "Table") -> bool:
         ours: Any = self._table
         theirs: Any = other._table
-        on_disk = all(is_path(each) and os.path.exists(each) for each in (ours, theirs))
+        on_disk = all(is_path(source) and os.path.exists(source) for source in (ours, theirs))
         return os.path.samefile(ours, theirs) if on_disk else ours is theirs
 
     def has(self, role: str) -> bool:
@@ -135,7 +138,7 @@ class Table:
         return f"{self.name} has no {wanted} column (it has {listing(self.columns.names)})"
 
     def missing(self, *roles: str) -> str:
-        """Says that it has none of these roles, and how to supply the last."""
+        """A message that the table has none of these roles, and how to supply the last one."""
         return f"{self.absent(*roles)}; add one, or name it with `--column {roles[-1]}=NAME`"
 
     def locate(self, row: int) -> str:
@@ -146,15 +149,14 @@ class Table:
     @property
     def confidence(self) -> str | None:
         """The column of the prediction's confidence, if that is all there is to judge."""
-        others = self.has("logits") or self.has("probs") or self.columns.scores
-        return (
-            self.columns.describe("confidence") if self.has("confidence") and not others else None
-        )
+        if self.has("logits") or self.has("probs") or self.columns.scores:
+            return None
+        return self.columns.describe("confidence") if self.has("confidence") else None
 
     def key_of(self, name: str) -> Key:
-        if (found := self.columns.find(name)) is None:
+        if (column := self.columns.find(name)) is None:
             raise InputError(f"{self.absent(name)}. Check the name.")
-        return (found,)
+        return (column,)
 
     def refuse(self, key: Key, row: int, problem: str) -> NoReturn:
         column = self.columns.describe(key) if isinstance(key, str) else key[0]
@@ -162,7 +164,7 @@ class Table:
 
     @contextmanager
     def pointing_at(self, key: Key, rows: Array) -> Iterator[None]:
-        """Give the errors of a batch their place in the file."""
+        """Turn a `CellError` in a batch into an error that names the file, row and column."""
         try:
             yield
         except CellError as error:
@@ -186,11 +188,12 @@ class Table:
 
     def _vector(self, key: Key, reading: Reading, rows: Array, batch: Batch, gaps: bool) -> Array:
         shape = self._shapes.get(key, ()) if len(reading) == 1 else ()
-        decoded, masks = [], key == "logits" or reading in self.columns.roles.get("logits", ())
+        is_logits = key == "logits" or reading in self.columns.roles.get("logits", ())
+        decoded = []
         for column in reading:
             with self.pointing_at((column,), rows):
                 decoded.append(
-                    vectors.decode(batch[column], shape, allow_missing=gaps, allow_masked=masks)
+                    vectors.decode(batch[column], shape, allow_missing=gaps, allow_masked=is_logits)
                 )
         with self.pointing_at(reading, rows):
             result = decoded[0] if len(reading) == 1 else vectors.side_by_side(decoded)
@@ -219,12 +222,12 @@ class Table:
             decoded = {}
             for key in keys:
                 first, *others = self._readings(key)
-                found = decoded[key] = self._vector(key, first, numbers, batch, key in gaps)
+                vector = decoded[key] = self._vector(key, first, numbers, batch, key in gaps)
                 for other in others:
                     twin = self._vector(other, other, numbers, batch, key in gaps)
-                    if twin.shape != found.shape:
+                    if twin.shape != vector.shape:
                         self._refuse_conflict(key, other, numbers[0])
-                    if (differs := (twin != found).reshape(len(twin), -1).any(axis=1)).any():
+                    if (differs := (twin != vector).reshape(len(twin), -1).any(axis=1)).any():
                         self._refuse_conflict(key, other, numbers[differs.argmax()])
             yield numbers, decoded
 
@@ -234,35 +237,35 @@ class Table:
         return self._shapes[key]
 
     def _categories(self, reading: Reading) -> Values:
-        found = []
+        parts = []
         for rows, batch in self.raw_batches(reading, _SCALAR_BATCH // len(reading)):
             with self.pointing_at(reading, rows):
                 if len(reading) == 1:
-                    found.append(values.decode(batch[reading[0]]))
+                    parts.append(values.decode(batch[reading[0]]))
                 else:
                     one_hot = self._vector(reading, reading, rows, batch, gaps=False)
-                    found.append(values.from_one_hot(one_hot))
-        return values.joined(found)
+                    parts.append(values.from_one_hot(one_hot))
+        return values.joined(parts)
 
     def values(self, key: Key) -> Values:
         if key not in self._values:
             first, *others = self._readings(key)
-            found = self._categories(first)
+            column = self._categories(first)
             for other in others:
-                both = values.joined([found, self._categories(other)]).codes.reshape(2, -1)
+                both = values.joined([column, self._categories(other)]).codes.reshape(2, -1)
                 if (differs := both[0] != both[1]).any():
                     self._refuse_conflict(key, other, int(differs.argmax()))
-            self._values[key] = found
+            self._values[key] = column
         return self._values[key]
 
     def check(
         self, key: Key, rows: Array | None, is_bad: Callable[[Value], bool], why: str
     ) -> None:
         """Refuse the first of `rows` with a bad value. `why` may hold {} for that value."""
-        found = self.values(key).take(rows)
-        if any(map(is_bad, found.present())):
-            index = int(found.map(is_bad).argmax())
-            value = "a missing value" if found.at(index) is None else repr(found.at(index))
+        column = self.values(key).take(rows)
+        if any(map(is_bad, column.present())):
+            index = int(column.map(is_bad).argmax())
+            value = "a missing value" if column.at(index) is None else repr(column.at(index))
             row = index if rows is None else int(rows[index])
             self.refuse(key, row, why.replace("{}", value[:60], 1))
 
@@ -332,13 +335,8 @@ class Table:
 
     def require_known_format(self) -> None:
         if self.is_score_file:
-            why = f"format version {{}} is not one this uosr reads ({SCORE_FORMAT}). Upgrade it."
-            self.check(
-                self.key_of(FORMAT_COLUMN),
-                None,
-                lambda version: version != SCORE_FORMAT,
-                why,
-            )
+            why = f"the file has format version {{}}, but uosr reads {SCORE_FORMAT}. Upgrade uosr."
+            self.check(self.key_of(FORMAT_COLUMN), None, lambda v: v != SCORE_FORMAT, why)
 
     @cached_property
     def stored_class_names(self) -> list[Value]:

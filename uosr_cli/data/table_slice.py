@@ -89,17 +89,20 @@ class TableSlice:
         )
 
     def padding(self) -> Array:
-        """The rows that a mask or their label marks. Unknown rows may merely lack a label."""
+        """Which rows are padding, by their mask or their label.
+
+        An unknown row may have the padding label only because it has no class, and is then kept.
+        """
         masked = np.zeros(len(self), bool)
         if self.table.has("mask"):
             masked = self.table.yes_or_no("mask", self.rows) == 0
-        found = self.values("label").among(self.table.options.ignore_labels)
-        if not found.any():
+        is_ignored = self.values("label").among(self.table.options.ignore_labels)
+        if not is_ignored.any():
             return masked
         flagged = self.flagged()
-        if self.table.is_score_file or found[flagged].all():
-            found &= ~flagged
-        return np.asarray(masked | found)
+        if self.table.is_score_file or is_ignored[flagged].all():
+            is_ignored &= ~flagged
+        return np.asarray(masked | is_ignored)
 
     def answered(self) -> "TableSlice":
         """Without the rows on which the model abstained."""

@@ -122,16 +122,20 @@ def about_unknown_rows(rows: Split) -> str | None:
         elif unknown.any():
             labels = sorted(part.values("label").take(unknown).present(), key=values.value_order)
             shown = listing(["a blank" if label is None else label for label in labels])
-            outside = f", outside {rows.classes.origin}" * (not all(map(marks_unknown, labels)))
-            marks[f"labelled {shown}{outside}"] += int(unknown.sum())
-    if not (marks := +marks):
+            if not all(map(marks_unknown, labels)):
+                shown += f", outside {rows.classes.origin}"
+            marks[f"labelled {shown}"] += int(unknown.sum())
+    marks = +marks  # drops the counts of 0
+    if not marks:
         return None
-    each = "; ".join(f"{count:,} {how}" if len(marks) > 1 else how for how, count in marks.items())
-    return f"{marks.total():,} of the {len(rows):,} rows are unknown: {each}."
+    reasons = "; ".join(
+        f"{count:,} {how}" if len(marks) > 1 else how for how, count in marks.items()
+    )
+    return f"{marks.total():,} of the {len(rows):,} rows are unknown: {reasons}."
 
 
 def at_chance(rows: Split, predictions: Array) -> str | None:
-    """Why to doubt the reading, if there are rows enough to tell that accuracy is a guess's."""
+    """A warning, if there are enough rows to tell that the accuracy is no better than chance."""
     labels, predicted = rows.labels[~rows.unknown], predictions[~rows.unknown]
     if (
         len(labels) < _ROWS_TO_TELL
@@ -139,15 +143,16 @@ def at_chance(rows: Split, predictions: Array) -> str | None:
         or labels.min() == labels.max()
     ):
         return None
-    accuracy, chance = np.mean(labels == predicted), 1 / np.count_nonzero(np.bincount(labels))
+    accuracy = np.mean(labels == predicted)
+    chance = 1 / np.count_nonzero(np.bincount(labels))
     noise = math.sqrt(chance * (1 - chance) / len(labels))
-    if accuracy > chance + 2.5 * noise or accuracy + 2 * noise > chance + _CLEAR_SKILL * (
-        1 - chance
-    ):
+    beats_chance = accuracy > chance + 2.5 * noise
+    may_be_skilled = accuracy + 2 * noise > chance + _CLEAR_SKILL * (1 - chance)
+    if beats_chance or may_be_skilled:
         return None
     causes = shifted_labels(rows, predictions) or (
         "the classes may be in another order (`--classes`), the labels may number a subset of the "
-        "outputs (`--keep-outputs`), or labels and outputs may have been shuffled apart."
+        "outputs (`--keep-outputs`), or the labels and the outputs may be in different row orders."
     )
     return (
         f"accuracy is {accuracy:.1%} on {len(labels):,} known rows, no better than chance: {causes}"
@@ -164,4 +169,5 @@ def require_skill(run: OpenRun, predictions: Array | None) -> list[str]:
         raise InputError(
             f"{where}: {doubt} If the model is really that bad, pass `--allow-chance`."
         )
-    return [with_flags(note) for note in [doubt or shifted_labels(rows, predictions)] if note]
+    note = doubt or shifted_labels(rows, predictions)
+    return [with_flags(note)] if note else []

@@ -19,7 +19,7 @@ _DESCRIPTION = "rejector.json"
 def write_archive(
     path: str | os.PathLike[str], description: Mapping[str, Any], state: Mapping[str, Any]
 ) -> None:
-    """Each state is an array or a plain value."""
+    """Each value of `state` is an array, which gets its own entry, or a value that JSON holds."""
     with atomic(path) as file, zipfile.ZipFile(file, "w") as archive:
 
         def stored(name: str, value: Any) -> Any:

@@ -10,7 +10,7 @@ from uosr_cli.numerics.arrays import Array
 
 
 class CellError(Exception):
-    """A bad value in a batch. The source adds the file and column, and offsets the row."""
+    """A bad value at `row` of a batch. Whoever catches it adds the file, column and true row."""
 
     def __init__(self, row: int, problem: str) -> None:
         super().__init__(problem)
@@ -54,7 +54,7 @@ def is_list(kind: pa.DataType) -> bool:
 
 
 def plain(array: pa.Array) -> pa.Array:
-    """The array without its extension, dictionary or decimal dress."""
+    """The array as an ordinary type: not an extension, dictionary, decimal or null type."""
     if isinstance(array, pa.ExtensionArray):
         return plain(array.storage)
     if pa.types.is_dictionary(array.type):
@@ -65,7 +65,7 @@ def plain(array: pa.Array) -> pa.Array:
 
 
 def unwrapped(array: pa.Array) -> pa.Array:
-    """The items of lists that hold one each, as a spare axis of size 1 makes."""
+    """The items themselves, if every row is a list of one item, as in an array of [N, 1]."""
     array = plain(array)
     if is_list(array.type) and not array.null_count:
         lengths = to_numpy(array.value_lengths())
@@ -75,7 +75,7 @@ def unwrapped(array: pa.Array) -> pa.Array:
 
 
 def to_numpy(array: pa.Array) -> Array:
-    """A view of numbers or booleans. What stands at a null is arbitrary."""
+    """A view of numbers or booleans. The value in the place of a null is arbitrary."""
     if not len(array):
         return np.zeros(0, np.int8)
     if array.type == pa.bool_():
@@ -135,9 +135,10 @@ def joined_ids(chunks: Sequence[pa.Array]) -> pa.Array:
 
 
 def codes_of(ids: pa.Array) -> Array:
-    """A number below `len(ids)` for each distinct id. Each null or empty one is its own."""
+    """A number below `len(ids)` for each distinct id. No two null or empty ids share one."""
     encoded = ids.dictionary_encode()
-    codes, missing = to_numpy(encoded.indices).astype(np.int64), nulls(ids)
+    codes = to_numpy(encoded.indices).astype(np.int64)
+    missing = nulls(ids)
     if is_text(ids.type):
         missing = missing | (to_numpy(compute().binary_length(ids)) == 0)
     codes[missing] = -1 - np.arange(missing.sum())
@@ -149,14 +150,14 @@ def _unviewed(kind: pa.DataType) -> pa.DataType:
         return pa.dictionary(kind.index_type, _unviewed(kind.value_type))
     if is_list(kind) and "_view" in str(kind.value_type):
         return pa.large_list(_unviewed(kind.value_type))
-    return {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(
-        kind, kind
-    )
+    replacements = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+    return replacements.get(kind, kind)
 
 
 def without_views(array: pa.Array) -> pa.Array:
     """Polars writes text as views, for which Arrow lacks most of its functions."""
-    if "y_view" not in (kind := str(array.type)) and "g_view" not in kind:
+    kind = str(array.type)
+    if "binary_view" not in kind and "string_view" not in kind:
         return array
     if pa.types.is_dictionary(array.type):
         return without_views(array.dictionary).take(array.indices)

@@ -15,7 +15,7 @@ def parquet_reader(
 ) -> FileReader:
     with reading(name, "Parquet"), open_stream(location) as stream:
         file = pq.ParquetFile(stream)
-        footer, schema, names = file.metadata, file.schema_arrow, file.schema_arrow.names
+        footer, schema = file.metadata, file.schema_arrow
 
     def read(columns: Sequence[str], size: int) -> Iterator[Batch]:
         with reading(name, "Parquet"), open_stream(location) as stream:
@@ -32,7 +32,7 @@ def parquet_reader(
                 yield {column: arrays[column] for column in columns}
 
     rows = sum(footer.row_group(g).num_rows for g in groups) if groups else footer.num_rows
-    return FileReader(name, names, lambda _: int(rows), read, schema)
+    return FileReader(name, schema.names, lambda _: int(rows), read, schema)
 
 
 def arrow_reader(name: str, location: Location) -> FileReader:

@@ -1,4 +1,4 @@
-"""Folders whose files are not all live: what a manifest says, and what shard numbers say."""
+"""Finds stale or missing files in a folder, going by its manifest and by shard numbers."""
 
 import itertools
 import json
@@ -20,7 +20,7 @@ _SNAPSHOT = "so some of its files may be stale. Export the live snapshot: "
 
 
 def refuse_versioned_table(folder: Path, entries: Collection[str]) -> None:
-    """`entries` are the names in the folder."""
+    """Refuse a Delta, Iceberg or Hudi table. `entries` are the names in the folder."""
     if "_delta_log" in entries:
         how = "pq.write_table(deltalake.DeltaTable(path).to_pyarrow_table(), 'test.parquet')"
         raise InputError(f"{folder} is a Delta table, {_SNAPSHOT}{how}")
@@ -32,7 +32,7 @@ def refuse_versioned_table(folder: Path, entries: Collection[str]) -> None:
 
 
 def refuse_within_versioned_table(folder: Path) -> None:
-    """The folder may be such a table, or one of its partitions."""
+    """Refuse a folder that is a versioned table, or one of its partitions."""
     folder = folder.resolve()
     while True:
         with suppress(OSError):
@@ -49,7 +49,7 @@ def _listed(path: Path, key: str) -> list[Any] | None:
 
 
 def live_entries(folder: Path, entries: Collection[str]) -> list[str]:
-    """Hugging Face saves over a folder without clearing it, and lists what belongs there."""
+    """The entries that a Hugging Face manifest lists, since saving again leaves old files."""
     live = None
     # With both manifests, `load_from_disk` goes by state.json.
     if "state.json" in entries and (files := _listed(folder / "state.json", "_data_files")):
@@ -83,23 +83,24 @@ def _require_summarised(summary: Path, files: Collection[Path]) -> None:
         footer = pq.read_metadata(summary)
         groups = (footer.row_group(group) for group in range(footer.num_row_groups))
         listed = {summary.parent / (group.column(0).file_path or "") for group in groups}
-        odd = [file for file in files if file not in listed and pq.read_metadata(file).num_rows]
-    if odd and not listed.isdisjoint(files):
+        unlisted = [
+            file for file in files if file not in listed and pq.read_metadata(file).num_rows
+        ]
+    if unlisted and not listed.isdisjoint(files):
         raise InputError(
-            f"{odd[0]} is not listed in {summary}, so it may be left from an earlier output. "
+            f"{unlisted[0]} is not listed in {summary}, so it may be left from an earlier output. "
             "Remove the file, or remove _metadata if the file belongs."
         )
 
 
 def committed_files(folder: Path, files: Collection[Path]) -> list[Path]:
-    """Without the files that a Spark or Dask manifest in their folders, or above, leaves out."""
+    """The files, less those that a Spark or Dask manifest in or above their folders omits."""
     real = {Path(os.path.abspath(file)): file for file in files}
     top = Path(os.path.abspath(folder))
     while "=" in top.name:  # the manifest of a partition lies at the top of its table
         top = top.parent
-    above = {
-        above for parent in {file.parent for file in real} for above in (parent, *parent.parents)
-    }
+    parents = {file.parent for file in real}
+    above = {ancestor for parent in parents for ancestor in (parent, *parent.parents)}
     for root in sorted(root for root in above if root.is_relative_to(top)):
         if (log := root / "_spark_metadata").is_dir():
             names = _spark_commits(log)
@@ -115,17 +116,19 @@ def require_every_shard(paths: Iterable[Path]) -> None:
     """Files such as test-00001-of-00003 must be one whole set."""
     sets: dict[tuple[Path, str], list[tuple[int, int]]] = {}
     for path in paths:
-        if found := _SHARD.match(path.name):
-            sets.setdefault((path.parent, found[1]), []).append((int(found[2]), int(found[3])))
+        if match := _SHARD.match(path.name):
+            sets.setdefault((path.parent, match[1]), []).append((int(match[2]), int(match[3])))
     for (folder, stem), shards in sets.items():
-        numbers, totals = {n for n, _ in shards}, sorted({total for _, total in shards})
+        numbers = {number for number, _ in shards}
+        totals = sorted({total for _, total in shards})
         if len(totals) > 1 or len(numbers) < len(shards):
             raise InputError(
                 f"{folder} holds '{stem}' shards of more than one export (of {totals[0]} and of "
                 f"{totals[-1]}). Remove the stale ones."
             )
         if len(numbers) != totals[0]:
-            absent = next(n for n in itertools.count(totals[0] in numbers) if n not in numbers)
+            first = 1 if totals[0] in numbers else 0  # some programs number shards from 1
+            absent = next(n for n in itertools.count(first) if n not in numbers)
             raise InputError(
                 f"{folder} has {len(numbers)} of the {totals[0]} '{stem}' shards: "
                 f"number {absent:d} is missing. Copy it there, or name one file."

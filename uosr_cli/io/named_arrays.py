@@ -44,9 +44,8 @@ def _arrays_reader(
     if is_published(columns):
         with reading(name, "one of the UOSR paper's score files"):
             table, terms = published_table(columns, array)
-        return _arrays_reader(name, kind, list(table), table.__getitem__)._replace(
-            episode_terms=terms
-        )
+        reader = _arrays_reader(name, kind, list(table), table.__getitem__)
+        return reader._replace(episode_terms=terms)
 
     def read(chosen: Sequence[str], size: int) -> Iterator[Batch]:
         for span in blocks(len(array(chosen[0])), size):

@@ -93,21 +93,23 @@ def format_of(path: Path) -> str | None:
 
 
 def _open_file(name: str, location: Location, is_column: Callable[[str], bool]) -> FileReader:
+    kind = format_of(location) if isinstance(location, Path) else None
     with reading(name, "a file"):
         if isinstance(location, bytes):
-            start, kind = location[:64], None
+            start = location[:64]
         else:
             with location.open("rb") as file:
-                start, kind = file.read(64), format_of(location)
+                start = file.read(64)
     if not start:
         raise InputError(f"{name} is empty (0 bytes). Check the step that wrote it.")
-    if not name.lower().endswith((".xlsx", ".ods")):
+    if not name.lower().endswith((".xlsx", ".ods")):  # these are zips, and would pass for .npz
         kind = next((k for k, magic in _SIGNATURES.items() if re.match(magic, start)), kind)
     if kind is None:
         kind = "other" if b"\0" in start else "CSV"
     if kind == "npz" and isinstance(location, Path) and is_archive(location):
         raise InputError(
-            f"{name} is a rejector, not rows. `uosr inspect` describes it; `uosr apply` runs it."
+            f"{name} is a rejector, not a table of rows. Describe it with `uosr inspect`, or run "
+            "it with `uosr apply`."
         )
     if kind == "pickle" or (kind == "npy" and b"|O" in start):
         raise named_arrays.pickle_refusal(name)
@@ -119,7 +121,7 @@ def _open_file(name: str, location: Location, is_column: Callable[[str], bool]) 
 
 
 def natural_order(path: Path | str) -> list[tuple[int, str]]:
-    """part-2 before part-10."""
+    """A sort key that puts part-2 before part-10."""
     pieces = re.split(r"([0-9]+)", str(path))
     return [(int(piece), "") if i % 2 else (-1, piece) for i, piece in enumerate(pieces)]
 
@@ -130,7 +132,7 @@ def _is_hidden(name: str) -> bool:
 
 def data_files(folder: Path) -> list[Path]:
     """The part files at any depth, without READMEs, checksums, markers and the like."""
-    found: dict[str, list[Path]] = {}
+    by_format: dict[str, list[Path]] = {}
     entries = 0
     refuse_within_versioned_table(folder)
     for parent, folders, names in os.walk(folder, followlinks=True):
@@ -142,7 +144,8 @@ def data_files(folder: Path) -> list[Path]:
         entries += len(folders) + len(names)
         if entries > MAX_FOLDER_ENTRIES:
             raise InputError(
-                f"{folder} holds more than {MAX_FOLDER_ENTRIES:,} entries. Name the data's folder."
+                f"{folder} holds more than {MAX_FOLDER_ENTRIES:,} entries. Name the folder that "
+                "holds only the data."
             )
         for name in names:
             path = Path(parent, name)
@@ -150,26 +153,23 @@ def data_files(folder: Path) -> list[Path]:
             if text.text_suffix(path) == ".json":  # Spark names its JSON Lines part-*.json
                 kind = "JSON Lines" if name.startswith("part-") else "JSON"
             # Hugging Face leaves the caches of `map` and `filter` beside the data.
-            if (
-                kind
-                and name in live
-                and not _is_hidden(name)
-                and name != HEAD_FILE
-                and not name.startswith("cache-")
-            ):
-                found.setdefault(kind, []).append(path)
-    if not found:
+            is_extra = _is_hidden(name) or name == HEAD_FILE or name.startswith("cache-")
+            if kind and name in live and not is_extra:
+                by_format.setdefault(kind, []).append(path)
+    if not by_format:
         raise InputError(
             f"{folder} holds no data files. Name a run folder (with test.parquet, train.parquet "
             "and so on) or a file."
         )
     for kind in ("pickle", "JSON"):  # beside other data, these are checkpoints and settings
-        if len(found) > 1:
-            found.pop(kind, None)
-    if len(found) > 1:
-        examples = " and ".join(str(paths[0]) for paths in found.values())
-        raise InputError(f"{folder} mixes formats ({examples}). Name one file, or part them.")
-    (files,) = found.values()
+        if len(by_format) > 1:
+            by_format.pop(kind, None)
+    if len(by_format) > 1:
+        examples = " and ".join(str(paths[0]) for paths in by_format.values())
+        raise InputError(
+            f"{folder} mixes formats ({examples}). Name one file, or move them to separate folders."
+        )
+    (files,) = by_format.values()
     require_every_shard(files)
     return sorted(committed_files(folder, files), key=natural_order)
 
@@ -214,9 +214,8 @@ def _open_shard(shard: Shard, is_column: Callable[[str], bool]) -> FileReader:
         part = columnar.parquet_reader(name, path, shard.groups)._replace(first_row=shard.first_row)
     else:
         part = _open_file(name, path, is_column)
-    return _with_partition(
-        part, (path if path.is_dir() else path.parent).relative_to(shard.root).parts
-    )
+    folder = path if path.is_dir() else path.parent
+    return _with_partition(part, folder.relative_to(shard.root).parts)
 
 
 def is_path(table: object) -> TypeGuard[str | os.PathLike[str]]:
@@ -233,14 +232,18 @@ def existing(table: Any) -> Path:
 
 
 def input_path(table: Any) -> Path:
-    """What an output must not replace. Standard input may be a file too."""
+    """The path of an input, so that no output replaces it. Standard input may be a file too."""
     return Path("/dev/stdin") if table == STANDARD_INPUT else existing(table)
 
 
 def open_readers(
     table: TableSource, name: str, is_column: Callable[[str], bool]
 ) -> list[FileReader]:
-    """A tuple of paths is the shards of one table. `name` is for tables that have no path."""
+    """A reader for each file of a table. A tuple holds the parts of one table.
+
+    `name` is for messages about a table that has no path. `is_column` recognises column names, by
+    which the header of a CSV file is found.
+    """
     if isinstance(table, FileReader):
         return [table]
     if isinstance(table, tuple):
@@ -267,7 +270,7 @@ def open_readers(
         return [_open_file("standard input", piped, is_column)]
     path = existing(table)
     if path.is_dir():
-        return [_open_shard(Shard(each, path), is_column) for each in part_paths(path)]
+        return [_open_shard(Shard(part_path, path), is_column) for part_path in part_paths(path)]
     with reading(str(table), "a file"):
         location = path if path.is_file() else path.read_bytes()
     return [_open_file(str(table), location, is_column)]

@@ -1,4 +1,4 @@
-"""The layout of the score files released with the UOSR paper: known and unknown rows apart."""
+"""Reads the UOSR paper's score files, which keep known and unknown rows in separate arrays."""
 
 from collections.abc import Callable, Collection
 
@@ -23,7 +23,11 @@ def is_published(names: Collection[str]) -> bool:
 def published_table(
     names: Collection[str], array: Callable[[str], Array]
 ) -> tuple[dict[str, Array], dict[str, Array]]:
-    """The rows as ordinary columns, and the few-shot files' u1 of training and reference rows."""
+    """The rows as ordinary columns, and any arrays that do not have one entry for each row.
+
+    Only the few-shot files have the latter: the paper's neighbour uncertainty u1, for the training
+    rows and for the reference rows.
+    """
 
     def stacked(known: str, unknown: str) -> Array:
         return np.concatenate([array(known), array(unknown)])
@@ -32,10 +36,8 @@ def published_table(
     table["is_ood"] = np.arange(len(table["label"])) >= len(array("ind_label"))
     if "ind_softmax" in names and "ind_unctt" not in names:
         probs = stacked("ind_softmax", "ood_softmax")
-        return table | {
-            "prediction": probs.argmax(axis=1),
-            "uncertainty": 1 - probs.max(axis=1),
-        }, {}
+        table["prediction"] = probs.argmax(axis=1)
+        return table | {"uncertainty": 1 - probs.max(axis=1)}, {}
     table["prediction"] = stacked("ind_pred", "ood_pred")
     if "ind_unctt" in names:
         scores = stacked("ind_unctt", "ood_unctt")

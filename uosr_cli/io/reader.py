@@ -1,4 +1,4 @@
-"""What every container gives: named columns that can be read in batches."""
+"""The interface of every file format: named columns that can be read in batches."""
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -20,16 +20,16 @@ class FileReader(NamedTuple):
 
     name: str
     columns: list[str]
-    count: Callable[[str], int]  # rows, going by the given column
-    read: Callable[[Sequence[str], int], Iterator[Batch]]  # columns, most rows in a batch
+    count: Callable[[str], int]  # the number of rows in a column
+    read: Callable[[Sequence[str], int], Iterator[Batch]]  # takes columns and a batch size
     schema: pa.Schema | None = None  # if it is known before any row is read
-    first_row: int = 0  # in its file
-    episode_terms: Mapping[str, Array] = {}  # what a few-shot file of the paper holds beside rows
+    first_row: int = 0  # where it starts, if it reads only part of a file
+    episode_terms: Mapping[str, Array] = {}  # the extra arrays of the paper's few-shot files
 
 
 @contextmanager
 def reading(name: str, kind: str) -> Iterator[None]:
-    """Libraries meet damaged bytes with errors of every type; here they become one message."""
+    """Turn any error into an `InputError`, since libraries raise all types on damaged files."""
     try:
         yield
     except InputError:

@@ -1,7 +1,8 @@
-"""Readers over another reader: columns worked out from its own, and sequences as rows."""
+"""Readers that wrap another reader, to add computed columns or to give a row for each token."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -26,21 +27,22 @@ class Derived(NamedTuple):
 
 def with_derived(reader: FileReader, derived: Mapping[str, Derived]) -> FileReader:
     def stored(columns: Sequence[str]) -> list[str]:
-        return unique(s for c in columns for s in (derived[c].sources if c in derived else (c,)))
+        sources = (derived[name].sources if name in derived else (name,) for name in columns)
+        return unique(chain.from_iterable(sources))
 
     def read(columns: Sequence[str], size: int) -> Iterator[Batch]:
         start = reader.first_row
         for batch in reader.read(stored(columns), size):
-            found = dict(batch)
+            arrays = dict(batch)
             for column in derived.keys() & columns:
                 sources, compute = derived[column]
                 try:
-                    found[column] = compute(*(arrow.without_views(batch[s]) for s in sources))
+                    arrays[column] = compute(*(arrow.without_views(batch[s]) for s in sources))
                 except CellError as error:
                     where = f"{reader.name}, row {start + error.row}, column '{sources[0]}'"
                     raise InputError(f"{where}: {error}") from None
-            start += len(found[columns[0]])
-            yield found
+            start += len(arrays[columns[0]])
+            yield arrays
 
     return reader._replace(
         columns=unique([*reader.columns, *derived]),
@@ -64,7 +66,7 @@ def _field(path: Sequence[str], records: pa.Array) -> pa.Array:
 
 
 def with_fields(reader: FileReader) -> FileReader:
-    """Each column of records gives way to its fields, under names such as `answer.name`."""
+    """Replace each column of records by its fields, under names such as `answer.name`."""
     if reader.schema is None:
         return reader
     fields = {
@@ -76,13 +78,15 @@ def with_fields(reader: FileReader) -> FileReader:
     }
     if not fields:
         return reader
-    records, reader = {field.sources[0] for field in fields.values()}, with_derived(reader, fields)
+    records = {field.sources[0] for field in fields.values()}
+    reader = with_derived(reader, fields)
     return reader._replace(columns=[name for name in reader.columns if name not in records])
 
 
 def list_lengths(array: pa.Array) -> Array | None:
-    """None unless it holds lists. A null list is empty."""
-    if not arrow.is_list((array := arrow.plain(array)).type):
+    """The length of each list, with 0 for a null; None if the array does not hold lists."""
+    array = arrow.plain(array)
+    if not arrow.is_list(array.type):
         return None
     return np.where(arrow.nulls(array), 0, arrow.to_numpy(array.value_lengths()))
 
@@ -92,37 +96,38 @@ def as_tokens(reader: FileReader, per_token: Sequence[str]) -> FileReader:
     first = per_token[0]
 
     def lengths(batch: Batch, column: str, start: int, expected: Array | None = None) -> Array:
-        found = list_lengths(batch[column])
-        if found is None or (expected is not None and (found != expected).any()):
-            row = start + (0 if found is None else int((found != expected).argmax()))
+        counts = list_lengths(batch[column])
+        if counts is None or (expected is not None and (counts != expected).any()):
+            row = start + (0 if counts is None else int((counts != expected).argmax()))
             raise InputError(
                 f"{reader.name}, row {row}, column '{column}': it needs one entry for each token "
-                f"of '{first}'. Pad or cut both alike."
+                f"of '{first}'. Pad or truncate both columns to the same length."
             )
-        return found
+        return counts
 
     @cache
     def count() -> int:
         return sum(int(lengths(batch, first, 0).sum()) for batch in reader.read([first], 1 << 10))
 
     def read(columns: Sequence[str], size: int) -> Iterator[Batch]:
-        start, per_row = 0, max(count() // max(reader.count(first), 1), 1)
+        start = 0
+        per_row = max(count() // max(reader.count(first), 1), 1)
         stored = [column for column in columns if column not in (SEQUENCE, TOKEN)]
         for batch in reader.read(unique([first, *stored]), max(size // per_row, 1)):
             tokens = lengths(batch, first, start)
             rows = np.repeat(np.arange(len(tokens)), tokens)
             places = np.arange(len(rows)) - (np.cumsum(tokens) - tokens)[rows]
-            found = {SEQUENCE: arrow.from_numpy(start + rows), TOKEN: arrow.from_numpy(places)}
+            arrays = {SEQUENCE: arrow.from_numpy(start + rows), TOKEN: arrow.from_numpy(places)}
             for column in stored:
                 array = arrow.plain(arrow.without_views(batch[column]))
                 if column in per_token:
                     lengths(batch, column, start, tokens)
-                    found[column] = array.flatten()
+                    arrays[column] = array.flatten()
                 else:
-                    found[column] = array.take(arrow.from_numpy(rows))
+                    arrays[column] = array.take(arrow.from_numpy(rows))
             start += len(tokens)
             for span in blocks(int(tokens.sum()), size):
-                yield {column: found[column][span] for column in columns}
+                yield {column: arrays[column][span] for column in columns}
 
     return reader._replace(
         name=f"{reader.name} (by token)",

@@ -1,4 +1,4 @@
-"""Writing files atomically, and with text that stays text."""
+"""Writes files atomically, and escapes text that a spreadsheet would run as a formula."""
 
 import glob
 import io
@@ -34,7 +34,7 @@ def unguarded(texts: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def try_lock(file: BinaryIO | int) -> bool:
-    """False if a living process holds the file. The system lets go when that process ends."""
+    """Lock the file until this process ends. False if another process holds the lock."""
     if sys.platform != "win32":
         import fcntl
 
@@ -64,9 +64,9 @@ def _take_permissions(partial: Path, replaced: Path) -> None:
 
 @contextmanager
 def atomic(target: str | os.PathLike[str], sweep: bool = True) -> Iterator[BinaryIO]:
-    """A file that replaces `target`, with its permissions, only when the block ends well.
+    """Open a file that replaces `target`, with its permissions, only if the block has no error.
 
-    With `sweep`, what a killed run left of an earlier attempt is removed.
+    With `sweep`, the temporary files that killed processes left for this target are removed.
     """
     path = Path(target).expanduser()
     is_special = path.exists() and not path.is_file()  # a device or pipe must not be replaced
@@ -187,7 +187,9 @@ def table_writer(target: str | os.PathLike[str]) -> TableWriter:
             return writer
     if names_a_table(target):  # a pipe or device
         return write_csv
-    raise InputError(f"cannot tell the format of {target}. End it in {', '.join(_WRITERS)}.")
+    raise InputError(
+        f"cannot tell the format of {target}. End its name in one of {', '.join(_WRITERS)}."
+    )
 
 
 def save_tables(

@@ -13,8 +13,8 @@ from uosr_cli.io.opening import format_of, open_readers
 from uosr_cli.io.reader import FileReader
 from uosr_cli.io.saving import table_writer
 
-# A sheet of rows to label says how many rows it was drawn from, which rows those were, and where
-# each of its own stood among the traffic.
+# `monitor` writes a sample of rows for people to label, which is called a sheet. These columns say
+# how many rows it was drawn from, what kind of sample it is, and where each row was in the traffic.
 SAMPLE_COLUMN, KIND_COLUMN, KEY_COLUMN = "uosr_sampled_from", "uosr_sample", "uosr_row"
 REJECTOR_COLUMN = "uosr_rejector"  # says which rejector made the decisions
 _DECISION_COLUMNS = ("id", "prediction", "uncertainty", "accept", REJECTOR_COLUMN)
@@ -50,8 +50,10 @@ def _sample_sheet(path: Path) -> FileReader | None:
 def _require_no_labels_lost(path: Path, carried: Collection[str]) -> None:
     if (sheet := _sample_sheet(path)) is None:
         return
-    own = {name.lower() for name in (*_DECISION_COLUMNS, *_SHEET_COLUMNS, *carried)} - {"label"}
-    for column in (name for name in sheet.columns if name.lower() not in own):
+    written_by_uosr = {name.lower() for name in (*_DECISION_COLUMNS, *_SHEET_COLUMNS, *carried)} - {
+        "label"
+    }
+    for column in (name for name in sheet.columns if name.lower() not in written_by_uosr):
         cells = (
             cell for batch in sheet.read([column], 1 << 16) for cell in batch[column].to_pylist()
         )
@@ -75,7 +77,7 @@ def check_target(
     if not str(target):
         raise InputError("the output path is empty. Name a file, or leave the option out.")
     path = Path(os.path.realpath(Path(target).expanduser()))
-    for source in sorted(inputs, key=lambda each: isinstance(each, Reserved)):
+    for source in sorted(inputs, key=lambda entry: isinstance(entry, Reserved)):
         if isinstance(source, Reserved):
             if path.parent == source.folder.resolve() and source.holds(path):
                 raise InputError(
@@ -83,13 +85,13 @@ def check_target(
                     "Choose another name or folder."
                 )
             continue
-        same = path == source or (path.exists() and source.exists() and path.samefile(source))
+        is_same = path == source or (path.exists() and source.exists() and path.samefile(source))
         if (
-            same
+            is_same
             or source.resolve() in path.parents
             or (folder and path in source.resolve().parents)
         ):
-            relation = "is" if same else "overlaps"
+            relation = "is" if is_same else "overlaps"
             raise InputError(f"{target} {relation} the input {source}. Choose another output path.")
     if path.suffix.lower() == ".py":  # it may be a scorer, or a file that a scorer imports
         raise InputError(
@@ -111,6 +113,6 @@ def check_target(
 def check_table_target(
     target: str | os.PathLike[str], inputs: Inputs, sheet_columns: Collection[str] = ()
 ) -> None:
-    """The same for a file of rows, whose extension must name a format."""
+    """`check_target` for a file of rows, whose extension must also name a format."""
     check_target(target, inputs, sheet_columns=sheet_columns)
     table_writer(target)

@@ -63,27 +63,31 @@ def json_lines_reader(name: str, location: Location) -> FileReader:
 def _find_header(
     data: bytes | bytearray, is_column: Callable[[str], bool]
 ) -> tuple[list[str], str, int]:
-    """The names, separator and end of the line that holds the most column names we know."""
-    best: tuple[tuple[int, int], str, str, int] = ((-1, 0), "", ",", 0)
+    """Find the line with the most known column names. Give its names, separator and end."""
+    most_known = -1
+    header = ("", ",", 0)
     for line in islice(_LINE.finditer(data), _HEADER_WITHIN):
         text = line[1].decode("utf-8-sig")
         for separator in _SEPARATORS:
             cells = [cell.strip("\"' ") for cell in text.split(separator)]
             known = sum(map(is_column, cells))
-            # A space also parts the words of a title, so it must explain every cell.
-            if text.strip() and (separator != " " or known == len(cells)):
-                merit = (known, len(cells) if not known and best[0][0] < 0 else 0)
-                if merit > best[0]:
-                    best = (merit, text, separator, line.end())
-        if best[0][0] > 16:  # a wide header: its data rows are long, and none can beat it
+            # Spaces also separate the words of a title, so then every cell must be a known name.
+            if known > most_known and text.strip() and (separator != " " or known == len(cells)):
+                most_known = known
+                header = (text, separator, line.end())
+        if most_known > 16:  # a wide header: its data rows are long, and none can beat it
             break
-    _, text, separator, end = best
+    text, separator, end = header
     names = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
     return [name.strip() for name in names], separator, end
 
 
 def _with_decimal_points(table: pa.Table) -> pa.Table:
-    """Rewrite 1,5 as 1.5, unless commas may part thousands: only as in 1,500, beside points."""
+    """Rewrite decimal commas as points, so that 1,5 becomes 1.5.
+
+    Commas are left alone if they may separate thousands: that is, if all look like 1,500 and other
+    numbers have points.
+    """
     pc = compute()
     sample = pa.chunked_array([c for col in table.slice(0, 200).columns for c in col.chunks])
 
@@ -113,7 +117,7 @@ def _without_blank_rows(table: pa.Table) -> pa.Table:
 
 
 def delimited_reader(name: str, location: Location, is_column: Callable[[str], bool]) -> FileReader:
-    """Every cell stays text, so an id keeps its zeros and a bad number can be pointed at."""
+    """Read every cell as text, so that ids keep their zeros and an error can name a bad cell."""
     import pyarrow.csv
 
     misfits = []
@@ -149,7 +153,7 @@ def delimited_reader(name: str, location: Location, is_column: Callable[[str], b
                 row = misfits[0]
                 raise InputError(
                     f"{name}: row {row.number - 1} ({row.text[:40]!r}) has {row.actual_columns} "
-                    f"cells, but the header has {row.expected_columns}. Mend or remove that row."
+                    f"cells, but the header has {row.expected_columns}. Correct or remove that row."
                 ) from None
             raise
         table = _without_blank_rows(table)
@@ -159,6 +163,6 @@ def delimited_reader(name: str, location: Location, is_column: Callable[[str], b
 
 
 def text_suffix(path: Path) -> str:
-    """The suffix that names the format, under any that names a codec."""
+    """The suffix that names the format, as .csv does in test.csv.gz."""
     compressed = path.suffix.lower() in (".gz", ".bz2", ".zst", ".lz4")
     return (path.with_suffix("") if compressed else path).suffix.lower()

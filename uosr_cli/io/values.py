@@ -30,6 +30,8 @@ def value_order(value: Value) -> tuple[bool, Any]:
 
 
 class Values(NamedTuple):
+    """A column of categories: row i holds `distinct[codes[i]]`."""
+
     codes: Array
     distinct: Sequence[Value]
 
@@ -103,7 +105,7 @@ def from_one_hot(rows: Array) -> Values:
 
 
 def _encoded(array: pa.Array) -> tuple[Array, list[str | None]]:
-    """Python beats importing pyarrow.compute until there are many rows."""
+    """Codes and distinct texts. For few rows, a loop is faster than importing pyarrow.compute."""
     if len(array) <= _FEW_ROWS and "string" in str(array.type):
         places: dict[str | None, int] = {}
         codes = [places.setdefault(text, len(places)) for text in array.to_pylist()]
@@ -128,6 +130,6 @@ def decode(array: pa.Array) -> Values:
         raise CellError(0, "it holds bytes that are not UTF-8. Save it as UTF-8 text.") from None
     if all(re.fullmatch(r"(tensor\(|\[)[-+\d\s.,e\[\]]+\)?", text or "") for text in texts):
         rows = vectors.decode(array)
-        one_each = rows.shape[1:] == (1,)
-        return _from_numbers(rows[:, 0], arrow.nulls(array)) if one_each else from_one_hot(rows)
+        is_scalar = rows.shape[1:] == (1,)
+        return _from_numbers(rows[:, 0], arrow.nulls(array)) if is_scalar else from_one_hot(rows)
     return Values(codes, [parse_value(text or "") for text in texts])

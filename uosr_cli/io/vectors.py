@@ -17,11 +17,11 @@ MAX_WIDTH = 1 << 18
 MASKED = -1e30  # stands for a logit of -inf: its probability is 0, and no product with it is NaN
 _MISSING = "the value is missing (null or empty). Fill it in or drop the row."
 # What Python, NumPy and PyTorch print around the numbers of a vector.
-_DRESSING = r"np\.\w+\(|tensor\(|array\(|dtype=[\w.]+|device='[\w:]+'|grad_fn=<\w+>|[\[\](){},]"
+_PRINTED_EXTRAS = (
+    r"np\.\w+\(|tensor\(|array\(|dtype=[\w.]+|device='[\w:]+'|grad_fn=<\w+>|[\[\](){},]"
+)
 _VECTOR_TEXT = re.compile(r"^(?:[\[({]|tensor\(|array\()|\d[\s;]+[-+.\d]|,.*,")
 _INNER_BOUNDARY = r"\][\s,]*\["
-
-
 FILLERS = {"logits": -np.inf, "probs": 0.0}  # what stands for a choice that a row does not have
 
 
@@ -49,7 +49,7 @@ def _require_equal(lengths: Array, expected: int) -> None:
 
 
 def _parse(texts: pa.Array, allow_missing: bool) -> Array:
-    """Text as float64. Halving finds the first bad cell, which the cast does not name."""
+    """Text as float64. The cast does not say which cell is bad, so a bisection finds it."""
     try:
         return _numbers(texts.cast(pa.float64()), allow_missing)
     except pa.ArrowInvalid:
@@ -85,10 +85,11 @@ def as_lists(array: pa.Array) -> pa.Array:
     refuse_first(arrow.nulls(array), _MISSING)
     if arrow.is_list(array.type):
         return array
-    pc, texts = arrow.compute(), array.cast(pa.large_string())
+    pc = arrow.compute()
+    texts = array.cast(pa.large_string())
     if "," not in texts[0].as_py():
         texts = pc.replace_substring(texts, ";", " ")
-    texts = pc.utf8_trim_whitespace(pc.replace_substring_regex(texts, _DRESSING, " "))
+    texts = pc.utf8_trim_whitespace(pc.replace_substring_regex(texts, _PRINTED_EXTRAS, " "))
     refuse_first(arrow.to_numpy(pc.binary_length(texts)) == 0, _MISSING)
     return pc.ascii_split_whitespace(texts)
 
@@ -117,19 +118,18 @@ def _from_text(texts: pa.Array, shape: tuple[int, ...], allow_missing: bool) -> 
     texts = pc.utf8_trim_whitespace(texts.cast(pa.large_string()))
     first = texts[0].as_py() or ""
     if first.endswith("%") and pc.all(pc.ends_with(texts, "%")).as_py():
-        return (
-            _parse(pc.replace_substring(pc.utf8_rtrim(texts, "% "), ",", "."), allow_missing) / 100
-        )
+        percentages = pc.replace_substring(pc.utf8_rtrim(texts, "% "), ",", ".")
+        return _parse(percentages, allow_missing) / 100
     if not _VECTOR_TEXT.search(first):
         return _parse(texts, allow_missing)
     inner = pc.count_substring_regex(texts[:1], _INNER_BOUNDARY)[0].as_py() + 1
-    flat = _from_lists(as_lists(texts), shape and (math.prod(shape),), True)
+    flat = _from_lists(as_lists(texts), shape and (math.prod(shape),), of_text=True)
     if flat.shape[1] % inner:
         raise CellError(0, "the inner vectors differ in length. Give them all the same length.")
     return flat.reshape(len(flat), inner, -1)
 
 
-def _from_lists(lists: pa.Array, shape: tuple[int, ...], of_tokens: bool = False) -> Array:
+def _from_lists(lists: pa.Array, shape: tuple[int, ...], of_text: bool = False) -> Array:
     refuse_first(arrow.nulls(lists), _MISSING)
     if "view" in str(lists.type).partition("<")[0]:
         lengths, values = arrow.to_numpy(lists.sizes), lists.flatten()
@@ -146,7 +146,7 @@ def _from_lists(lists: pa.Array, shape: tuple[int, ...], of_tokens: bool = False
     _require_equal(lengths, width)
     _check_width(width)
     try:
-        inner = _parse(values, False) if of_tokens else _decode(values, shape, False)
+        inner = _parse(values, False) if of_text else _decode(values, shape, False)
     except CellError as error:
         raise CellError(error.row // width, str(error)) from None
     return inner.reshape(len(lists), width, *inner.shape[1:])
@@ -230,22 +230,25 @@ def decode(
     allow_missing: bool = False,
     allow_masked: bool = False,
 ) -> Array:
-    """[rows, ...] finite floats without spare axes. `shape` is that of earlier rows, if any."""
+    """Finite floats of [rows, ...], without axes of size 1. `shape` is that of any earlier rows.
+
+    With `allow_missing`, gaps become NaN. With `allow_masked`, -inf becomes `MASKED`.
+    """
     return _checked(_decode(array, shape, allow_missing), shape, allow_missing, allow_masked)
 
 
 def _checked(
     values: Array, shape: tuple[int, ...], allow_missing: bool, allow_masked: bool
 ) -> Array:
-    found = tuple(size for size in values.shape[1:] if size != 1) or (1,)
-    _check_width(math.prod(found))
-    if shape and found != shape:
+    row_shape = tuple(size for size in values.shape[1:] if size != 1) or (1,)
+    _check_width(math.prod(row_shape))
+    if shape and row_shape != shape:
         raise UnequalLengths(
             0,
-            f"the shape is {found} where the rows before it have {shape}. "
+            f"the shape is {row_shape} where the rows before it have {shape}. "
             "Every row needs the same length.",
         )
-    values = values.reshape(len(values), *found)
+    values = values.reshape(len(values), *row_shape)
     if values.dtype == np.float16:
         values = _half_precision_table().take(values.view(np.uint16))
     if values.dtype != np.float32:
@@ -258,12 +261,12 @@ def _checked(
         flat = values.reshape(len(values), -1)
         row = int(np.isfinite(flat).all(axis=1).argmin())
         what = "NaN" if np.isnan(flat[row]).any() else "an infinite value"
-        raise CellError(row, f"it holds {what}. Values must be finite: mend or drop the row.")
+        raise CellError(row, f"it holds {what}. Values must be finite, so correct or drop the row.")
     return values
 
 
 def side_by_side(columns: Sequence[Array]) -> Array:
-    """Wide columns of one number each, as vectors."""
+    """Join numbered columns, such as logit_0 and logit_1, into one vector for each row."""
     if any(column.shape[1:] != (1,) for column in columns):
         raise CellError(
             0, "these numbered columns hold vectors. Pick one with `--column ROLE=NAME`."

@@ -20,11 +20,24 @@ _GROUP_BYTES = 1 << 26
 
 
 class Writer:
-    """The file appears, whole, when the block ends without an error:
+    """Save a model's outputs, batch by batch, as a Parquet file that uosr reads quickly.
 
-    with uosr_cli.Writer("run/test.parquet") as out:
-        for x, y in loader:
-            out.append(logits=model(x), label=y)
+    Use it in a `with` block. Each batch is checked as it arrives. The file appears only when the
+    block ends without an error, so an interrupted export never leaves half a file.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The file to write, such as "run/test.parquet". Missing folders are created.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> with uosr.Writer("run/test.parquet") as out:
+    ...     out.append(logits=[[2.0, 0.0], [0.0, 1.0]], label=[0, 1])
+    ...     out.append(logits=[[0.1, 0.0]], label=[-1])
+    >>> uosr.evaluate("run", ["msp"]).results[0].counts
+    {'inc': 2, 'inw': 0, 'ood': 1}
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -58,9 +71,20 @@ class Writer:
             ) from None
 
     def append(self, **columns: Any) -> None:
-        """Add rows: `logits`, `features`, `label`, `id` or any other column, one entry per row.
+        """Add a batch of N rows.
 
-        Values are NumPy arrays, tensors, lists, or anything else that converts to an array.
+        Parameters
+        ----------
+        **columns : array-like
+            The columns by name, such as `logits` or `probs` [N, C], `features` [N, D], `label` [N]
+            and `id` [N]. Each is an array, a tensor on any device, or a list. Other names are
+            stored too, and a column that is None is left out.
+
+        Raises
+        ------
+        InputError
+            If the columns differ in length, an output or feature is NaN, or the batch has other
+            columns, widths or types than the first one.
         """
         if self._closed:
             raise InputError(f"{self._path} is closed. Append inside the `with` block.")
@@ -100,6 +124,13 @@ class Writer:
         self._held, self._held_bytes = [], 0
 
     def close(self) -> None:
+        """Finish the file and put it in place. The end of a `with` block does this for you.
+
+        Raises
+        ------
+        InputError
+            If no rows were appended.
+        """
         self._closed = True
         with self._open:
             if not self._rows:

@@ -34,6 +34,30 @@ from uosr_cli.scorers.running.requests import Request
 
 @dataclass(frozen=True, kw_only=True)
 class AdaptResult(ProtocolResult):
+    """Hold the results of `adapt` for one method.
+
+    It also has `source`, `method`, `spec` and `trials`. Its `metrics` and their `stderr` hold the
+    equal error rates `eer_before` and `eer_after`, and the same pair for each group of spoofs, as
+    in `eer_known_before` and `eer_novel_after`. `eer_detector` is that of finding the novel rows.
+    `added` counts the rows that joined the training set, and `added_live` those that were live.
+
+    Attributes
+    ----------
+    live : list of str
+        The names of the genuine classes.
+    known_subtypes : int
+        The number of kinds of spoof that were seen in training.
+    novel_subtypes : int
+        The number of kinds of spoof that occur only in the test set.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> result = uosr.adapt("sample_data", ["nno"], live="A", trials=1).results[0]
+    >>> result.live, result.known_subtypes, result.novel_subtypes
+    (['A'], 2, 12)
+    """
+
     live: list[str]
     known_subtypes: int
     novel_subtypes: int
@@ -58,14 +82,13 @@ def _eer(uncertainty: Array, genuine: Array, impostor: Array) -> float | None:
 def _choices(
     experiment: ClassSplitExperiment, subtypes: Array, known: int, trials: int
 ) -> list[tuple[int, ...]]:
-    """Every choice of known subtypes, or a seeded `trials` of them if there are more."""
+    """Every choice of known subtypes, or `trials` random ones if there are more than that."""
     if math.comb(len(subtypes), known) <= trials:
         return list(combinations(subtypes.tolist(), known))
     drawn: dict[tuple[int, ...], None] = {}
     while len(drawn) < trials:
-        drawn[tuple(sorted(experiment.random.choice(subtypes, known, replace=False).tolist()))] = (
-            None
-        )
+        choice = experiment.random.choice(subtypes, known, replace=False)
+        drawn[tuple(sorted(choice.tolist()))] = None
     return list(drawn)
 
 
@@ -74,27 +97,28 @@ def _halves(
     request: Request,
     live: list[int],
     known: tuple[int, ...],
-    first: Array,
+    first_half: Array,
 ) -> Iterator[dict[str, float | None]]:
     """Adapt on one half and judge on the other, each way round."""
-    train, test = experiment.train.of([*live, *known]), experiment.test.of(experiment.classes)
+    train = experiment.train.of([*live, *known])
+    test = experiment.test.of(experiment.classes)
+    # `merged` has one live class and each known subtype. `binary` has only live and spoof.
     merged = train._replace(labels=np.where(np.isin(train.labels, live), live[0], train.labels))
     binary = train._replace(labels=np.where(merged.labels == live[0], live[0], known[0]))
 
     def spoofness(rows: Rows, judged: Rows) -> Array:
-        """From surely live, through the doubtful rows of both classes, to surely spoof."""
+        """Rank the judged rows from surely live, through the doubtful ones, to surely spoof."""
         scored = experiment.classify(rows, judged, [request])[request.label]
         order = np.unique(scored.uncertainty, return_inverse=True)[1]
         return np.where(scored.prediction == live[0], order, 2 * len(order) - order)
 
     novelty = experiment.classify(merged, test, [request])[request.label]
-    flagged = (
-        novelty.uncertainty >= experiment.validated_thresholds(merged, [request])[request.label]
-    )
+    threshold = experiment.validated_thresholds(merged, [request])[request.label]
+    flagged = novelty.uncertainty >= threshold
     before = spoofness(binary, test)
     is_live, is_known = np.isin(test.labels, live), np.isin(test.labels, known)
     groups = {"": ~is_live, "_known": is_known, "_novel": ~is_live & ~is_known}
-    for half in (first, ~first):
+    for half in (first_half, ~first_half):
         added, judged = flagged & half, ~half
         after = before[judged]
         if added.any():
@@ -102,14 +126,14 @@ def _halves(
             labels = np.r_[binary.labels, np.full(added.sum(), known[0])]
             units = np.r_[binary.units, test.units[added]]
             after = spoofness(Rows(features, labels, units), test.take(judged))
-        found = {
+        metrics = {
             f"eer{group}_{moment}": _eer(scores, is_live[judged], spoofs[judged])
             for group, spoofs in groups.items()
             for moment, scores in (("before", before[judged]), ("after", after))
         }
         is_novel = groups["_novel"][judged]
-        found["eer_detector"] = _eer(novelty.uncertainty[judged], ~is_novel, is_novel)
-        yield found | {"added": float(added.sum()), "added_live": float((added & is_live).sum())}
+        metrics["eer_detector"] = _eer(novelty.uncertainty[judged], ~is_novel, is_novel)
+        yield metrics | {"added": float(added.sum()), "added_live": float((added & is_live).sum())}
 
 
 def adapt(
@@ -123,7 +147,52 @@ def adapt(
     bank: float | None = None,
     seed: int = 0,
 ) -> Report[AdaptResult]:
-    """`live` is the genuine class or classes. Every other label is a subtype of spoof."""
+    """Measure whether a spoof detector improves by retraining on new spoofs that it finds itself.
+
+    Every class that is not `live` is a kind of spoof, and each trial trains on `known` of those
+    kinds. The rows that the method rejects in one half of the test set join the training set as
+    spoofs. The equal error rate before and after is measured on the other half, and then the halves
+    swap.
+
+    Parameters
+    ----------
+    source : Run or TableLike, default "."
+        One table with `features` [N, D] and `label` [N], or a run with `train` and `test` splits.
+        Rows that are marked as unknown are left out.
+    methods : sequence of MethodLike, default ()
+        The open-set classifiers to try. The default is w-svm.
+    live : int, str or a sequence of them, default "live"
+        The label of the genuine class, or of several such classes.
+    known : int, default 2
+        The number of kinds of spoof that are seen in training.
+    trials : int, default 10
+        How many choices of known kinds to try. If there are fewer choices, each is tried once.
+    train_rows : int, optional
+        With one table, train on this many rows from its start, and test on the rest. By default,
+        a random 20% of each class is the test set.
+    bank : float, optional
+        Shrink the training rows that neighbour methods search to this share (up to 1) or number.
+    seed : int, default 0
+        The seed of every random draw.
+
+    Returns
+    -------
+    Report of AdaptResult
+        One result for each method.
+
+    Raises
+    ------
+    InputError
+        If the input lacks features or labels or has too few classes, or a method is not suitable.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> report = uosr.adapt("sample_data", ["nno"], live="A", trials=1)
+    >>> metrics = report.results[0].metrics
+    >>> round(metrics["eer_before"], 2), round(metrics["eer_after"], 2)
+    XX
+    """
     settings = _AdaptSettings.of(locals(), "source")
     experiment = ClassSplitExperiment(source, settings, ADAPT_METHODS)
     names = {str(experiment.run.classes.names[label]): int(label) for label in experiment.classes}
@@ -136,23 +205,26 @@ def adapt(
         )
     genuine = sorted({folded[name if name in folded else name.casefold()] for name in live})
     experiment.require_classes(
-        len(genuine) + known + 1, f"`--known {known}`, with live and a novel one,"
+        len(genuine) + known + 1, f"`--known {known}`, with the live class and one novel class,"
     )
     subtypes = np.setdiff1d(experiment.classes, genuine)
     choices = _choices(experiment, subtypes, known, trials)
-    first = held_out(experiment.test.of(experiment.classes), 0.5, experiment.random)
-    if not first.any():
-        raise InputError(f"{experiment.run.name} has too few test rows to halve. Add rows.")
+    first_half = held_out(experiment.test.of(experiment.classes), 0.5, experiment.random)
+    if not first_half.any():
+        raise InputError(
+            f"{experiment.run.name} has too few test rows to divide into two halves. Add rows."
+        )
     results = []
     for request in experiment.requests:
         if request.formula.rule is Rule.NEVER:
             raise InputError(
-                f"{request.label} never rejects, so it detects nothing. Choose another."
+                f"{request.label} never rejects, so it cannot find novel rows. Choose another "
+                "method."
             )
         named = request._replace(named=True)
         # The two halves of a trial share its training rows, so together they are one sample.
         measured = [
-            summary(list(_halves(experiment, named, genuine, choice, first)))["metrics"]
+            summary(list(_halves(experiment, named, genuine, choice, first_half)))["metrics"]
             for choice in in_turn(choices, "Trials")
         ]
         results.append(
@@ -160,7 +232,7 @@ def adapt(
                 source=experiment.run.name,
                 method=request.label,
                 spec=request.spec_text(),
-                live=list(map(str, live)),
+                live=list(live),
                 known_subtypes=known,
                 novel_subtypes=len(subtypes) - known,
                 **summary(measured),

@@ -35,6 +35,8 @@ MAX_TRIALS = 1000
 
 
 class Rows(NamedTuple):
+    """Labelled features in memory. Rows that share a unit are not independent."""
+
     features: Array
     labels: Array
     units: Array
@@ -60,7 +62,23 @@ class ProtocolSettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class ProtocolResult:
-    """`metrics` are means over the trials, and `stderr` their standard errors."""
+    """Hold one method's results in a protocol, averaged over the trials.
+
+    Attributes
+    ----------
+    source : str
+        The name of the input.
+    method : str
+        The method as you named it.
+    spec : str
+        The method with the value of every parameter.
+    trials : int
+        The number of trials.
+    metrics : dict of str to float or None
+        The mean of each metric over the trials, or None where it is undefined.
+    stderr : dict of str to float or None
+        The standard error of each mean, or None with fewer than two trials.
+    """
 
     source: str
     method: str
@@ -70,6 +88,18 @@ class ProtocolResult:
     stderr: dict[str, float | None]
 
     def spread(self, metric: str) -> float | None:
+        """Return the standard error of a metric, which tables show beside its mean.
+
+        Parameters
+        ----------
+        metric : str
+            A key of `metrics`.
+
+        Returns
+        -------
+        float or None
+            The standard error, or None with fewer than two trials.
+        """
         return self.stderr[metric]
 
 
@@ -88,18 +118,19 @@ def summary(trials: Sequence[Mapping[str, float | None]]) -> dict[str, Any]:
 
 
 def held_out(rows: Rows, share: float, random: np.random.Generator) -> Array:
-    """A seeded share of each class, which leaves every class a unit on both sides if it can."""
+    """Mask a random share of each class. Where it can, a class keeps a unit on each side."""
     classes = members(rows.labels)
     return holdout_by_class(rows.units, classes, lambda count: max(round(share * count), 1), random)
 
 
 class ClassSplitExperiment:
-    """One input's labelled features, the classifiers to try, and what came of trying them."""
+    """One input's training and test rows, the classifiers to try, and the report's notes."""
 
     def __init__(
         self, source: Run | TableLike, settings: ProtocolSettings, defaults: Sequence[str]
     ) -> None:
-        self.settings, self.seed = settings, settings.seed
+        self.settings = settings
+        self.seed = settings.seed
         self.run = open_run(source, bank=settings.bank)
         self.run.note_unused("keep_outputs")
         self.random = np.random.default_rng(self.seed)
@@ -114,7 +145,7 @@ class ClassSplitExperiment:
         if repeats is not None and repeats.any():
             self.notes.append(
                 f"{repeats.sum():,} of the {len(repeats):,} test rows are also training rows, "
-                "which flatters every classifier."
+                "so every classifier looks better than it is."
             )
         self.classes = np.intersect1d(self.train.labels, self.test.labels)
         if lost := len(np.union1d(self.train.labels, self.test.labels)) - len(self.classes):
@@ -123,13 +154,14 @@ class ClassSplitExperiment:
     def _as_classifier(self, request: Request) -> Request:
         if request.is_own_code and request.formula.prediction is None:
             self.notes.append(
-                f"{request.label} has no classify, so the nearest class mean predicts."
+                f"{request.label} has no classify method, so each row is given the class whose "
+                "mean is nearest."
             )
             return request._replace(formula=with_class_prediction(request.formula))
         if not request.is_own_code and not classifies_alone(request.formula):
             raise InputError(
-                f"{request.label} cannot be retrained on some of the classes. The protocols "
-                f"take these, and your own: {', '.join(classifier_names())}."
+                f"{request.label} cannot be retrained on some of the classes. Use a "
+                f"classifier of your own, or one of these: {', '.join(classifier_names())}."
             )
         return request
 
@@ -137,7 +169,8 @@ class ClassSplitExperiment:
         for column in ("features", "label"):
             if reason := self.run.why_unavailable((split, column)):
                 raise InputError(f"{reason}.")
-        session, node = Session(self.run), collect(split, FEATURES)
+        session = Session(self.run)
+        node = collect(split, FEATURES)
         session.compute([node])
         if isinstance(session.values[node], InputError):
             raise session.values[node]
@@ -154,12 +187,15 @@ class ClassSplitExperiment:
         rows = self._read(EVALUATED)
         if self.run.has("train"):
             if train_rows is not None:
-                raise InputError("`--train-rows` is for one file; this input has a train split.")
+                raise InputError(
+                    "`--train-rows` divides a single file, but this input already has a train "
+                    "split. Leave the option out."
+                )
             self.run.require_one_model([(EVALUATED, "features"), ("train", "features")])
             seen = same_units(self.run.rows(EVALUATED), self.run.rows("train"))
             return self._read("train"), self._unseen(rows, seen)
         if train_rows is None:
-            self.notes.append(f"a seeded {HELD_OUT_SHARE:.0%} of each class is the test set.")
+            self.notes.append(f"a random {HELD_OUT_SHARE:.0%} of each class is the test set.")
             is_test = held_out(rows, HELD_OUT_SHARE, self.random)
         else:
             require_within("train-rows", train_rows, 1, len(rows.labels) - 1)
@@ -172,11 +208,12 @@ class ClassSplitExperiment:
         if seen.all():
             raise InputError(
                 f"{self.run.name} has no test rows that are independent of the training rows, "
-                "going by `--group` or by repeated ids. Add rows of other units."
+                "going by `--group` or by repeated ids. Add test rows with other groups or ids."
             )
         if seen.any():
             self.notes.append(
-                f"{seen.sum():,} test rows are left out, because their unit has training rows too."
+                f"{seen.sum():,} test rows are left out, because they share a group or id with "
+                "training rows."
             )
         return test.take(~seen) if seen.any() else test
 
@@ -195,7 +232,11 @@ class ClassSplitExperiment:
         variants: Sequence[Slots | None],
         given: Mapping[Node, Any],
     ) -> dict[str, list[MethodScores]]:
-        """Each method's scores under each filling of its slots, from one fit on `train`."""
+        """Fit each method once on `train`, and score `test` once for each variant.
+
+        A variant replaces parts of the formula, such as the class means, with nodes whose values
+        are in `given`.
+        """
         classes = np.unique(train.labels)
         names = np.array([str(self.run.classes.names[label]) for label in classes])
         tables = {
@@ -212,8 +253,8 @@ class ClassSplitExperiment:
         if not self.requests:
             raise InputError(f"no method can run: {self.skipped[0].reason}.")
         return {
-            label: [scored for job in each if (scored := scoring.scored(job))]
-            for label, each in jobs.items()
+            label: [scored for job in method_jobs if (scored := scoring.scored(job))]
+            for label, method_jobs in jobs.items()
             if label not in lost
         }
 
@@ -221,29 +262,31 @@ class ClassSplitExperiment:
         self, train: Rows, test: Rows, requests: Sequence[Request]
     ) -> dict[str, MethodScores]:
         """Each method's scores, with predictions numbered as this input's classes."""
-        classes, found = (
-            np.unique(train.labels),
-            self.score_variants(train, test, requests, [None], {}),
-        )
-        return {k: s._replace(prediction=classes[s.prediction]) for k, (s,) in found.items()}
+        classes = np.unique(train.labels)
+        scores = self.score_variants(train, test, requests, [None], {})
+        return {
+            label: scored._replace(prediction=classes[scored.prediction])
+            for label, (scored,) in scores.items()
+        }
 
     def validated_thresholds(self, train: Rows, requests: Sequence[Request]) -> dict[str, float]:
-        """Cross-class validation: each third of the classes plays the unknown in turn."""
+        """Choose each method's threshold by hiding a third of the classes at a time as unknown."""
         random = np.random.default_rng([self.seed, *np.unique(train.labels)])
         classes = random.permutation(np.unique(train.labels))
         is_held = held_out(train, HELD_OUT_SHARE, random)
         if not is_held.any():
             raise InputError(
-                "no class has two independent training rows to validate a threshold on. Add rows."
+                "no class has two independent training rows, so none can be held out to choose a "
+                "threshold. Add training rows."
             )
         fitting, held = train.take(~is_held), train.take(is_held)
-        found: dict[str, list[float]] = {}
+        thresholds: dict[str, list[float]] = {}
         for hidden in np.array_split(classes, 3) if len(classes) >= 3 else [classes[:0]]:
             seen = fitting.of(np.setdiff1d(classes, hidden))
             for label, scored in self.classify(seen, held, requests).items():
                 threshold = best_threshold(scored.uncertainty, np.isin(held.labels, hidden))
-                found.setdefault(label, []).append(threshold)
-        return {label: float(np.mean(each)) for label, each in found.items()}
+                thresholds.setdefault(label, []).append(threshold)
+        return {label: float(np.mean(by_fold)) for label, by_fold in thresholds.items()}
 
     def report(self, command: str, results: list[Row], **worked_out: Any) -> Report[Row]:
         """`worked_out` has the value of each setting whose default depends on the input."""

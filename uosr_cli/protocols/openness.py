@@ -33,11 +33,41 @@ ThresholdRule = Literal["validated", "oracle"] | float
 
 @dataclass(frozen=True, kw_only=True)
 class OpennessResult(ProtocolResult):
+    """Hold the results of `openness` for one method and one number of unknown classes.
+
+    It also has `source`, `method`, `spec` and `trials`. Its `metrics` and their `stderr` have the
+    keys `f_measure`, `f_micro`, `open_set_accuracy`, `open_world_error` and `auroc`.
+
+    Attributes
+    ----------
+    known_classes : int
+        The number of classes that the method was trained on.
+    unknown_classes : int
+        The number of other classes in the test set.
+    openness : float
+        1 - sqrt(2 known / (2 known + unknown)), which is 0 with no unknown classes.
+    threshold_rule : {"validated", "oracle", "zero", "fixed", "never rejects"}
+        How the threshold was set. "zero" is the method's own threshold of 0, and "fixed" is a
+        number that you gave.
+    p_value : float or None
+        The p-value of this method's F-measure against the best method's at this step, from a
+        paired t-test over the trials with Holm's correction. None for the best method, or
+        with only one trial.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> report = uosr.openness("sample_data", ["nno"], known=4, unknown=[4], trials=1)
+    >>> result = report.results[0]
+    >>> round(result.openness, 2), result.threshold_rule
+    (0.18, 'validated')
+    """
+
     known_classes: int
     unknown_classes: int
     openness: float
     threshold_rule: str
-    p_value: float | None  # of its F-measure against the best method's at this step
+    p_value: float | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +86,7 @@ class _OpennessSettings(ProtocolSettings):
 
 
 def rule_name(rule: Rule | None, threshold: ThresholdRule) -> str:
+    """How a method's threshold is set. Not every method can follow the rule that was asked for."""
     if rule is Rule.NEVER:
         return "never rejects"
     if not isinstance(threshold, str):
@@ -77,7 +108,54 @@ def openness(
     bank: float | None = None,
     seed: int = 0,
 ) -> Report[OpennessResult]:
-    """Each trial draws `known` classes to train on, and an order in which the others join."""
+    """Measure how classifiers degrade as more unknown classes join the test set.
+
+    Each trial draws `known` classes to train on, and a random order in which the other classes
+    join the test set. The results are means over the trials.
+
+    Parameters
+    ----------
+    source : Run or TableLike, default "."
+        One table with `features` [N, D] and `label` [N], or a run with `train` and `test` splits.
+        Rows that are marked as unknown are left out.
+    methods : sequence of MethodLike, default ()
+        The classifiers to train. By default, they are pi-svm, w-svm, nn-cap and nno.
+    known : int, optional
+        The number of classes to train on. By default, it is the papers' share of 15 in 26.
+    unknown : sequence of int, default ()
+        The numbers of unknown classes at which to measure. By default, there are up to 12, evenly
+        spaced from 0 to all the remaining classes.
+    trials : int, default 5
+        How many times to draw the classes.
+    threshold : {"validated", "oracle"} or float, default "validated"
+        "validated" chooses each threshold from the known classes alone. "oracle" is the papers'
+        rule, which uses the number of unknown classes. A number accepts the rows whose uncertainty
+        is below it.
+    train_rows : int, optional
+        With one table, train on this many rows from its start, and test on the rest. By default,
+        a random 20% of each class is the test set.
+    bank : float, optional
+        Shrink the training rows that neighbour methods search to this share (up to 1) or number.
+    seed : int, default 0
+        The seed of every random draw.
+
+    Returns
+    -------
+    Report of OpennessResult
+        One result for each method and number of unknown classes.
+
+    Raises
+    ------
+    InputError
+        If the input lacks features or labels or has too few classes, or a method is not suitable.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> report = uosr.openness("sample_data", ["nno"], known=4, unknown=[0, 8], trials=2)
+    >>> [(r.unknown_classes, round(r.metrics["f_measure"], 1)) for r in report.results]
+    XX
+    """
     settings = _OpennessSettings.of(locals(), "source")
     experiment = ClassSplitExperiment(source, settings, OPENNESS_METHODS)
     known = known or max(2, round(len(experiment.classes) * 15 / 26))
@@ -89,10 +167,8 @@ def openness(
     measured: dict[tuple[str, int], list[dict[str, float | None]]] = {}
     for _ in in_turn(range(trials), "Trials"):
         order = experiment.random.permutation(experiment.classes)
-        train, test = (
-            experiment.train.of(order[:known]),
-            experiment.test.of(order[: known + steps[-1]]),
-        )
+        train = experiment.train.of(order[:known])
+        test = experiment.test.of(order[: known + steps[-1]])
         scores = experiment.classify(train, test, experiment.requests)
         tuned = [request for request in experiment.requests if rules[request.label] == "validated"]
         validated = experiment.validated_thresholds(train, tuned)
@@ -106,22 +182,22 @@ def openness(
                     "fixed": threshold,
                     "never rejects": np.inf,
                 }[rules[label]]
-                rows = Outcomes(scored.uncertainty, kinds).take(
-                    np.isin(test.labels, order[: known + count])
-                )
+                in_step = np.isin(test.labels, order[: known + count])
+                rows = Outcomes(scored.uncertainty, kinds).take(in_step)
                 if isinstance(limit, int | float):
                     metrics = threshold_metrics(rows.kinds, rows.uncertainty < limit)
                     auroc = {"auroc": rows.metrics().get("auroc_osr")}
                     measured.setdefault((label, count), []).append({**metrics, **auroc})
     if "oracle" in rules.values():
         experiment.notes.append(
-            "the 0.5 x openness threshold is an oracle: it knows the number of unknown classes."
+            "the threshold of half the openness is an oracle: it uses the number of unknown "
+            "classes, which a deployed system does not know."
         )
     labels = [request.label for request in experiment.requests]
     p_values = {}
     for count in steps:
-        merits = [[t["f_measure"] or 0 for t in measured[label, count]] for label in labels]
-        p_values[count] = dict(zip(labels, against_best(np.array(merits))))
+        f_measures = [[t["f_measure"] or 0 for t in measured[label, count]] for label in labels]
+        p_values[count] = dict(zip(labels, against_best(np.array(f_measures))))
     results = [
         OpennessResult(
             source=experiment.run.name,

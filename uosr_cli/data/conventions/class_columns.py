@@ -1,7 +1,7 @@
 """Columns that are named after the classes, such as `prob_oak`, `P(ash)` or just `elm`."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import TypeAlias
 
@@ -27,8 +27,9 @@ _STATISTIC = re.compile(
     r"(_?(margin|gap|diff|max|min|mean|avg|median|sum|std|var|norm|range|entropy|energy|logsumexp"
     r"|lse|argmax|top_?\d\d?|l[12]))+"
 )
-_FEW_STRAYS, _ROWS_FOR_EACH_CLASS = 3, 20
-Affix: TypeAlias = tuple[str, str]
+_FEW_STRAYS = 3
+_ROWS_FOR_EACH_CLASS = 20
+Affix: TypeAlias = tuple[str, str]  # the text before and after a class in a column's name
 
 
 def _key(value: Value) -> Value:
@@ -71,6 +72,7 @@ def _groups(names: Sequence[str], classes: Collection[Value]) -> Iterator[tuple[
 def _role(
     sample: Sample, affix: Affix, reading: Reading, names: Sequence[Value], seen: Collection[Value]
 ) -> str | None:
+    """Whether these columns are logits or probs; None if they are neither."""
     if len(set(names)) < len(names):
         return None
     if len(reading) == 1:
@@ -96,9 +98,15 @@ def _role(
 
 def _seen(sample: Sample) -> dict[Value, Value]:
     """The classes that occur, by the form in which a column's name may hold them."""
-    found = [sample.classes(role) for role in ("prediction", "label")]
-    present = (value for each in found if each for value in each.present())
+    columns = [sample.classes(role) for role in ("prediction", "label")]
+    present = (value for column in columns if column for value in column.present())
     return {_key(value): value for value in (*present, *sample.listed) if value is not None}
+
+
+def _class_names(reading: Reading, affix: Affix, seen: Mapping[Value, Value]) -> list[Value]:
+    """The class in each column's name, spelled as the labels spell it."""
+    names = (_within(column, affix) for column in reading)
+    return [seen.get(_key(name), name) for name in names]
 
 
 def _chosen_list(sample: Sample) -> None:
@@ -109,9 +117,7 @@ def _chosen_list(sample: Sample) -> None:
         seen = _seen(sample)
         for affix, members in _groups(reading, seen):
             if members == reading:
-                sample.found.class_names = [
-                    seen.get(_key(name := _within(c, affix)), name) for c in reading
-                ]
+                sample.interpretation.class_names = _class_names(reading, affix, seen)
 
 
 def _refuse_stray_column(
@@ -128,7 +134,7 @@ def _refuse_stray_column(
     if wins.max() > len(logits) / len(names) / 2:
         raise InputError(
             f"{sample.name}: column '{reading[strays[wins.argmax()]]}' often holds the largest "
-            "logit, yet it is never a label. If it is no class, list the other columns with "
+            "logit, yet it is never a label. If it is not a class, list the other columns with "
             "`--column logits=A,B,C`. If it is one, list the classes with `--classes FILE`."
         )
 
@@ -138,20 +144,20 @@ def named_after_classes(sample: Sample) -> None:
     if sample.has_outputs():
         _chosen_list(sample)
         return
-    if (
-        len(unused := columns.unused()) < 1
-        or columns.scores
-        or {"logits", "probs"} & columns.chosen
-    ):
+    unused = columns.unused()
+    if not unused or columns.scores or {"logits", "probs"} & columns.chosen:
         return
-    seen, found = _seen(sample), dict[Reading, tuple[str, list[Value]]]()
+    seen = _seen(sample)
+    candidates: dict[Reading, tuple[str, list[Value]]] = {}
     for affix, reading in _groups(unused, seen):
-        names = [seen.get(_key(name := _within(column, affix)), name) for column in reading]
+        names = _class_names(reading, affix, seen)
         if reading and (role := _role(sample, affix, reading, names, set(seen.values()))):
-            found.setdefault(reading, (role, names))
+            candidates.setdefault(reading, (role, names))
     # `prob_-1` and `prob_1` are one set, though the first fits a longer prefix too.
     widest = {
-        r: each for r, each in found.items() if not any(set(r) < set(other) for other in found)
+        r: candidate
+        for r, candidate in candidates.items()
+        if not any(set(r) < set(other) for other in candidates)
     }
     for wanted in ("logits", "probs"):
         readings = [reading for reading, (role, _) in widest.items() if role == wanted]
@@ -165,11 +171,14 @@ def named_after_classes(sample: Sample) -> None:
             for column in unused:
                 stem = _STATISTIC.sub("", simplified(column))
                 if column not in readings[0] and simplified(readings[0][0]).startswith(f"{stem}_"):
-                    sample.found.notes.append(f"{sample.name}: '{column}' is not read as a class.")
+                    sample.interpretation.notes.append(
+                        f"{sample.name}: '{column}' is not read as a class."
+                    )
             if wanted == "logits":
                 _refuse_stray_column(sample, readings[0], names, seen.values())
             others = [c for c in seen.values() if c not in names] if len(names) == 1 else []
-            columns.roles[wanted], sample.found.class_names = readings, [*others, *names]
+            columns.roles[wanted] = readings
+            sample.interpretation.class_names = [*others, *names]
             columns.gaps.pop(wanted, None)
             return
 

@@ -22,7 +22,7 @@ SAMPLE_ROWS = 500
 
 @dataclass
 class Interpretation:
-    """How one input is read. `apply` settles it once, and hands it to every part."""
+    """How to read one input. `uosr apply` decides this once, and uses it for every part."""
 
     columns: Columns
     class_names: list[Value] | None = None  # where the columns name them
@@ -31,7 +31,7 @@ class Interpretation:
     derived: dict[str, Derived] = field(default_factory=dict)
     per_token: list[str] = field(default_factory=list)  # the columns with an entry for each token
     notes: list[str] = field(default_factory=list)
-    outputs: Any = None  # their `OutputForm`, if that is settled too
+    outputs: Any = None  # the `OutputForm` of the logits or probabilities, if already decided
 
     def applied(self, reader: FileReader) -> FileReader:
         if self.per_token:
@@ -40,26 +40,28 @@ class Interpretation:
 
 
 class Sample:
-    """The first rows of a table. What cannot be decoded is None: reading will say why."""
+    """The first rows of a table. A bad column gives None, and is refused later when it is read."""
 
     def __init__(
         self,
         name: str,
         readers: Sequence[FileReader],
-        found: Interpretation,
+        interpretation: Interpretation,
         options: ReadOptions,
     ) -> None:
-        self.name, self.found, self.columns = name, found, found.columns
+        self.name = name
+        self.interpretation = interpretation
+        self.columns = interpretation.columns
         self.is_ragged = options.ragged
         self.listed = options.classes or ()  # classes that are known from elsewhere
         self._readers = readers
 
     def batches(self, columns: Sequence[str], rows: int | None) -> Iterator[list[pa.Array]]:
-        """Of the first `rows`, or a few more; None means all."""
-        for reader in map(self.found.applied, self._readers):
-            for batch in (
-                reader.read(columns, rows or 1 << 16) if set(columns) <= set(reader.columns) else ()
-            ):
+        """Batches of the first `rows` rows, or a few more. None means all the rows."""
+        for reader in map(self.interpretation.applied, self._readers):
+            if not set(columns) <= set(reader.columns):
+                continue
+            for batch in reader.read(columns, rows or 1 << 16):
                 if count := min(len(batch[column]) for column in columns):
                     yield [arrow.without_views(batch[column][:count]) for column in columns]
                 if rows is not None and (rows := rows - count) <= 0:
@@ -69,19 +71,22 @@ class Sample:
         return arrow.plain(next(self.batches([column], rows), [pa.nulls(0)])[0])
 
     def numbers(self, reading: Sequence[str], rows: int | None = SAMPLE_ROWS) -> Array | None:
-        """[rows, ...]"""
+        """The first rows as floats of [rows, ...]; None if the columns are not numbers."""
         with suppress(CellError, ValueError):
             decoded = (
                 [vectors.decode(array, allow_masked=True) for array in batch]
                 for batch in self.batches(reading, rows)
             )
             return np.concatenate(
-                [each[0] if len(each) == 1 else vectors.side_by_side(each) for each in decoded]
+                [
+                    arrays[0] if len(arrays) == 1 else vectors.side_by_side(arrays)
+                    for arrays in decoded
+                ]
             )
         return None
 
     def classes(self, role: str) -> Values | None:
-        """The whole column, since a file may be sorted by it."""
+        """A column of classes. All its rows are read, since the file may be sorted by it."""
         if len(reading := self.columns.roles.get(role, [()])[0]) == 1:
             with suppress(CellError, ValueError):
                 return values.joined(

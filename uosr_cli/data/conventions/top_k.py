@@ -1,4 +1,4 @@
-"""Outputs whose place in a row is not a class: each row says which class each value is for."""
+"""Outputs that are lists of the top classes, where each row names the class of each value."""
 
 import math
 import re
@@ -54,62 +54,71 @@ class _Ranked(NamedTuple):
     def read(self, *arrays: pa.Array) -> tuple[Array, Sequence[Value], Array]:
         """[rows, k] codes of the classes, what those stand for, and [rows, k] values."""
         by_name = dict(zip(self.sources, arrays))
-        classes, numbers = (
-            _field([by_name[c] for c in each], f) for each, f in zip(self[:2], self.fields)
-        )
+        classes = _field([by_name[name] for name in self.classes], self.fields[0])
+        numbers = _field([by_name[name] for name in self.values], self.fields[1])
         decoded = [vectors.decode(array) for array in numbers]
-        found = decoded[0] if len(decoded) == 1 else vectors.side_by_side(decoded)
+        scores = decoded[0] if len(decoded) == 1 else vectors.side_by_side(decoded)
         if len(classes) > 1:
             codes, distinct = values.joined(map(values.decode, classes))
-            return codes.reshape(len(classes), -1).T, distinct, found
+            return codes.reshape(len(classes), -1).T, distinct, scores
         lengths = list_lengths(classes[0])
-        odd = np.ones(len(found), bool) if lengths is None else lengths != found.shape[-1]
+        odd = np.ones(len(scores), bool) if lengths is None else lengths != scores.shape[-1]
         arrow.refuse_first(odd, "it needs one class for each value. Give both the same length.")
         codes, distinct = values.joined([values.decode(arrow.plain(classes[0]).flatten())])
-        return codes.reshape(len(found), -1), distinct, found
+        return codes.reshape(len(scores), -1), distinct, scores
 
     @property
     def sources(self) -> Reading:
         return tuple(unique([*self.classes, *self.values]))
 
+    @property
+    def is_logits(self) -> bool:
+        return "logit" in self.values[0].lower()
+
+    def describe(self) -> str:
+        return f"{listing(self.values, 2)} and {listing(self.classes, 2)}"
+
     def best_class(self, *arrays: pa.Array) -> pa.Array:
-        codes, distinct, found = self.read(*arrays)
-        return Values(pick(codes, found.argmax(axis=1)), distinct).to_arrow()
+        codes, distinct, scores = self.read(*arrays)
+        return Values(pick(codes, scores.argmax(axis=1)), distinct).to_arrow()
 
     def best_value(self, highest: float, *arrays: pa.Array) -> pa.Array:
         best = self.read(*arrays)[2].max(axis=1)
         arrow.refuse_first(
-            best > highest, "it is too large for a probability. Mend or drop the row."
+            best > highest, "it is too large for a probability. Correct or drop the row."
         )
         return arrow.from_numpy(best)
 
     def in_order(self, names: Sequence[Value], *arrays: pa.Array) -> pa.Array:
-        codes, distinct, found = self.read(*arrays)
+        codes, distinct, scores = self.read(*arrays)
         known = {name: place for place, name in enumerate(names)}
         places = np.array([known.get(name, -1) for name in distinct])[codes]
         arrow.refuse_first(
             (np.sort(places, axis=1) != np.arange(len(names))).any(axis=1)
-            if found.shape[1] == len(names)
+            if scores.shape[1] == len(names)
             else np.ones(1, bool),
             "its classes are not those of the first rows. Give every row the same classes.",
         )
-        return arrow.from_numpy(np.take_along_axis(found, places.argsort(axis=1), axis=1))
+        return arrow.from_numpy(np.take_along_axis(scores, places.argsort(axis=1), axis=1))
 
 
 def _candidates(sample: Sample) -> Iterator[_Ranked]:
-    columns, numbered = sample.columns, dict[str, list[tuple[int, str]]]()
-    taken = {n for role in ("features", "id") for each in columns.roles.get(role, ()) for n in each}
+    columns = sample.columns
+    numbered: dict[str, list[tuple[int, str]]] = {}
+    taken = {n for role in ("features", "id") for r in columns.roles.get(role, ()) for n in r}
     names = [
         name for name in columns.names if name not in taken and name not in columns.scores.values()
     ]
     for name in names:
         if number := _NUMBER.search(name):
             numbered.setdefault(_NUMBER.sub("#", name, 1), []).append((int(number[0]), name))
-    wide = [tuple(name for _, name in sorted(each)) for each in numbered.values() if len(each) > 1]
+    wide = [
+        tuple(name for _, name in sorted(group)) for group in numbered.values() if len(group) > 1
+    ]
     for classes, numbers in permutations(wide[:20], 2):
         if len(classes) == len(numbers) and _OF_VALUES.search(numbers[0]):
             yield _Ranked(classes, numbers)
-    lone = [name for name in names if not any(name in each for each in wide)][:40]
+    lone = [name for name in names if not any(name in group for group in wide)][:40]
     outputs = [r[0] for role in ("logits", "probs") for r in columns.roles.get(role, ())]
     if (
         outputs
@@ -125,8 +134,40 @@ def _candidates(sample: Sample) -> Iterator[_Ranked]:
             yield from (_Ranked((other,), (name,)) for other in lists if other != name)
 
 
+def _use_every_class(sample: Sample, ranked: _Ranked, names: list[Value]) -> None:
+    interpretation = sample.interpretation
+    role = "logits" if ranked.is_logits else "probs"
+    column = f"{role} by class"
+    interpretation.derived[column] = Derived(ranked.sources, partial(ranked.in_order, names))
+    sample.columns.roles[role] = [(column,)]
+    interpretation.class_names = names
+    interpretation.sorts_classes = set(names) != set(sample.listed)
+    interpretation.notes.append(
+        f"{sample.name}: {ranked.describe()} list every class, and are put into one order of "
+        "classes for all rows."
+    )
+
+
+def _use_top_class(sample: Sample, ranked: _Ranked, numbers: Array, count: int) -> None:
+    interpretation = sample.interpretation
+    highest = 1 + ROUNDING_ROOM
+    if ranked.is_logits or numbers.min() < 0 or np.median(numbers.max(axis=1)) > highest:
+        highest = math.inf
+    is_probability = highest < math.inf or "prob" in ranked.values[0].lower()
+    best = "top probability" if is_probability else "top score"
+    interpretation.derived["top class"] = Derived(ranked.sources, ranked.best_class)
+    interpretation.derived[best] = Derived(ranked.sources, partial(ranked.best_value, highest))
+    sample.columns.roles.setdefault("prediction", [("top class",)])
+    sample.columns.roles["confidence"] = [(best,)]
+    sample.columns.add(best)
+    interpretation.notes.append(
+        f"{sample.name}: {ranked.describe()} are the top {count} classes of each row, so only the "
+        "best class and its confidence are used."
+    )
+
+
 def with_their_classes(sample: Sample) -> None:
-    columns, found = sample.columns, sample.found
+    columns = sample.columns
     if {"logits", "probs"} & columns.chosen or columns.scores or sample.is_ragged:
         return
     for ranked in _candidates(sample):
@@ -147,32 +188,9 @@ def with_their_classes(sample: Sample) -> None:
         if set(names) == set(sample.listed):
             names = list(sample.listed)
         columns.release(ranked.sources)
-        where = f"{listing(ranked.values, 2)} and {listing(ranked.classes, 2)}"
-        is_logits = "logit" in ranked.values[0].lower()
-        if (
-            (ordered == ordered[0]).all()
-            and len(codes) > 1
-            and (is_logits or probability_form(numbers))
-        ):
-            role = "logits" if is_logits else "probs"
-            found.derived[f"{role} by class"] = Derived(
-                ranked.sources, partial(ranked.in_order, names)
-            )
-            columns.roles[role], found.class_names = [(f"{role} by class",)], names
-            found.sorts_classes = set(names) != set(sample.listed)
-            found.notes.append(f"{sample.name}: {where} are put into one order of classes.")
-            return
-        found.derived["top class"] = Derived(ranked.sources, ranked.best_class)
-        highest = 1 + ROUNDING_ROOM
-        if is_logits or numbers.min() < 0 or np.median(numbers.max(axis=1)) > highest:
-            highest = math.inf
-        is_probability = highest < math.inf or "prob" in ranked.values[0].lower()
-        best = "top probability" if is_probability else "top score"
-        found.derived[best] = Derived(ranked.sources, partial(ranked.best_value, highest))
-        columns.roles.setdefault("prediction", [("top class",)])
-        columns.roles["confidence"] = [(best,)]
-        columns.add(best)
-        found.notes.append(
-            f"{sample.name}: {where} are the top {codes.shape[1]}, so only the first is judged."
-        )
+        has_all_classes = (ordered == ordered[0]).all() and len(codes) > 1
+        if has_all_classes and (ranked.is_logits or probability_form(numbers)):
+            _use_every_class(sample, ranked, names)
+        else:
+            _use_top_class(sample, ranked, numbers, codes.shape[1])
         return
