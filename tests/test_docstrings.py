@@ -29,7 +29,7 @@ def described(text):
 def with_methods(thing):
     members = vars(thing) if inspect.isclass(thing) else ()
     own = (getattr(thing, name) for name in members if not name.startswith("_"))
-    return [thing, *filter(inspect.isroutine, own)]
+    return [thing, *(member for member in own if inspect.isroutine(member) and callable(member))]
 
 
 @pytest.mark.parametrize("name", CALLABLES)

@@ -105,7 +105,7 @@ class AimNotMet(_Explained):
     --------
     >>> import uosr_cli as uosr
     >>> try:
-    ...     uosr.fit("sample_data", "msp", max_risk=0.0001)
+    ...     uosr.fit("sample_data", "msp", max_risk=0.0001, unknown_share=0)
     ... except uosr.AimNotMet:
     ...     print("no threshold is safe enough")
     no threshold is safe enough

@@ -156,7 +156,7 @@ def test_every_method_takes_masked_classes_or_says_why(run):
         "bias": np.r_[run["head"]["bias"], -99],
     }
     after = uosr.score(run, "all")
-    assert before.keys() - after.uncertainty.keys() == {"fdbd", "openmax"}
+    assert before.keys() - after.uncertainty.keys() == {"fdbd", "openmax", "ora"}
     for name in (
         "msp",
         "odin",

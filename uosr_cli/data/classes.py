@@ -17,7 +17,7 @@ from uosr_cli.vocabulary import ABSTAINED
 
 OUTSIDE = -1
 _COMPARED_NAMES = 200
-_SHORTEST_MISSPELT = 4
+_SHORTEST_MISSPELT = 4  # short names are often one letter apart by design
 _BLANKS = ("nan", "na", "n/a", "#n/a", "<na>", "null", "none")
 ABSTENTION_REMEDY = "If the model uses it to decline to answer, name it with `--abstention NAME`."
 

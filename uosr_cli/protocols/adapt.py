@@ -191,7 +191,7 @@ def adapt(
     >>> report = uosr.adapt("sample_data", ["nno"], live="A", trials=1)
     >>> metrics = report.results[0].metrics
     >>> round(metrics["eer_before"], 2), round(metrics["eer_after"], 2)
-    XX
+    (0.07, 0.1)
     """
     settings = _AdaptSettings.of(locals(), "source")
     experiment = ClassSplitExperiment(source, settings, ADAPT_METHODS)

@@ -29,6 +29,12 @@ from uosr_cli.scorers.choice import MethodLike
 from uosr_cli.scorers.definition import Rule
 
 ThresholdRule = Literal["validated", "oracle"] | float
+# The metrics of each trial, by method and number of unknown classes.
+_Measured = dict[tuple[str, int], list[dict[str, float | None]]]
+_ORACLE_NOTE = (
+    "the threshold of half the openness is an oracle: it uses the number of unknown classes, "
+    "which a deployed system does not know."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,6 +102,12 @@ def rule_name(rule: Rule | None, threshold: ThresholdRule) -> str:
     return "validated"
 
 
+def _p_values(measured: _Measured, labels: Sequence[str], count: int) -> dict[str, float | None]:
+    """Test each method's F-measure against the best one's, with `count` unknown classes."""
+    f_measures = [[trial["f_measure"] or 0 for trial in measured[label, count]] for label in labels]
+    return dict(zip(labels, against_best(np.array(f_measures))))
+
+
 def openness(
     source: Run | TableLike = ".",
     methods: Sequence[MethodLike] = (),
@@ -154,7 +166,7 @@ def openness(
     >>> import uosr_cli as uosr
     >>> report = uosr.openness("sample_data", ["nno"], known=4, unknown=[0, 8], trials=2)
     >>> [(r.unknown_classes, round(r.metrics["f_measure"], 1)) for r in report.results]
-    XX
+    [(0, 0.9), (8, 0.7)]
     """
     settings = _OpennessSettings.of(locals(), "source")
     experiment = ClassSplitExperiment(source, settings, OPENNESS_METHODS)
@@ -164,7 +176,7 @@ def openness(
     )
     steps = sorted(set(settings.unknown)) or steps_up_to(len(experiment.classes) - known, 11)
     rules = {r.label: rule_name(r.formula.rule, threshold) for r in experiment.requests}
-    measured: dict[tuple[str, int], list[dict[str, float | None]]] = {}
+    measured: _Measured = {}
     for _ in in_turn(range(trials), "Trials"):
         order = experiment.random.permutation(experiment.classes)
         train = experiment.train.of(order[:known])
@@ -186,18 +198,12 @@ def openness(
                 rows = Outcomes(scored.uncertainty, kinds).take(in_step)
                 if isinstance(limit, int | float):
                     metrics = threshold_metrics(rows.kinds, rows.uncertainty < limit)
-                    auroc = {"auroc": rows.metrics().get("auroc_osr")}
-                    measured.setdefault((label, count), []).append({**metrics, **auroc})
+                    auroc = rows.metrics().get("auroc_osr")
+                    measured.setdefault((label, count), []).append({**metrics, "auroc": auroc})
     if "oracle" in rules.values():
-        experiment.notes.append(
-            "the threshold of half the openness is an oracle: it uses the number of unknown "
-            "classes, which a deployed system does not know."
-        )
+        experiment.notes.append(_ORACLE_NOTE)
     labels = [request.label for request in experiment.requests]
-    p_values = {}
-    for count in steps:
-        f_measures = [[t["f_measure"] or 0 for t in measured[label, count]] for label in labels]
-        p_values[count] = dict(zip(labels, against_best(np.array(f_measures))))
+    p_values = {count: _p_values(measured, labels, count) for count in steps}
     results = [
         OpennessResult(
             source=experiment.run.name,

@@ -178,7 +178,9 @@ def openworld(
     >>> for result in report.results:
     ...     if result.unknown_classes == 4:
     ...         print(result.known_classes, round(result.metrics["open_set_accuracy"], 1))
-    XX
+    5 0.7
+    8 0.6
+    11 0.6
     """
     settings = _OpenWorldSettings.of(locals(), "source")
     experiment = ClassSplitExperiment(source, settings, OPEN_WORLD_METHODS)
