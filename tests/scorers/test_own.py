@@ -130,8 +130,8 @@ def test_it_cannot_change_what_other_methods_read(run):
         (lambda features: features[:, 0] / features[:, 0].mean(), "another score in another batch"),
         (lambda features, labels: labels, "may not see the labels"),
         (lambda features, width: features[:, 0], "'width' that uosr cannot fill"),
-        (lambda train_features: 1, "takes no rows"),
-        (42, "is no scorer"),
+        (lambda train_features: 1, "no argument for the rows"),
+        (42, "is not a scorer"),
     ],
 )
 def test_faults_are_reported_as_theirs(run, code, words):

@@ -137,7 +137,7 @@ def test_probes_resemble_no_real_row(rows):
         ({"threshold": "high"}, "damaged"),
         ({"classes": [0, 1, 2]}, "3 classes for 4 outputs"),
         ({"classes": [0, 1, 2, 2]}, "listed twice"),
-        ({"shapes": {"logits": [4], "features": [10**9]}}, "bad width"),
+        ({"shapes": {"logits": [4], "features": [10**9]}}, "out of range"),
         ({"method": "evil.py:run"}, "no method 'evil.py'"),
         ({"method": "fs-knns:alpha=5,beta=1,k=5"}, "does not give the scores"),
         ({"state": {}}, "damaged"),

@@ -56,7 +56,11 @@ def test_what_cannot_be_swept_is_refused(run):
     assert Scorer("knn", k=[5]).fit(run).method == Scorer("knn:k=5").fit(run).method
     with pytest.raises(InputError, match=r"sweep of 2 scorers.*one value"):
         Scorer("knn", k=[1, 5]).fit(run)
-    for values, words in (([], "no values"), ([1, 0], "at least 1"), (range(10**9), "at most")):
+    for values, words in (
+        ([], "no values"),
+        ([1, 0], "at least 1"),
+        (range(10**9), "the limit is 1,000"),
+    ):
         with pytest.raises(InputError, match=words):
             Scorer("knn", k=values)
 

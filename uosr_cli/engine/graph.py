@@ -127,7 +127,7 @@ def either(*choices: Node | None) -> Node:
 
 
 def when(condition: Node, then: Node | None, otherwise: Node | None) -> Node:
-    """`then` if the data allows `condition`. Unlike `either`, it settles alike in every split."""
+    """`then` if the evaluated rows allow `condition`, so that every split makes the same choice."""
     return _node(Kind.WHEN, None, (condition, then, otherwise))
 
 
@@ -159,7 +159,7 @@ def _after(_: Any, value: Any) -> Any:
 
 
 def walk(roots: Iterable[Node], enter: Callable[[Node], bool] = lambda _: True) -> Iterator[Node]:
-    """Each node once, inputs first, going below only the nodes that `enter` allows."""
+    """Visit each node once, inputs first. Descend only into the nodes that `enter` allows."""
     seen: set[Node] = set()
 
     def visit(node: Node) -> Iterator[Node]:
@@ -188,9 +188,11 @@ def states_under(rows: Iterable[Node]) -> list[Node]:
 
 
 class Planner:
-    """Settles the slots and choices of graphs for one input, and says what they then need.
+    """Settles a graph for one input, and lists the columns that it then needs.
 
-    With `fitted`, the graph is for new rows, so its preconditions have already been met.
+    To settle is to fill the slots and to make the choices of `either` and `when`. `has` says what
+    the input has. With `fitted`, the graph is for new rows, so the checks of `provided` are left
+    out.
     """
 
     def __init__(
@@ -199,7 +201,9 @@ class Planner:
         slots: Mapping[str, Callable[..., Node]] | None = None,
         fitted: bool = False,
     ) -> None:
-        self._has, self._slots, self._fitted = has, slots or {}, fitted
+        self._has = has
+        self._slots = slots or {}
+        self._fitted = fitted
         self.names: dict[Node, str] = {}
         self._settled: dict[tuple[Node, str], Node | None] = {}
         self._needs: dict[tuple[Node, str], tuple[Need, ...]] = {}
@@ -242,6 +246,6 @@ class Planner:
             return ((split if node.kind is Kind.COLUMN else None, node.head),)
         if (node, split) not in self._needs:
             below = node.head if node.is_pass else split
-            found = (need for child in node.inputs for need in self.needs(child, below))
-            self._needs[node, split] = tuple(dict.fromkeys(found))
+            leaves = (need for child in node.inputs for need in self.needs(child, below))
+            self._needs[node, split] = tuple(dict.fromkeys(leaves))
         return self._needs[node, split]

@@ -21,9 +21,9 @@ _OPERATORS = (
 
 class _Call(NamedTuple):
     function: Callable[..., Any]
-    reads: list[int]
+    reads: list[int]  # places in the program's list of values
     write: int
-    frees: list[int]
+    frees: list[int]  # places that no later call reads
 
 
 def _pack(*items: Any) -> tuple[Any, ...]:
@@ -41,8 +41,11 @@ def batch_inputs(outputs: Sequence[Node], known: Collection[Node] = ()) -> list[
 
 
 class Program:
-    """Computes `outputs` from a batch of `inputs`. A step that does not apply gives its error
-    as its value, and so do the steps after it, so one method cannot stop the others."""
+    """Computes `outputs` from a batch of `inputs`.
+
+    A step that does not apply has its error as its value, and so do the steps that read it. In this
+    way one method cannot stop the others.
+    """
 
     def __init__(
         self, outputs: Sequence[Node], state: Mapping[Node, Any], known: Collection[Node] = ()

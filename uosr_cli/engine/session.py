@@ -30,7 +30,7 @@ class Data(Protocol):
 
 
 class Session:
-    """Holds the values of state nodes. The value of one that cannot be had is its error."""
+    """Holds the values of state nodes. A node that cannot be computed has its error as value."""
 
     def __init__(self, data: Data, given: Mapping[Node, Any] | None = None) -> None:
         self._data = data
@@ -47,7 +47,8 @@ class Session:
             if steps := [node for node in ready if not node.is_pass]:
                 self._run_steps(steps)
                 continue
-            # Others depend on `train`, and nothing on the judged rows: this order merges passes.
+            # Other passes wait for `train`, and none waits for the evaluated rows. Taking `train`
+            # first and those rows last lets the most nodes share each pass.
             split = min(
                 {node.head for node in ready}, key=lambda s: (s != "train", s == EVALUATED, s)
             )
@@ -57,14 +58,14 @@ class Session:
             self._run_pass(split, passes + self._worth_keeping(split, passes, later), required)
 
     def remarks(self, roots: Sequence[Node]) -> list[dict[str, Any]]:
-        """Of the fitted state under these roots: its notes, and whether a default shrank."""
+        """The notes of the fitted state under these roots, and whether a default was lowered."""
         states = (self.values.get(node) for node in walk(roots))
-        found = [
-            {"note": str(s.get("note") or ""), "shrunk": bool(s.get("shrunk"))}
-            for s in states
-            if isinstance(s, dict) and (s.get("note") or s.get("shrunk"))
+        remarks = [
+            {"note": str(state.get("note") or ""), "shrunk": bool(state.get("shrunk"))}
+            for state in states
+            if isinstance(state, dict) and (state.get("note") or state.get("shrunk"))
         ]
-        return found + [remark for root in roots for remark in self.recalled.get(root, ())]
+        return remarks + [remark for root in roots for remark in self.recalled.get(root, ())]
 
     def notes(self, roots: Sequence[Node]) -> list[str]:
         return [remark["note"] for remark in self.remarks(roots) if remark["note"]]
@@ -74,7 +75,7 @@ class Session:
         return {
             node: value
             for node, value in self.values.items()
-            if {each.head for each in walk([node]) if each.is_pass} == {split}
+            if {below.head for below in walk([node]) if below.is_pass} == {split}
         }
 
     def _inputs(self, node: Node) -> list[Node]:
@@ -85,16 +86,16 @@ class Session:
     def _pending(self, roots: Sequence[Node]) -> list[Node]:
         """The state still to compute, leaving out what only failed nodes wanted."""
 
-        def unknown() -> list[Node]:
+        def uncomputed() -> list[Node]:
             nodes = walk(roots, lambda node: node not in self.values)
             return [node for node in nodes if not node.per_row and node not in self.values]
 
-        for node in unknown():
+        for node in uncomputed():
             for value in map(self.values.get, self._inputs(node)):
                 if isinstance(value, Unavailable):
                     self.values[node] = value
                     break
-        return unknown()
+        return uncomputed()
 
     def _run_steps(self, steps: list[Node]) -> None:
         groups = [[node] for node in steps if node.kind is not Kind.JOINT]
@@ -112,7 +113,9 @@ class Session:
         try:
             with np.errstate(all="ignore"):
                 if first.kind is Kind.JOINT:
-                    return list(first.head(*args[0][:2], [tuple(each[2:]) for each in args]))
+                    return list(
+                        first.head(*args[0][:2], [tuple(arguments[2:]) for arguments in args])
+                    )
                 return [first.head(*args[0])]
         except Unavailable as error:
             return [error] * len(nodes)
@@ -127,6 +130,7 @@ class Session:
         }
 
     def _worth_keeping(self, split: str, passes: list[Node], later: list[Node]) -> list[Node]:
+        """Nodes that collect the columns which a later pass over this split would read again."""
         known = set(self._collected(split))
         now = batch_inputs([node.args[0] for node in passes], known)
         known |= {node.args[0] for node in passes if node.kind is Kind.COLLECT}
@@ -142,7 +146,8 @@ class Session:
         ]
 
     def _run_pass(self, split: str, passes: list[Node], required: Collection[Node]) -> None:
-        rows, known = self._data.rows(split), self._collected(split)
+        rows = self._data.rows(split)
+        known = self._collected(split)
         outputs = [node.args[0] for node in passes]
         program = Program(outputs, self.values, known)
         size = rows.batch_size([node.head for node in batch_inputs(outputs)])
@@ -169,7 +174,7 @@ class Session:
 
 
 def _allocate(split: str, first: dict[Node, Any], count: int) -> dict[Node, Any]:
-    """Room for each result, judged from the first batch so that a refusal comes quickly."""
+    """Make room for each result. Sizes follow from the first batch, so a refusal comes early."""
     results: dict[Node, Any] = dict.fromkeys(first)
     arrays = {n: v for n, v in first.items() if n.kind is Kind.COLLECT and hasattr(v, "nbytes")}
     promised = 0
@@ -193,6 +198,7 @@ def _allocate(split: str, first: dict[Node, Any], count: int) -> dict[Node, Any]
 
 
 def _absorb(node: Node, result: Any, value: Any, span: slice) -> Any:
+    """Add one batch's value to a pass's result so far."""
     if isinstance(result, Unavailable):
         return result
     if isinstance(value, Unavailable) or result is None:

@@ -17,18 +17,18 @@ def _name(node: Node, names: Mapping[Node, str]) -> str | None:
 
 def named_state(rows: Iterable[Node], names: Mapping[Node, str]) -> dict[str, Node]:
     """All that must be kept to compute these per-row nodes again without the data."""
-    found: dict[str, Node] = {}
+    states: dict[str, Node] = {}
     for node in walk(rows, lambda node: node.per_row or not _name(node, names)):
         if name := None if node.per_row else _name(node, names):
-            assert found.setdefault(name, node) is node, f"two states are named '{name}'"
+            assert states.setdefault(name, node) is node, f"two states are named '{name}'"
         else:
             has_source = node.is_pass or node.kind is Kind.GIVEN
             assert not has_source, f"state from '{node.head}' needs a name: see graph.named"
-    return found
+    return states
 
 
 def flattened(state: Mapping[str, Any]) -> dict[str, Any]:
-    """Dictionaries as `name.key` entries. Their notes were for the fitting, and are left out."""
+    """Turn dictionaries into `name.key` entries. Their notes are not saved."""
     flat: dict[str, Any] = {}
     for name, value in state.items():
         if isinstance(value, dict):

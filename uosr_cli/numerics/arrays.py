@@ -14,7 +14,7 @@ TINY = 1e-300
 
 
 def all_finite(values: Array) -> bool:
-    """Counting is quicker than `all` on the few values of a single row."""
+    """Whether every value is finite. On a single row, counting is quicker than `all`."""
     return bool(np.count_nonzero(np.isfinite(values)) == values.size)
 
 
@@ -63,13 +63,13 @@ def members(groups: Array) -> list[Array]:
 
 
 def content_order(rows: Array) -> Array:
-    """An order that depends on what the rows hold, and not on where they stand."""
+    """An order of the rows that depends only on their values, and not on their order in a file."""
     direction = np.random.default_rng(0).normal(size=(1, rows.shape[1]))
     return np.argsort(row_dots(rows, np.broadcast_to(direction, rows.shape)), kind="stable")
 
 
 def even_sample(rows: Array, count: int) -> Array:
-    """The numbers of at most `count` rows, chosen so that the rows' order has no say."""
+    """The numbers of at most `count` rows. Shuffling the rows would select the same ones."""
     if len(rows) <= count:
         return np.arange(len(rows))
     return content_order(rows).take(np.linspace(0, len(rows) - 1, count).round().astype(int))

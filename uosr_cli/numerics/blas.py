@@ -1,7 +1,7 @@
-"""BLAS's number of threads, which belongs to the whole process and so to the host as well.
+"""Limits on the number of BLAS threads, a setting that uosr shares with the host program.
 
-Callers on any thread may hold it down. The strictest hold counts, and the last to end puts back
-what the host had.
+Any thread may hold the number down. The lowest limit applies, and the host's own setting comes back
+when the last hold ends.
 """
 
 import sys
@@ -20,7 +20,7 @@ _callers = 0
 
 @lru_cache(maxsize=1)
 def _libraries(modules_loaded: int) -> list[Any]:
-    """Finding them takes milliseconds, and only an import can bring another."""
+    """The loaded BLAS libraries. The search is slow, so it is repeated only after an import."""
     from threadpoolctl import ThreadpoolController
 
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
@@ -63,7 +63,7 @@ def held_to(threads: int) -> Iterator[None]:
 
 @contextmanager
 def shared() -> Iterator[None]:
-    """A lone caller keeps every core. Several at once get one each, or their pools would fight."""
+    """Let a lone caller use every core, but give several callers one each, to avoid contention."""
     global _callers
     try:
         with _lock:

@@ -30,8 +30,10 @@ def _by_class(batches: Iterable[Array], classes: list[Array], file: IO[bytes]) -
     places = np.argsort(np.concatenate(classes))
     start = width = 0
     for batch in batches:
-        batch, width = np.ascontiguousarray(batch, np.float32), batch.shape[1]
-        wanted = places[start : (start := start + len(batch))]
+        batch = np.ascontiguousarray(batch, np.float32)
+        width = batch.shape[1]
+        wanted = places[start : start + len(batch)]
+        start += len(batch)
         order = np.argsort(wanted)
         for run in np.split(order, np.flatnonzero(np.diff(wanted[order]) > 1) + 1):
             file.seek(int(wanted[run[0]]) * width * 4)
@@ -58,15 +60,17 @@ def _k_means(directions: Array, count: int, seed: int) -> tuple[Array, Array]:
 
 
 def small_bank(batches: Iterable[Array], labels: Array, size: float, seed: int) -> dict[str, Any]:
-    """Unit `rows`; the training row nearest to each, as `sources`; and the `lengths` of those."""
+    """The centres (`rows`), the training row nearest to each (`sources`), and its `lengths`."""
     classes = members(labels)
     counts = centres_of_each_class(np.array([len(rows) for rows in classes]), size)
-    ends, rows = np.cumsum(counts), np.zeros((0, 0), np.float32)
+    ends = np.cumsum(counts)
+    rows = np.zeros((0, 0), np.float32)
     sources, lengths = np.empty(ends[-1], int), np.empty(ends[-1], np.float32)
     with tempfile.TemporaryFile() as file:
         features = _by_class(batches, classes, file)
         for place in in_turn(range(len(classes)), "Shrinking the bank"):
-            of_class, span = next(features), slice(ends[place] - counts[place], ends[place])
+            of_class = next(features)
+            span = slice(ends[place] - counts[place], ends[place])
             if place == 0:
                 rows = np.empty((ends[-1], of_class.shape[1]), np.float32)
             rows[span], nearest = _k_means(unit_rows(of_class), counts[place], seed)

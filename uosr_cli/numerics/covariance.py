@@ -39,7 +39,9 @@ def standardiser(rows: Array) -> dict[str, Array]:
 def spectrum(covariance: Array) -> tuple[Array, Array]:
     """Eigenvalues, largest first and never negative, and the axes as columns."""
     if not np.isfinite(covariance).all():
-        raise Unavailable("the features are too large to square. Rescale them.")
+        raise Unavailable(
+            "the features are too large to square, so their covariance overflows. Rescale them."
+        )
     values, axes = np.linalg.eigh(covariance)
     return np.maximum(values[::-1], 0), axes[:, ::-1]
 
@@ -58,7 +60,7 @@ def covariance_root(moments: dict[str, Any], offset: Array | None = None) -> Arr
 
 
 def spectrum_of(moments: dict[str, Any], offset: Array | None = None) -> tuple[Array, Array]:
-    """`spectrum` of the second moment about the mean less `offset`.
+    """`spectrum` of the second moment about the mean minus `offset`.
 
     From `batches`, it works in the span of the rows, and gives only the axes of that span.
     """
@@ -132,7 +134,7 @@ def oracle_shrinkage(covariance: Array, count: int) -> float:
 def shrunk_gaussian(rows: Array) -> dict[str, Any]:
     """One Ledoit-Wolf Gaussian, for `gaussian_distances`.
 
-    Few rows give a multiple of the identity less a term of low rank (Woodbury), so that the
+    Few rows give a multiple of the identity minus a term of low rank (Woodbury), so that the
     state and the work follow the number of rows and not the square of the width.
     """
     count, width = rows.shape

@@ -44,7 +44,8 @@ def ridge_discriminator(known: dict[str, Any], rows: Array) -> dict[str, Array]:
     # The fewer the unknown rows, the closer each is fitted, which balances the two sides.
     root = _ridged_root(remainder, max(_RIDGE * len(rows) / len(known["rows"]), _LEAST_RIDGE))
     weights = root @ root.sum(axis=0)
-    known_weights, spread = -weights @ explained, explained.T @ root
+    known_weights = -weights @ explained
+    spread = explained.T @ root
     return {
         "weights": weights,
         "known_weights": known_weights,
@@ -59,6 +60,6 @@ def prototypes(rows: Array, classes: Array) -> dict[str, Array]:
     sums = group_sums(rows, classes, len(counts))
     directions = unit_rows(sums)
     cosines = rows @ directions.T
-    own = row_dots(rows, unit_rows(sums[classes] - rows))
-    cosines[np.arange(len(rows)), classes] = np.where(counts[classes] > 1, own, -1)
+    to_own_class = row_dots(rows, unit_rows(sums[classes] - rows))
+    cosines[np.arange(len(rows)), classes] = np.where(counts[classes] > 1, to_own_class, -1)
     return {"directions": directions.T, "on_unknown": cosines.max(axis=1)}

@@ -36,7 +36,8 @@ def class_bank(rows: Array, labels: Array, classes: int) -> dict[str, Any]:
 def nearest_of_each_class(rows: Array, bank: dict[str, Any]) -> dict[str, Array]:
     """`closeness` [rows, classes] ranks the classes (-inf if empty); `index` is the bank row."""
     queries = np.hstack([_standardised(rows, bank), np.ones((len(rows), 1), np.float32)])
-    starts, lines = bank["starts"], np.arange(len(rows))
+    starts = bank["starts"]
+    lines = np.arange(len(rows))
     closeness = np.full((len(starts) - 1, len(rows)), -np.inf, np.float32)
     index = np.zeros(closeness.shape, int)
     for label, (start, stop) in enumerate(pairwise(starts)):
@@ -49,9 +50,9 @@ def nearest_of_each_class(rows: Array, bank: dict[str, Any]) -> dict[str, Array]
     return {"queries": queries[:, :-1], "closeness": closeness.T, "index": index.T}
 
 
-def distance_to_class(found: dict[str, Array], bank: dict[str, Any], classes: Array) -> Array:
-    """Worked out again from the difference, since the product is too coarse near 0."""
+def distance_to_class(nearest: dict[str, Array], bank: dict[str, Any], classes: Array) -> Array:
+    """The distance, computed from the difference because the product is too coarse near 0."""
     lines = np.arange(len(classes))
-    gaps = found["queries"] - bank["rows"][found["index"][lines, classes], :-1]
-    present = found["closeness"][lines, classes] > -np.inf
+    gaps = nearest["queries"] - bank["rows"][nearest["index"][lines, classes], :-1]
+    present = nearest["closeness"][lines, classes] > -np.inf
     return np.where(present, row_norms(gaps) * bank["scale"], np.inf)

@@ -52,13 +52,10 @@ def multiplier() -> Multiplier | None:
         product: Array = session.run(None, {"a": left, "b": right})[0]
         return product
 
-    left, signs = (
-        np.full((64, 256), 255, np.uint8),
-        np.resize(np.array([1, -1], np.int8), (256, 64)),
-    )
+    left = np.full((64, 256), 255, np.uint8)
+    signs = np.resize(np.array([1, -1], np.int8), (256, 64))
     for limit in (127, 64):
-        if (
-            multiply(left, signs * np.int8(limit)) == 255 * 256 * limit * signs[0].astype(int)
-        ).all():
+        exact = 255 * 256 * limit * signs[0].astype(int)
+        if (multiply(left, signs * np.int8(limit)) == exact).all():
             return Multiplier(multiply, limit)
     return None

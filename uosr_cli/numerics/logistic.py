@@ -43,7 +43,5 @@ def minimise(
     from scipy.optimize import minimize
 
     options = {"maxiter": 500, "ftol": tolerance, "gtol": 1e-6}
-    found: Array = minimize(
-        loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options
-    ).x
-    return found
+    result = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options)
+    return np.asarray(result.x)

@@ -25,7 +25,7 @@ def namespace(rows: Tensor) -> Any:
 
 
 def never(condition: Tensor) -> bool:
-    """Whether a rare case can be skipped. A graph cannot know, and so always allows for it."""
+    """Whether no row meets the condition. For an ONNX graph this cannot be known: False."""
     return isinstance(condition, np.ndarray) and not np.count_nonzero(condition)
 
 
@@ -35,7 +35,7 @@ def as_float64(rows: Tensor) -> Tensor:
 
 @portable
 def row_dots(left: Tensor, right: Tensor) -> Tensor:
-    """In float64."""
+    """The dot product of each pair of rows, in float64."""
     if isinstance(left, np.ndarray):
         return np.einsum("ij,ij->i", left, right, dtype=np.float64)
     return namespace(left).sum(as_float64(left) * as_float64(right), axis=1)
@@ -66,7 +66,7 @@ def row_argmax(rows: Tensor) -> Tensor:
 
 
 def with_entries(rows: Tensor, columns: Tensor, values: Tensor | float) -> Tensor:
-    """With one entry of each row replaced. `rows` must be the caller's own, to be written over."""
+    """Replace one entry of each row. A NumPy array is changed in place."""
     if isinstance(rows, np.ndarray):
         rows[np.arange(len(rows)), columns] = values
         return rows
@@ -89,7 +89,7 @@ def look_up(table: np.ndarray, indices: Tensor) -> Tensor:
 
 @portable
 def matmul(rows: Tensor, matrix: np.ndarray) -> Tensor:
-    """ndonnx would wrap the product in a branch for empty inputs, which is slow."""
+    """`rows @ matrix`. It bypasses ndonnx, which would add a slow branch for empty inputs."""
     if isinstance(rows, np.ndarray):
         return rows @ matrix
     from spox.opset.ai.onnx import v21
@@ -116,7 +116,7 @@ def logaddexp(first: Tensor, second: Tensor | float) -> Tensor:
 
 
 def asinh(values: Tensor) -> Tensor:
-    """onnxruntime has this only in float32."""
+    """asinh, written out for graphs because onnxruntime has it only in float32."""
     if isinstance(values, np.ndarray):
         return np.arcsinh(values)
     xp = namespace(values)

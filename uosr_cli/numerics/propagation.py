@@ -29,23 +29,26 @@ def propagate(unit: Array, labels: Array, k: int) -> Propagated:
     """
     from scipy.sparse import csr_array, diags_array
 
-    count, sizes, k = len(unit), np.bincount(labels), min(k + 1, len(unit))
+    count = len(unit)
+    sizes = np.bincount(labels)
+    k = min(k + 1, count)  # each row finds itself too
     require_memory(40 * count * len(sizes), "propagating labels", "Use fewer training rows.")
-    neighbours, own = nearest(unit, unit, k), np.arange(count)[:, None]
-    links = np.maximum(neighbours.values, 0).astype(np.float64) ** 3 * (neighbours.rows != own)
+    neighbours = nearest(unit, unit, k)
+    is_another = neighbours.rows != np.arange(count)[:, None]
+    links = np.maximum(neighbours.values, 0).astype(np.float64) ** 3 * is_another
     starts = np.arange(count + 1) * k
     graph = csr_array((links.ravel(), neighbours.rows.ravel(), starts), (count, count))
     graph = graph + graph.T
     scale = diags_array(np.maximum(graph.sum(axis=1), 1e-12) ** -0.5)
     graph = scale @ graph @ scale
-    spread = given = (labels[:, None] == np.arange(len(sizes))) / np.maximum(sizes, 1)
+    spread = seeds = (labels[:, None] == np.arange(len(sizes))) / np.maximum(sizes, 1)
     for _ in range(_ROUNDS):
-        spread = given + _DAMPING * (graph @ spread)
-    return Propagated(graph, _shares(spread), _shares(spread - given))
+        spread = seeds + _DAMPING * (graph @ spread)
+    return Propagated(graph, _shares(spread), _shares(spread - seeds))
 
 
 def corrected(shares: Array, labels: Array) -> Array:
-    """A label stays if its share is above an even one. Otherwise the sure label, or else -1."""
+    """Keep a label whose share is above chance. Replace others by a `SURE` label, or by -1."""
     stays = shares[np.arange(len(labels)), labels] > 1 / shares.shape[1]
     return np.where(stays, labels, np.where(shares.max(axis=1) > SURE, shares.argmax(axis=1), -1))
 

@@ -28,13 +28,13 @@ def _kibibytes(path: str, key: str) -> int | None:
 
 def _groups(controller: str) -> list[Path]:
     """This process's control group and all above it: Slurm, for one, sets limits on an ancestor."""
-    found = [_CGROUP, _CGROUP / controller]
+    folders = [_CGROUP, _CGROUP / controller]
     for line in _fields(_OWN_GROUPS):
-        controllers, _, own = line.partition(":")[2].partition(":")
+        controllers, _, path = line.partition(":")[2].partition(":")
         if not controllers or controller in controllers.split(","):
-            relative = Path(own.lstrip("/"))
-            found += [_CGROUP / controllers / each for each in (relative, *relative.parents)]
-    return unique(found)
+            relative = Path(path.lstrip("/"))
+            folders += [_CGROUP / controllers / group for group in (relative, *relative.parents)]
+    return unique(folders)
 
 
 @cache
@@ -77,7 +77,7 @@ def readable_size(size: float) -> str:
 
 
 def require_memory(size: int, purpose: str, remedy: str) -> None:
-    """Refuse now, with the figures, rather than be killed later."""
+    """Refuse work that would not fit in memory, before the system kills the process for it."""
     if size > _NOT_WORTH_CHECKING and (free := free_memory()) is not None and size > free:
         raise Unavailable(
             f"{purpose} needs {readable_size(size)} of memory, and {readable_size(free)} "

@@ -28,7 +28,7 @@ class Softmax(NamedTuple):
 
     peak: Tensor  # the largest logit
     top: Tensor  # its class
-    shifted: Tensor  # logits less the peak
+    shifted: Tensor  # logits minus the peak
     others: Tensor  # exp(shifted), with 0 for the top class
     rest: Tensor  # the sum of the others
 
@@ -86,7 +86,7 @@ class Softmax(NamedTuple):
         return self._ordered(cross / (1 + self.rest) ** 2)
 
     def _ordered(self, values: Tensor) -> Tensor:
-        """Values too small for float64 keep their order, in the room below 1e-300."""
+        """Map values that underflow to numbers below 1e-300 that keep their order."""
         xp, underflows = namespace(self.rest), self.rest < TINY
         if never(underflows):
             return values
@@ -144,7 +144,8 @@ def best_temperature(logits: Array, labels: Array) -> float:
     Each step is a pass over the logits, and SciPy's `brentq` takes three times as long.
     """
     high, low = (1 / bound for bound in TEMPERATURE_RANGE)
-    scale, tried = 1.0, []
+    scale = 1.0
+    tried = []
     for _ in range(60):
         loss, slope, curvature = log_loss_terms(logits, labels, 1 / scale)
         tried.append((loss, 1 / scale))
@@ -153,5 +154,6 @@ def best_temperature(logits: Array, labels: Array) -> float:
         if slope == 0 or abs(newton - scale) < 1e-9 * scale or high - low < 1e-9 * scale:
             break
         scale = newton if low < newton < high else np.sqrt(low * high)
-    (loss_at_one, _), (loss, temperature) = tried[0], tried[-1]
+    loss_at_one = tried[0][0]
+    loss, temperature = tried[-1]
     return float(temperature) if loss <= loss_at_one else 1.0

@@ -27,16 +27,18 @@ class Machine(NamedTuple):
 def _factors(rows: Array, gamma: float) -> tuple[Array, Array]:
     """Two matrices whose product is -gamma |x - y|^2, so the kernel is a product and an exp."""
     lengths, ones = -gamma * row_dots(rows, rows), np.ones(len(rows))
-    return np.column_stack([2 * gamma * rows, lengths, ones]), np.column_stack(
-        [rows, ones, lengths]
-    )
+    left = np.column_stack([2 * gamma * rows, lengths, ones])
+    return left, np.column_stack([rows, ones, lengths])
 
 
 def rbf_kernel(rows: Array, gamma: float, spare: int = 0) -> Array:
-    """With `spare` more rows and columns of zeros."""
+    """The RBF kernel matrix of the rows, padded with `spare` rows and columns of zeros."""
     count = len(rows)
-    require_memory(8 * (count + spare) ** 2, f"a kernel of {count:,} rows", "Lower per_class.")
-    kernel, (left, right) = np.zeros((count + spare,) * 2), _factors(rows, gamma)
+    require_memory(
+        8 * (count + spare) ** 2, f"a kernel of {count:,} rows", "Lower the parameter per_class."
+    )
+    kernel = np.zeros((count + spare,) * 2)
+    left, right = _factors(rows, gamma)
 
     def fill(span: slice) -> None:
         block = kernel[span, :count]
@@ -119,12 +121,15 @@ def pairwise(
 
     pairs = list(combinations(groups, 2))
     require_memory(
-        16 * len(pairs) * len(rows), f"{len(pairs):,} pairwise machines", "Lower per_class."
+        16 * len(pairs) * len(rows),
+        f"{len(pairs):,} pairwise machines",
+        "Lower the parameter per_class.",
     )
 
     def train(pair: tuple[Array, Array]) -> tuple[Machine, Array]:
         both = np.concatenate(pair)
-        kernel, signs = rbf_kernel(rows[both], gamma), _signs(np.arange(len(pair[0])), len(both))
+        kernel = rbf_kernel(rows[both], gamma)
+        signs = _signs(np.arange(len(pair[0])), len(both))
         support, weights, bias = _solve(SVC(C=cost, kernel="precomputed"), kernel, signs)
         return Machine(both[support], weights, bias), weights @ kernel[support] + bias
 
@@ -177,8 +182,8 @@ def linear_against_rest(rows: Array, groups: list[Array], cost: float) -> Array:
         loss = np.vdot(weights, weights) / 2 + cost * np.vdot(slack, slack)
         return float(loss), (change.T @ gradient).ravel()
 
-    found = minimise(objective, np.zeros(design.shape[1] * len(groups)), tolerance=1e-9)
-    return np.asarray(change @ found.reshape(-1, len(groups)))[:-1]
+    solution = minimise(objective, np.zeros(design.shape[1] * len(groups)), tolerance=1e-9)
+    return np.asarray(change @ solution.reshape(-1, len(groups)))[:-1]
 
 
 def one_class(

@@ -66,7 +66,8 @@ def probabilities(logits: Array) -> Array:
 
 def cross_entropy(logits: Array, labels: Array) -> tuple[float, Array]:
     """The mean loss, and its derivative by the logits."""
-    slopes, places = probabilities(logits), (np.arange(len(labels)), labels)
+    slopes = probabilities(logits)
+    places = np.arange(len(labels)), labels
     loss = -float(np.log(slopes[places]).mean())
     slopes[places] -= 1
     return loss, slopes / len(labels)
@@ -78,7 +79,9 @@ class Adam:
     def __init__(
         self, weights: Weights, steps: int, rate: float, momentum: float = 0.9, decay: float = 5e-4
     ) -> None:
-        self._weights, self._steps, self._done = weights, steps, 0
+        self._weights = weights
+        self._steps = steps
+        self._done = 0
         self._rate, self._momentum, self._decay = rate, momentum, decay
         self._means = {name: np.zeros_like(values) for name, values in weights.items()}
         self._squares = {name: np.zeros_like(values) for name, values in weights.items()}
@@ -89,7 +92,8 @@ class Adam:
         rate *= math.sqrt(1 - 0.999**self._done) / (1 - self._momentum**self._done)
         for name, slopes in gradient.items():
             values, mean, square = self._weights[name], self._means[name], self._squares[name]
-            slopes = slopes + self._decay * values * (values.ndim > 1)
+            decay = self._decay if values.ndim > 1 else 0.0  # biases do not decay
+            slopes = slopes + decay * values
             mean += (1 - self._momentum) * (slopes - mean)
             square += 0.001 * (slopes * slopes - square)
             values -= rate * mean / (np.sqrt(square) + 1e-8)

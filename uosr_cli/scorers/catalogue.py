@@ -80,11 +80,14 @@ def classifies_alone(formula: Formula) -> bool:
 
 
 def classifier_names() -> list[str]:
-    return [name for name, each in catalogue().items() if classifies_alone(each.spec().formula())]
+    return [
+        name for name, method in catalogue().items() if classifies_alone(method.spec().formula())
+    ]
 
 
 def find_method(name: str) -> Method:
-    _import_families(until=(key := name.strip().lower().replace("_", "-")))
+    key = name.strip().lower().replace("_", "-")
+    _import_families(until=key)
     if key in REGISTRY:
         return REGISTRY[key]
     from uosr_cli.scorers.own import loading
@@ -99,9 +102,9 @@ def find_method(name: str) -> Method:
 
 
 def name_and_settings(text: str) -> tuple[str, str]:
-    """The name of a method in a file has a colon of its own, as in `mine.py:far:power=1`."""
-    if found := _IN_A_FILE.match(text):
-        return found[0], text[found.end() + 1 :]
+    """Split a method's text in two. In `mine.py:far:power=1`, the first colon is in the name."""
+    if in_a_file := _IN_A_FILE.match(text):
+        return in_a_file[0], text[in_a_file.end() + 1 :]
     name, _, settings = text.partition(":")
     return name, settings
 
@@ -120,11 +123,12 @@ def parse_settings(method: Method, settings: str) -> dict[str, Any]:
     values = {}
     for setting in filter(str.strip, settings.split(",")):
         key, equals, value = setting.partition("=")
-        name = (parameter := _parameter(method, key)).name
+        parameter = _parameter(method, key)
+        name = parameter.name
         if not equals:
             raise InputError(f"{method.name}: {name} has no value. Write {name}=VALUE.")
         if name in values:
-            raise InputError(f"{method.name}: {name} is given twice. Use one `-m` for each.")
+            raise InputError(f"{method.name}: {name} is given twice. Give each value its own `-m`.")
         values[name] = parameter.parse(method.name, value)
     return values
 
@@ -136,18 +140,21 @@ def parse_spec(text: str) -> Spec:
 
 
 def temperature_specs(temperatures: Iterable[float]) -> list[str]:
-    """The softmax at a fitted temperature, and at each of these."""
+    """The methods that score by the softmax at a fitted temperature, and at each of these."""
     return ["temperature", *(f"msp:temperature={show(value)}" for value in temperatures)]
 
 
 def with_class_prediction(formula: Formula) -> Formula:
-    """For a score that names no class where there is no model to do so: the nearest class mean."""
+    """Let a score predict the class with the nearest mean, for use where there is no model."""
     return formula._replace(prediction=parse_spec("ncm").formula().prediction)
 
 
 def require_small_sweep(name: str, count: int) -> None:
     if count > _MOST_SWEPT:
-        raise InputError(f"{name}: that is {count:,} combinations. List at most {_MOST_SWEPT:,}.")
+        raise InputError(
+            f"{name}: the listed values make {count:,} combinations, and the limit is "
+            f"{_MOST_SWEPT:,}. List fewer values."
+        )
 
 
 def combinations(name: str, settings: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""From whatever a caller gives for a method to its spec."""
+"""Turns whatever a caller passes as a method into a spec and a label."""
 
 import os
 from collections.abc import Callable, Iterable, Sequence
@@ -35,11 +35,11 @@ class OutlierDetector(Protocol):
     def score_samples(self, *args: Any, **kwargs: Any) -> Any: ...
 
 
-def _setting(method: str, key: str, given: Any) -> str:
-    """As it would be typed: `k=5`, or `k=1,5` for a list of values."""
-    if hasattr(given, "__array__"):
-        given = list(np.ravel(given))
-    values = given if isinstance(given, list | tuple | range) else [given]
+def _setting(method: str, key: str, value: Any) -> str:
+    """A parameter as it would be typed: `k=5`, or `k=1,5` for a list of values."""
+    if hasattr(value, "__array__"):
+        value = list(np.ravel(value))
+    values = value if isinstance(value, list | tuple | range) else [value]
     if not values:
         raise InputError(f"{method}: {key} lists no values. Give at least one.")
     require_small_sweep(method, len(values))
@@ -53,7 +53,8 @@ def _extended(label: str, settings: str) -> str:
 class Choice:
     """A method with its parameters, and the label that results show for it.
 
-    If it lists several values, `sweep` has a choice for each combination; `spec` is the first's.
+    If a parameter lists several values, `sweep` holds a choice for each combination, and `spec` is
+    that of the first.
     """
 
     def __init__(self, method: "MethodLike", /, **parameters: Any) -> None:
@@ -74,7 +75,8 @@ class Choice:
         if parameters:
             name = self.spec.method.name
             settings = ",".join(_setting(name, *pair) for pair in parameters.items())
-            earlier, added = self.sweep or [self], combinations(name, settings)
+            earlier = self.sweep or [self]
+            added = combinations(name, settings)
             require_small_sweep(name, len(earlier) * len(added))
             members = [choice._with(chosen) for choice in earlier for chosen in added]
             self.label, self.spec = _extended(self.label, settings), members[0].spec
@@ -120,7 +122,8 @@ def _identity(method: str | Choice) -> tuple[str, int]:
 
 
 def _renamed(choice: Choice, name: str) -> Choice:
-    renamed, method = Choice(choice), choice.spec.method
+    renamed = Choice(choice)
+    method = choice.spec.method
     if name != method.name:
         renamed.label = name + choice.label.removeprefix(method.name)
         renamed.spec = replace(choice.spec, method=replace(method, name=name))
@@ -128,7 +131,7 @@ def _renamed(choice: Choice, name: str) -> Choice:
 
 
 def distinct_methods(methods: Iterable[MethodLike]) -> list[Any]:
-    """Each once, as a text or a `Choice`. A user's objects of one name get names of their own."""
+    """The methods without repeats. Users' objects that share a name are given distinct names."""
     chosen = [method if isinstance(method, str) else Choice(method) for method in methods]
     distinct: list[Any] = list({_identity(method): method for method in chosen}.values())
     objects = [code for code in map(_own_object, distinct) if code is not None]

@@ -40,15 +40,15 @@ class Causes(NamedTuple):
 
 
 class Formula(NamedTuple):
-    """A method's result, where there is more to it than the uncertainty."""
+    """What a method returns when it has more to give than an uncertainty."""
 
     uncertainty: Node
-    prediction: Node | None = None  # its own, in place of the model's
+    prediction: Node | None = None  # the method's own, in place of the model's
     softmax: Node | None = None  # its class probabilities, for ECE, NLL and Brier
     shown: Mapping[str, Node] = {}  # fitted values to report
-    parts: Mapping[str, Node] = {}  # the u0 and u1 of a fusion that shows its lambda, to plot
+    parts: Mapping[str, Node] = {}  # the u0 and u1 of a fused score, for its plot
     rule: Rule | None = None
-    causes: Causes | None = None  # if it tells them apart, to explain a rejection
+    causes: Causes | None = None  # used to explain a rejection
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,13 +82,13 @@ class Spec:
 
     method: Method
     values: Mapping[str, Any]
-    typed: frozenset[str] = field(default=frozenset(), compare=False)  # not left to the default
+    typed: frozenset[str] = field(default=frozenset(), compare=False)  # set by the user
 
     def with_values(self, values: Mapping[str, Any]) -> "Spec":
         return Spec(self.method, {**self.values, **values}, self.typed | set(values))
 
     def suggesting(self, **values: Any) -> "Spec":
-        """With those of the values for which it has a parameter that the user did not set."""
+        """Apply these values, but only to parameters that exist and that the user did not set."""
         return self.with_values(
             {k: v for k, v in values.items() if k in self.values.keys() - self.typed}
         )
@@ -113,7 +113,7 @@ Builder = TypeVar("Builder", bound=Callable[..., Node | Formula])
 def method(
     name: str, group: str, citation: str, named_only: str | None = None, **grid: Sequence[Any]
 ) -> Callable[[Builder], Builder]:
-    """Further keywords are parameters, with the values that `--tune` tries by default."""
+    """Register a method. Each further keyword lists the values that `--tune` tries by default."""
 
     def register(build: Builder) -> Builder:
         assert name not in REGISTRY and group in GROUPS

@@ -43,13 +43,15 @@ Share: TypeAlias = Annotated[float, Between(0, 1, open_low=True, open_high=True)
 
 
 class Default(int):
-    """A default count, which may shrink to fit the data. One that the user typed may not."""
+    """A count that was left at its default. Unlike a typed one, it may shrink to fit the data."""
 
 
 def show(value: Any) -> str:
     if isinstance(value, float):
         return repr(float(value)).removesuffix(".0")
-    return AUTO if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    if value is None:
+        return AUTO
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _untyped(text: str) -> Any:
@@ -72,9 +74,9 @@ class Parameter(NamedTuple):
         if get_origin(annotation) is Literal:
             return cls(name, default, get_args(annotation), Between())
         kind, bounds = get_args(annotation) or (annotation, Between())
-        return cls(
-            name, float(default) if kind is float and default is not None else default, kind, bounds
-        )
+        if kind is float and default is not None:
+            default = float(default)
+        return cls(name, default, kind, bounds)
 
     def allowed(self) -> str:
         if isinstance(self.kind, tuple):

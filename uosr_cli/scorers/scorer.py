@@ -1,7 +1,6 @@
 """The public `Scorer`, and the builder that extracts a fitted scorer from a scoring plan."""
 
 from collections.abc import Mapping
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from uosr_cli.data.run import Run
 from uosr_cli.engine.graph import Planner, collect, column, states_under
 from uosr_cli.engine.program import Program
 from uosr_cli.engine.state import flattened, named_state
-from uosr_cli.errors import InputError, Unavailable
+from uosr_cli.errors import InputError, Unavailable, require_seed
 from uosr_cli.io.opening import TableLike
 from uosr_cli.io.targets import Inputs
 from uosr_cli.numerics.arrays import Array
@@ -180,8 +179,7 @@ class Scorer(Choice):
         InputError
             If the run lacks something that the method needs, or if this scorer is a sweep.
         """
-        if isinstance(seed, bool) or not isinstance(seed, Integral) or seed < 0:
-            raise InputError(f"`--seed` must be a whole number, at least 0, not {seed!r}.")
+        require_seed(seed)
         request = method_request(self)._replace(probability=None)
         opened = with_example_rows(open_run(run, bank=bank))
         plan = ScoringPlan(opened, seed=int(seed))

@@ -68,7 +68,7 @@ def test_openmax_by_hand():
     )
     assert known[1] == pytest.approx(1 - e(1) / (1 + e(1) + e(4)))
     assert result(run, spec).metrics["accuracy"] == 1
-    assert "classes 0, 1: a tail is constant" in found.notes[0]
+    assert "classes 0, 1: too few distinct scores" in found.notes[0]
 
 
 def test_openmax_with_fitted_tails(run):

@@ -75,7 +75,7 @@ def test_it_falls_back_on_what_there_is(run, lacking):
     report = uosr.evaluate(run, ["posterior"])
     assert report.results[0].metrics["auroc_uosr"] > 0.85
     said = " ".join(report.notes)
-    assert ("cues that are left" in said) == (split != "reference")
+    assert ("fewer cues" in said) == (split != "reference")
     assert ("no usable references" in said) == (lacking in ("reference", "reference logits"))
 
 

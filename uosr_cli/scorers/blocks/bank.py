@@ -41,7 +41,7 @@ def _small_bank(request: tuple[Rows, float], labels: Array, seed: int) -> dict[s
     except OSError as error:
         raise Unavailable(
             f"`--bank` needs room for the training features in a temporary file ({error.strerror})."
-            " Set TMPDIR to a folder with more."
+            " Set TMPDIR to a folder with more free space."
         ) from None
 
 
@@ -96,7 +96,7 @@ def _neighbour_count(rows: Array, k: int, what: str, may_shrink: bool) -> dict[s
         return {"k": k}
     if not may_shrink or not count:
         raise Unavailable(f"k={k} is more than the {count:,} {what}. Lower k, or give more rows.")
-    note = f"k is {count}, not {k}, for the {what}: there are no more."
+    note = f"k is {count}, not {k}, for the {what}, because there are only {count} of them."
     return {"k": count, "shrunk": True, "note": note}
 
 
@@ -106,14 +106,14 @@ def neighbour_count(rows: Node, k: int, what: str = "training rows", name: str =
 
 
 @portable_step
-def largest(found: Neighbours, k: int) -> Tensor:
-    """The k largest products, where the search may have found more."""
-    return as_float64(found.values[:, : int(k)])
+def largest(neighbours: Neighbours, k: int) -> Tensor:
+    """The k largest products. A search that other methods share may have kept more."""
+    return as_float64(neighbours.values[:, : int(k)])
 
 
 @portable_step
-def kth_largest(found: Neighbours, k: int) -> Tensor:
-    return as_float64(found.values[:, int(k) - 1])
+def kth_largest(neighbours: Neighbours, k: int) -> Tensor:
+    return as_float64(neighbours.values[:, int(k) - 1])
 
 
 def kth_cosine(bank: Node, k: Node, queries: Node = UNIT) -> Node:

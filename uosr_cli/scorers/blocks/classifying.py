@@ -13,7 +13,7 @@ from uosr_cli.scorers.blocks.terms import CLASS_NAMES, FEATURES, SEED, about_cla
 
 SLOW = "it is one of the slow SVM family"
 MAX_KERNEL_ROWS = 20_000
-_ORDER_ROOM = 1e-9
+_TIE_BREAK = 1e-9
 
 
 @step
@@ -36,10 +36,11 @@ def _within_limit(labels: Array, per_class: int | None, kernel: str | None) -> b
 def _training_set(
     features: Array, labels: Array, names: Array, per_class: int | None, seed: int
 ) -> dict[str, Any]:
-    # Solvers stop within a tolerance, so the rows go in an order that the file's cannot affect.
+    # A solver's result depends slightly on the order of the rows, so sort them by their content.
     order = content_order(features)
     order = order[np.argsort(labels[order], kind="stable")]
-    groups, notes = members(labels[order]), []
+    groups = members(labels[order])
+    notes = []
     if per_class and max(map(len, groups)) > per_class:
         random = np.random.default_rng(seed)
         order = order[np.concatenate([random.permutation(group)[:per_class] for group in groups])]
@@ -47,7 +48,8 @@ def _training_set(
             f"per_class={per_class}: trained on a seeded subsample of {len(order):,} of the "
             f"{len(labels):,} training rows."
         )
-    rows, counts = features[order].astype(np.float64), np.bincount(labels, minlength=len(names))
+    rows = features[order].astype(np.float64)
+    counts = np.bincount(labels, minlength=len(names))
     notes.append(about_classes(names, counts == 0, "no training rows, so never predicted."))
     return {
         "rows": rows - rows.mean(axis=0),
@@ -62,18 +64,21 @@ def _training_set(
 
 
 def training_set(per_class: int | None, kernel: str | None) -> Node:
-    """Centred float64 `rows`, by class. `kernel` says what a kernel spans: "all" or a "class"."""
+    """The centred float64 training `rows`, sorted by class.
+
+    `kernel` says which rows one kernel matrix covers: "all", one "class", or None for no kernel.
+    """
     features = collect("train", provided(_within_limit(TRAIN_LABELS, per_class, kernel), FEATURES))
     return named("train", _training_set(features, TRAIN_LABELS, CLASS_NAMES, per_class, SEED))
 
 
 def tail_state(tails: list[Tail], names: Array) -> dict[str, Any]:
     steps = np.array([tail.shape == 0 and np.isfinite(tail.anchor) for tail in tails])
-    remark = "a tail is constant or has under 3 values, so a step stands in for its Weibull fit."
+    remark = "too few distinct scores to fit a Weibull tail, so a step function stands in for it."
     return {"tails": np.array(tails), "note": about_classes(names, steps, remark)}
 
 
 def unsaturated(probability: Array, log_odds: Array) -> Array:
     """The probability to within 1e-9, still ordered by `log_odds` where it has reached 0 or 1."""
     order = 0.5 + np.arctan(np.arcsinh(log_odds)) / np.pi
-    return np.asarray(probability + _ORDER_ROOM * (order - probability))
+    return np.asarray(probability + _TIE_BREAK * (order - probability))

@@ -1,4 +1,4 @@
-"""The signs of trouble that `posterior` weighs, for whichever inputs a run has."""
+"""The cues that `posterior` weighs: signs that a row is misclassified or of an unknown class."""
 
 import math
 from collections.abc import Callable
@@ -35,14 +35,21 @@ from uosr_cli.scorers.blocks.terms import CORRECT, LABEL, LOG_SUM_EXP, PREDICTIO
 _NEIGHBOURS = 10
 _LEAST_DISTANCE = 1e-5  # float32 cosines say nothing below this
 _SHRINKAGE = 0.1
-_TRIAL_ROWS, _ERROR_SLACK, _LEAST_ERROR = 400, 1.5, 0.01
+_TRIAL_ROWS = 400
+_ERROR_SLACK = 1.5
+_LEAST_ERROR = 0.01
 
 
 @step
 def _geometry(moments: dict[str, Any], classes: dict[str, Any]) -> dict[str, Any]:
-    """With this much shrinkage, float32 is enough, and so is total less between-class scatter."""
-    offsets, width = classes["means"] - moments["mean"], len(moments["mean"])
-    arrays, inside = {"mean": moments["mean"]}, offsets
+    """The whitening matrices for the within-class and the overall covariance.
+
+    The shrinkage is strong, so it is accurate enough to keep them in float32, and to take the
+    within-class covariance as the total minus the between-class one.
+    """
+    width = len(moments["mean"])
+    arrays = {"mean": moments["mean"]}
+    inside = offsets = classes["means"] - moments["mean"]
     if "batches" in moments:  # fewer rows than features: work in their span
         values, arrays["basis"] = spectrum_of(moments)
         inside = offsets @ arrays["basis"]
@@ -90,8 +97,8 @@ def _softmax_cues(softmax: Softmax) -> Tensor:
 
 
 @portable_step
-def _log_distances(found: Neighbours, k: int) -> Tensor:
-    xp, cosines = namespace(found.values), as_float64(found.values[:, : int(k)])
+def _log_distances(neighbours: Neighbours, k: int) -> Tensor:
+    xp, cosines = namespace(neighbours.values), as_float64(neighbours.values[:, : int(k)])
     return xp.log(xp.maximum(1 - cosines, _LEAST_DISTANCE))
 
 
@@ -101,14 +108,14 @@ def _distance_cues(logs: Tensor) -> Tensor:
 
 
 @portable_step
-def _vote_cues(logs: Tensor, found: Neighbours, labels: Array, predictions: Tensor) -> Tensor:
+def _vote_cues(logs: Tensor, neighbours: Neighbours, labels: Array, predictions: Tensor) -> Tensor:
     xp = namespace(logs)
-    agrees = look_up(labels, found.rows[:, : logs.shape[1]]) == predictions[:, None]
+    agrees = look_up(labels, neighbours.rows[:, : logs.shape[1]]) == predictions[:, None]
     weights = xp.exp(4 * (logs[:, :1] - logs))
     vote = row_dots(weights, agrees) / row_sums(weights)
-    own = xp.min(xp.where(agrees, logs, logs[:, -1:]), axis=1)
+    nearest_agreeing = xp.min(xp.where(agrees, logs, logs[:, -1:]), axis=1)
     rival = xp.min(xp.where(agrees, logs[:, -1:], logs), axis=1)
-    return column_stack([xp.log((1.01 - vote) / (0.01 + vote)), own - rival])
+    return column_stack([xp.log((1.01 - vote) / (0.01 + vote)), nearest_agreeing - rival])
 
 
 @portable_step
@@ -117,9 +124,11 @@ def _gaussian_cues(distances: Tensor, overall: Tensor, predictions: Tensor) -> T
     nearest = xp.min(distances, axis=1)
     # An empty class is infinitely far.
     distances = xp.minimum(xp.maximum(distances, 1e-9), 100 * nearest[:, None] + 1)
-    own = pick(distances, predictions)
+    predicted = pick(distances, predictions)
     rival = xp.min(with_entries(distances, predictions, math.inf), axis=1)
-    return column_stack([xp.log(own), nearest - row_dots(overall, overall), xp.log(own / rival)])
+    return column_stack(
+        [xp.log(predicted), nearest - row_dots(overall, overall), xp.log(predicted / rival)]
+    )
 
 
 @portable_step
@@ -129,6 +138,8 @@ def _shape_cues(unit: Tensor, centred: Tensor) -> Tensor:
 
 
 class _Block(NamedTuple):
+    """A group of cues, which is used only if the run has the inputs for it."""
+
     of_rows: Node
     of_references: Node
     # For each cue, the weights to expect in the log-odds of being wrong, and of being unknown.
@@ -146,7 +157,7 @@ def _block(cues: Node, *priors: tuple[float, float]) -> _Block:
 def _neighbour_block(
     cues: Callable[[Node, Node, Node], Node], *priors: tuple[float, float]
 ) -> _Block:
-    """The references' search is the one that the other few-shot methods make."""
+    """Cues from the nearest training rows. The other few-shot methods share these searches."""
     k = named("k", step(min)(step(len)(BANK), _NEIGHBOURS))
     to_rows, to_references = search(UNIT, BANK, Largest, k), nearest_to_references(k)
     return _Block(
@@ -194,7 +205,11 @@ _OPTIONAL_BLOCKS = (
     _block(-LOG_SUM_EXP, (0, 0.15)),
     _DISTANCE_BLOCK._replace(trust=either(_DISTANCE_TRUST, None)),
     _neighbour_block(
-        lambda logs, found, c: _vote_cues(logs, found, BANK_LABELS, c), (0.3, 0), (0.5, 0)
+        lambda logs, neighbours, predictions: _vote_cues(
+            logs, neighbours, BANK_LABELS, predictions
+        ),
+        (0.3, 0),
+        (0.5, 0),
     ),
     _GAUSSIAN_BLOCK,
     _block(_shape_cues(UNIT, _CENTRED), (0, 0), (0, 0)),

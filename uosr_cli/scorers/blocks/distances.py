@@ -10,15 +10,15 @@ from uosr_cli.numerics.arrays import Array
 from uosr_cli.numerics.portable import Tensor
 from uosr_cli.scorers.blocks import terms
 
+NO_CLASS_MEAN = "no training rows, so no mean to measure a distance from."
+
 
 @step
 def tied_gaussians(moments: dict[str, Any], names: Array | None) -> dict[str, Any]:
-    """`names` are for a note on the classes that have no rows."""
+    """Class Gaussians with one covariance. With `names`, a note lists the empty classes."""
     axes, empty = covariance.whitener(moments["covariance"]), moments["counts"] == 0
     centres = (moments["means"] - moments["mean"]) @ axes
-    note = (
-        "" if names is None else terms.about_classes(names, empty, "no training rows, so no mean.")
-    )
+    note = "" if names is None else terms.about_classes(names, empty, NO_CLASS_MEAN)
     return {"mean": moments["mean"], "axes": axes, "centres": centres, "empty": empty, "note": note}
 
 

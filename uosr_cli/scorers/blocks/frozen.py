@@ -15,14 +15,17 @@ ON_FROZEN_FEATURES = "it trains a head on frozen features, where the original tr
 
 @step
 def _training_rows(features: Array, labels: Array) -> dict[str, Any]:
-    """One scale for all features keeps their geometry. The file's order has no say."""
+    """Sort the rows by content, and scale all features alike, which keeps their geometry."""
     order = content_order(features)
     rows = features[order].astype(np.float32)
     mean = rows.mean(axis=0, dtype=np.float64).astype(np.float32)
     rows -= mean
     scale = float(np.sqrt(np.einsum("ij,ij->", rows, rows, dtype=np.float64) / rows.size))
     if not 0 < scale < np.inf:
-        raise Unavailable("the training rows have no spread to learn from. Give more varied rows.")
+        raise Unavailable(
+            "the training rows are all the same, so there is no spread to learn from. Give more "
+            "varied rows."
+        )
     rows /= scale
     classes, numbers = np.unique(labels[order], return_inverse=True)
     return {"rows": rows, "labels": numbers, "classes": classes, "mean": mean, "scale": scale}

@@ -12,7 +12,7 @@ from uosr_cli.numerics.linear import LINEAR_TOLERANCE, misfit
 from uosr_cli.scorers.blocks.moments import compact_moments, train_mean
 from uosr_cli.scorers.blocks.terms import FEATURES, UNMASKED_LOGITS
 
-_REMEDY = "Save it as head.npz (weight, bias), or pass `--head`."
+_REMEDY = "Save the last layer as head.npz (weight, bias), or pass `--head`."
 
 
 @step
@@ -35,7 +35,8 @@ def _least_squares(moments: dict[str, Any], sums: dict[str, Any], logit_mean: Ar
     if (share := misfit(unexplained, variance)) > LINEAR_TOLERANCE:
         raise Unavailable(
             f"the logits are not linear in the features (the best fit is off by {share:.0%}), so "
-            f"the last layer cannot be recovered. Export the features that feed it. {_REMEDY}"
+            "the last layer cannot be recovered. Export the features that feed that layer. "
+            f"{_REMEDY}"
         )
     note = (
         f"with no head.npz, the last layer was recovered by least squares, to within {share:.2%}."

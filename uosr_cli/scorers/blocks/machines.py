@@ -43,12 +43,11 @@ def machine_values(train: Node, fit: Node, gamma: Node, name: str = "machines") 
 
 @step
 def rest_tails(train: dict[str, Any], fit: dict[str, Any], tail: float, shift: float) -> Any:
-    tails, rivals = [], len(fit["machines"]) - 1
+    tails = []
+    rivals = len(fit["machines"]) - 1
     for column, (group, machine) in enumerate(zip(members(train["labels"]), fit["machines"])):
-        values, supports = (
-            np.delete(fit["values"][:, column], group),
-            int((machine.weights < 0).sum()),
-        )
+        values = np.delete(fit["values"][:, column], group)
+        supports = int((machine.weights < 0).sum())
         size = int(tail * supports / rivals)
         size = size if size < len(values) else supports // rivals
         tails.append(fit_tail(values, size if size > 3 else supports, 1, shift))

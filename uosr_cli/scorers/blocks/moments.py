@@ -35,14 +35,14 @@ def _squares(rows: Array, mean: Array, all_rows: int) -> dict[str, Any]:
 @step
 def _moments(mean: Array, squares: dict[str, Any]) -> dict[str, Any]:
     count = squares["count"]
-    found = {"count": count, "mean": mean, "fourth": squares["fourth"] / count}
+    moments = {"count": count, "mean": mean, "fourth": squares["fourth"] / count}
     if "batches" in squares:
-        return found | {"batches": squares["batches"]}
-    return found | {"covariance": squares["scatter"] / count}
+        return moments | {"batches": squares["batches"]}
+    return moments | {"covariance": squares["scatter"] / count}
 
 
 def compact_moments(rows: Node) -> Node:
-    """`train_moments`; but with fewer rows than features, their `batches` and no covariance."""
+    """Like `train_moments`, but with fewer rows than features, `batches` replaces `covariance`."""
     mean, count = train_mean(rows), total("train", _sums(rows))["count"]
     return _moments(mean, total("train", _squares(rows, mean, count)))
 

@@ -39,8 +39,8 @@ def nearest_to_references(k: Node) -> Node:
 
 
 @step
-def _of_rows(found: Neighbours, rows: Array) -> Neighbours:
-    return Neighbours(found.values[rows], found.rows[rows])
+def _of_rows(neighbours: Neighbours, rows: Array) -> Neighbours:
+    return Neighbours(neighbours.values[rows], neighbours.rows[rows])
 
 
 class Terms(NamedTuple):
@@ -84,7 +84,7 @@ def _min_max(terms: Terms, among: Node) -> Terms:
 def episode_slots(episode: Node | Terms, scale_among: Node | None = None) -> Slots:
     """Fill the slots for one episode: its rows of `reference`, or its ready-made terms.
 
-    `scale_among` masks the judged rows over which to apply the authors' min-max scaling.
+    `scale_among` masks the evaluated rows over which to apply the authors' min-max scaling.
     """
 
     def term(_: Node, index: int, k: int) -> Node:
@@ -102,13 +102,13 @@ def _not_empty(rows: Array) -> Array:
     if not len(rows):
         raise Unavailable(
             "the references are all of one class or unit, so none can be held out to set the "
-            "threshold. Add references of others."
+            "threshold. Add references of other classes or units."
         )
     return rows
 
 
 def fold_slots(kept: Node) -> Slots:
-    """Fill the slots for most of the references. Such folds share one search of `train`."""
+    """Fill the slots with the references that one fold keeps. All folds share one search."""
 
     def neighbours(_: Node, k: Node) -> Node:
         return _of_rows(search_stored(_POOL, BANK, Largest, k), kept)
@@ -135,7 +135,7 @@ def _largest_among(products: Array, rows: Array, k: int) -> Neighbours:
 
 
 def pooled_slots(episode: Node) -> Slots:
-    """Further slots for episodes that overlap: each reads its part of the split's products."""
+    """More slots for overlapping episodes, which share the products of all the references."""
     products = _pool_products(UNIT, _POOL)
     return {
         "reference neighbours": lambda _, k: _of_rows(

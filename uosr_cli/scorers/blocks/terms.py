@@ -106,7 +106,7 @@ def softplus(values: Tensor) -> Tensor:
 
 @portable_step
 def margin_of(terms: Softmax) -> Tensor:
-    """The second largest logit less the largest."""
+    """The second largest logit minus the largest."""
     others = terms.without_top()
     return pick(others, row_argmax(others))
 
@@ -115,15 +115,17 @@ def margin_of(terms: Softmax) -> Tensor:
 def unmasked(logits: Array) -> Array:
     if logits.min() <= MASKED:
         raise Unavailable(
-            "it needs the size of every logit, and some are -inf. Export them unmasked."
+            "it needs the value of every logit, and some are -inf. Export the logits unmasked."
         )
     return logits
 
 
 def about_classes(names: Array, chosen: Array, remark: str) -> str:
     """A remark that names the chosen classes, or nothing if there are none."""
-    shown = ", ".join(names[chosen][:5]) + (" and more" if chosen.sum() > 5 else "")
-    return f"class{'es' * int(chosen.sum() > 1)} {shown}: {remark}" if chosen.any() else ""
+    if not (count := chosen.sum()):
+        return ""
+    shown = ", ".join(names[chosen][:5]) + (" and more" if count > 5 else "")
+    return f"{'classes' if count > 1 else 'class'} {shown}: {remark}"
 
 
 UNMASKED_LOGITS = unmasked(TRUE_LOGITS)

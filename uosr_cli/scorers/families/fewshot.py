@@ -26,7 +26,9 @@ _BELOW_ANY_LOG = -750.0
 def fs_knn(k: Count = K) -> Node:
     """u1 = 1 - the k-th largest cosine to train + the k-th largest cosine to the references
 
-    With fewer references than the default k, the reference term uses their number.
+    Few-shot KNN. A row is uncertain if it is far from the training rows, or close to the
+    references, which are examples of unknown classes. If there are fewer references than the
+    default k, their number is used in the second term.
     """
     return few_shot_terms(k).u1
 
@@ -40,7 +42,9 @@ def _gate_level(u1_of_references: Array, beta: float) -> Any:
 def fs_knns(k: Count = K, alpha: Positive = 50, beta: float = 1) -> Formula:
     """u0 + u1 * sigmoid(alpha * (u1 - lambda)), with u0 from `msp` and u1 from `fs-knn`
 
-    lambda = mean - beta * std of u1 over the references, each its own nearest neighbour.
+    The main few-shot method of the paper. It adds the neighbour score to the softmax score only
+    where the neighbour score is high. lambda is the mean minus `beta` standard deviations of u1
+    over the references, where each reference counts as its own nearest neighbour.
     """
     u0, u1, u1_of_references, _ = few_shot_terms(k)
     level = named("lambda", _gate_level(u1_of_references, beta))
@@ -50,21 +54,21 @@ def fs_knns(k: Count = K, alpha: Positive = 50, beta: float = 1) -> Formula:
 
 @method("fs-knn-sum", "few-shot", PAPER, k=(1, 3, 5, 10))
 def fs_knn_sum(k: Count = K) -> Node:
-    """u0 + u1"""
+    """u0 + u1, with u0 from `msp` and u1 from `fs-knn`"""
     u0, u1, *_ = few_shot_terms(k)
     return u0 + u1
 
 
 @method("fs-knn-product", "few-shot", PAPER, k=(1, 3, 5, 10))
 def fs_knn_product(k: Count = K) -> Node:
-    """u0 * u1"""
+    """u0 * u1, with u0 from `msp` and u1 from `fs-knn`"""
     u0, u1, *_ = few_shot_terms(k)
     return u0 * u1
 
 
 @portable_step
 def _log_plus(u0: Tensor, penalty: Tensor) -> Tensor:
-    """A stored or min-max scaled u0 can be 0, which no penalty lifts: such rows tie for lowest."""
+    """log u0 + penalty. A stored or min-max scaled u0 can be 0, and such rows tie for lowest."""
     xp = namespace(u0)
     return xp.where(u0 > 0, xp.log(u0) + penalty, _BELOW_ANY_LOG)
 
@@ -73,7 +77,8 @@ def _log_plus(u0: Tensor, penalty: Tensor) -> Tensor:
 def fs_sirc(k: Count = K) -> Node:
     """log u0 + softplus((u1 - mean - 3 std) / std)
 
-    mean and std are those of the training rows' k-th largest cosine to the references.
+    It combines u0 from `msp` and u1 from `fs-knn` in the way that `sirc` does. The mean and std are
+    those of the training rows' k-th largest cosine to the references.
     """
     u0, u1, _, u1_of_train = few_shot_terms(k)
     return _log_plus(u0, sirc_penalty(u1, named("u1_spread", spread(u1_of_train))))
@@ -89,15 +94,19 @@ def _train_gaussian(moments: dict[str, Any]) -> dict[str, Any]:
 @step
 def _reference_gaussian(rows: Array) -> dict[str, Any]:
     if len(rows) < 3:  # two points have a Ledoit-Wolf shrinkage of 0, and so no density
-        raise Unavailable(f"a covariance needs 3 references, and there are {len(rows)}. Add shots.")
+        raise Unavailable(
+            f"a covariance needs 3 references, and there are {len(rows)}. Add references, or use "
+            "more shots."
+        )
     return covariance.shrunk_gaussian(rows)
 
 
 @method("ssd", "few-shot", "Sehwag et al. 2021")
 def ssd() -> Node:
-    """Squared Mahalanobis distance of unit h to train, less that to the references
+    """Squared Mahalanobis distance of unit h to train, minus that to the references
 
-    Each is one Gaussian with a Ledoit-Wolf covariance.
+    The training rows and the references are each modelled as one Gaussian, with a Ledoit-Wolf
+    covariance.
     """
     distances = step(covariance.gaussian_distances)
     known = distances(UNIT, named("train_gaussian", _train_gaussian(train_moments(UNIT))))

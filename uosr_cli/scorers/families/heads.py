@@ -28,7 +28,7 @@ Loss: TypeAlias = Callable[[Array], tuple[Array, Array]]
 
 @step
 def _head_inputs(features: Array, softmax: Softmax) -> Array:
-    """No line through the features can say "near a boundary", so the log-odds comes along."""
+    """The features, and the softmax log-odds, which a linear head could not work out from them."""
     return np.column_stack([features, np.arcsinh(softmax.log_odds())])
 
 
@@ -39,10 +39,10 @@ def _log_true_probability(softmax: Softmax, labels: Array) -> Array:
 
 @step
 def _design(inputs: Array, correct: Array) -> dict[str, Any]:
-    """Scaled so that one penalty weighs all the features together like the log-odds."""
+    """Scale the inputs so that all the features together weigh as much as the log-odds."""
     if correct.all() or not correct.any():
         lacking = "errors" if correct.all() else "correct rows"
-        raise Unavailable(f"val has no {lacking} for the head to learn from. Give a larger val.")
+        raise Unavailable(f"val has no {lacking} for the head to learn from. Give more val rows.")
     fit = standardiser(inputs)
     fit["scale"][:-1] *= np.sqrt(inputs.shape[1] - 1)
     rows = np.column_stack([(inputs - fit["mean"]) / fit["scale"], np.ones(len(inputs))])
@@ -89,8 +89,9 @@ def _fit_bce(design: dict[str, Any], correct: Array, decay: float) -> dict[str, 
 def bce_head(decay: Positive = 1) -> Node:
     """1 - s, for a sigmoid head s trained on val by cross-entropy against "prediction correct"
 
-    The head is linear in the standardised features (over the root of their number) and in asinh
-    of the softmax log-odds. `decay` weighs half its squared weights against the summed loss.
+    A small model that learns from val whether a prediction is correct. It is linear in the
+    standardised features, divided by the square root of their number, and in asinh of the softmax
+    log-odds. Training minimises the summed loss plus `decay` times half the squared weights.
     """
     return _doubt(_fit_bce(_DESIGN, _VAL_CORRECT, decay))
 
@@ -107,13 +108,16 @@ def _fit_tcp(design: dict[str, Any], log_true: Array, decay: float) -> dict[str,
 
 @method("tcp-head", "heads", "Corbière et al. 2019")
 def tcp_head(decay: Positive = 0.25) -> Node:
-    """1 - s, for the head of `bce-head` trained by squared error against the true class's p"""
+    """1 - s, for the head of `bce-head` trained by squared error against the true class's p
+
+    The head learns to estimate the probability that the model gives to the true class (TCP).
+    """
     return _doubt(_fit_tcp(_DESIGN, _VAL_LOG_TRUE, decay))
 
 
 @step
 def _fit_lc(design: dict[str, Any], log_true: Array, decay: float, budget: float) -> dict[str, Any]:
-    """The budget fixes the bias, and lambda is that constraint's multiplier: one fit, no search."""
+    """With no search for lambda: the budget sets the bias, and lambda is its multiplier."""
     from scipy.optimize import brentq
 
     def within_budget(outputs: Array) -> Array:
@@ -144,8 +148,8 @@ def _fit_lc(design: dict[str, Any], log_true: Array, decay: float, budget: float
 def lc_head(budget: Positive = 0.3, decay: Positive = 0.25) -> Formula:
     """1 - s, for the head of `bce-head` trained on -log(s p_y + 1 - s) - lambda log s
 
-    lambda is solved for, so that the mean of -log s on val is `budget`. The original also trains
-    the backbone.
+    Learned confidence, where p_y is the probability of the true class. lambda is set so that the
+    mean of -log s on val equals `budget`. The original method also trains the backbone.
     """
     head = _fit_lc(_DESIGN, _VAL_LOG_TRUE, decay, budget)
     return Formula(_doubt(head), shown={"lambda": head["lambda"]})
@@ -174,15 +178,15 @@ def _fit_exposed(
     def objective(flat: Array) -> tuple[float, Array]:
         def of_part(part: tuple[Array, Array | None, float]) -> Array:
             rows, truth, share = part
-            found = softmax(rows @ flat.reshape(-1, classes))
-            slopes = found.probs()
+            outputs = softmax(rows @ flat.reshape(-1, classes))
+            slopes = outputs.probs()
             if truth is None:
                 slopes -= 1 / classes
             else:
                 slopes[np.arange(len(rows)), truth] -= 1
-            aimed = found.shifted.mean(axis=1) if truth is None else pick(found.shifted, truth)
+            aimed = outputs.shifted.mean(axis=1) if truth is None else pick(outputs.shifted, truth)
             return np.asarray(
-                share * np.r_[(np.log1p(found.rest) - aimed).sum(), (rows.T @ slopes).ravel()]
+                share * np.r_[(np.log1p(outputs.rest) - aimed).sum(), (rows.T @ slopes).ravel()]
             )
 
         sums = np.sum(list(parallel_map(of_part, parts, len(parts))), axis=0)
@@ -195,14 +199,14 @@ def _fit_exposed(
 
 @step
 def _cleaned(features: Array, labels: Array, outliers: Array, classes: int) -> dict[str, Any]:
-    """The outliers take part as one more class, which need not be connected."""
+    """Clean the labels on the neighbour graph, where the outliers count as one more class."""
     rows, is_train = np.r_[features, outliers], np.arange(len(labels) + len(outliers)) < len(labels)
-    given = np.r_[labels, np.full(len(outliers), classes)]
-    graph, shares, heard = propagate(unit_rows(rows), given, _GRAPH_NEIGHBOURS)
-    chosen = corrected(shares, given)
+    first_labels = np.r_[labels, np.full(len(outliers), classes)]
+    graph, shares, from_neighbours = propagate(unit_rows(rows), first_labels, _GRAPH_NEIGHBOURS)
+    chosen = corrected(shares, first_labels)
     selected = is_train & (chosen < classes) & in_largest_component(graph, chosen)
-    strays = is_train & ~selected & (heard[:, classes] > SURE)
-    known = ~is_train & (heard[:, :classes].max(axis=1) > SURE)
+    strays = is_train & ~selected & (from_neighbours[:, classes] > SURE)
+    known = ~is_train & (from_neighbours[:, :classes].max(axis=1) > SURE)
     exposed = strays | (~is_train & ~known)
     if not exposed.any() or not selected.any():
         raise Unavailable(
@@ -211,7 +215,7 @@ def _cleaned(features: Array, labels: Array, outliers: Array, classes: int) -> d
     note = (
         f"oe-head: {strays.sum():,} training rows lie among the outliers and joined them, "
         f"{(is_train & ~selected & ~strays).sum():,} lie apart from their class and were dropped, "
-        f"and {(selected & (chosen != given)).sum():,} got another label; "
+        f"and {(selected & (chosen != first_labels)).sum():,} got another label; "
         f"{known.sum():,} outliers lie within a known class and were dropped."
     )
     return {
@@ -226,11 +230,12 @@ def _cleaned(features: Array, labels: Array, outliers: Array, classes: int) -> d
 def oe_head(weight: Positive = 0.5, decay: Positive = 0.001, clean: bool = False) -> Formula:
     """1 - max p of a last layer retrained with outlier exposure
 
-    It minimises the mean cross-entropy on train, plus `weight` times that of `outliers` against
-    the uniform distribution, plus `decay` times half the squared weights on standardised features.
-    `clean` first selects the training rows by one round of NGC's rule (Wu et al. 2021), on the
-    graph of 30 neighbours. A row that it leaves out joins the outliers if its neighbours are
-    outliers, and an outlier whose neighbours are of one known class is dropped.
+    Training minimises the mean cross-entropy on train, plus `weight` times the cross-entropy of
+    `outliers` against the uniform distribution, plus `decay` times half the squared weights on
+    standardised features. `clean=true` is for noisy data. It first selects training rows by one
+    round of NGC (Wu et al. 2021) on the graph of 30 nearest neighbours. A training row that is not
+    selected joins the outliers if its neighbours are outliers. An outlier is dropped if its
+    neighbours are of one known class.
     """
     rows = [TRAIN_FEATURES, TRAIN_LABELS, collect("outliers", FEATURES)]
     if clean:

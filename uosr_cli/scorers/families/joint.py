@@ -45,8 +45,10 @@ def sirc(
 ) -> Formula:
     """log first + softplus((second - mean - 3 std) / std), with mean and std from train
 
-    `second=all` adds a term for each of the three (SIRC+). `dim` is that of `residual`, and `k`
-    that of `knn`; a training row is left out of its own search.
+    SIRC raises a softmax score, `first`, for rows on which a feature score, `second`, is unusually
+    high. `second=all` adds a term for each of the three feature scores, which is known as SIRC+.
+    `dim` is passed to `residual`, and `k` to `knn`. For the mean and std of `knn`, a training row
+    does not count as its own neighbour.
     """
     residual = residual_norm(dim, below_rank=True)
     beyond_itself = kth_cosine(BANK, neighbour_count(BANK, k + 1, name="k_with_itself"))
@@ -71,15 +73,19 @@ def _log_density_ratio(known: Array, unknown: Array | None) -> dict[str, Any]:
     mean, scale = known.mean(), known.std()
     if not scale > 0:
         raise Unavailable("its score is the same for every row of val. Give more varied rows.")
-    # Exact for two unit normals this far apart, and the prior when there are references.
+    # This line is exact for two unit normals that far apart. With references, it is the prior.
     line = np.array([_ASSUMED_SHIFT, -(_ASSUMED_SHIFT**2) / 2])
-    note = f"with no references, scod puts unknown rows {_ASSUMED_SHIFT:g} std above val."
+    note = (
+        f"with no references, scod assumes that unknown rows score {_ASSUMED_SHIFT:g} standard "
+        "deviations higher than val rows."
+    )
     if unknown is not None:
         values = (np.r_[known, unknown] - mean) / scale
         targets = np.r_[np.zeros(len(known)), np.ones(len(unknown))]
         weights = np.where(targets, 1, len(unknown) / len(known))
         inputs = np.column_stack([values, np.ones(len(values))])
-        line, note = logistic_regression(inputs, targets, weights, line, np.diag([1, 0.1])), ""
+        line = logistic_regression(inputs, targets, weights, line, np.diag([1, 0.1]))
+        note = ""
     return {"slope": line[0] / scale, "intercept": line[1] - line[0] * mean / scale, "note": note}
 
 
@@ -94,10 +100,11 @@ def chance_of_either(wrong: Node, log_density_ratio: Node, unknown_share: float)
 def scod(unknown_share: Chance = 0.5, second: Literal["knn", "energy"] | None = None) -> Formula:
     """(r + L g) / (1 + L g), with r = 1 - max p and L = unknown_share / (1 - unknown_share)
 
-    The density ratio of unknown to known is g = exp(slope * v + intercept), fitted by balanced
-    logistic regression of val against the references. v is the log of `knn`, or `energy`; by
-    default the first that the input allows. With no references, unknown rows are assumed to lie
-    2 standard deviations above val.
+    An estimate of the probability that a row is unknown or misclassified. g = exp(slope * v +
+    intercept) is the density ratio of unknown to known rows, fitted by a balanced logistic
+    regression of val against the references. `second` chooses v: the log of `knn`, or `energy`. By
+    default it is the first of these that the input allows. Without references, unknown rows are
+    assumed to lie 2 standard deviations above the mean of val.
     """
 
     def log_distance(rows: Node) -> Node:
@@ -128,9 +135,10 @@ def _plus_margin(score: Node, weight: float) -> Node:
 
 @method("delta-knn", "joint", "Heng & Soh 2026", k=(5, 25, 50))
 def delta_knn(k: Count = 25, weight: NonNegative = 0) -> Node:
-    """mean log(d^2 + 1e-6) over the k nearest correct training rows, less that over wrong ones
+    """mean log(d^2 + 1e-6) over the k nearest correct training rows, minus that over wrong ones
 
-    d is the distance between unit features. `weight` times `margin` is added.
+    A row is uncertain if it is closer to misclassified training rows than to correct ones. d is the
+    distance between unit features. `weight` times the score of `margin` is added.
     """
 
     def mean_log_distance(among: Node, name: str, what: str) -> Node:
@@ -145,7 +153,8 @@ def delta_knn(k: Count = 25, weight: NonNegative = 0) -> Node:
 
 @step
 def _enough_rows(moments: dict[str, Any], what: str) -> dict[str, Any]:
-    rows, width = moments["counts"].sum(), len(moments["mean"])
+    rows = moments["counts"].sum()
+    width = len(moments["mean"])
     if rows < (needed := width + np.count_nonzero(moments["counts"])):
         raise Unavailable(
             f"train has {rows} {what} rows, and a covariance of {width} features needs {needed}. "
@@ -156,9 +165,9 @@ def _enough_rows(moments: dict[str, Any], what: str) -> dict[str, Any]:
 
 @method("delta-mds", "joint", "Heng & Soh 2026")
 def delta_mds(weight: NonNegative = 0) -> Node:
-    """`mahalanobis` fitted on the correct training rows, less that fitted on the wrong ones
+    """`mahalanobis` fitted on the correct training rows, minus that fitted on the wrong ones
 
-    Both group rows by their true label. `weight` times `margin` is added.
+    Both fits group the rows by their true label. `weight` times the score of `margin` is added.
     """
 
     def distance(among: Node, name: str, what: str) -> Node:

@@ -48,15 +48,20 @@ def _softmax_score(temperature: Node | float) -> Formula:
 
 @method("msp", "logits", "Hendrycks & Gimpel 2017", temperature=(0.5, 1, 2, 5))
 def msp(temperature: Positive = 1) -> Formula:
-    """1 - max softmax(z / temperature)"""
+    """1 - max softmax(z / temperature)
+
+    The maximum softmax probability, which is the usual baseline.
+    """
     return _softmax_score(float(temperature))
 
 
 @step
 def _fit_temperature(logits: Array, labels: Array) -> dict[str, Any]:
-    fitted, note = best_temperature(logits, labels), ""
+    fitted = best_temperature(logits, labels)
+    note = ""
     if (pick(logits, labels) == logits.max(axis=1)).all():
-        fitted, note = 1.0, "val has no errors, so no temperature is best; it stays at 1."
+        fitted = 1.0
+        note = "val has no errors, so no temperature can be fitted, and it stays at 1."
     elif not 1.01 * TEMPERATURE_RANGE[0] < fitted < 0.99 * TEMPERATURE_RANGE[1]:
         note = f"the temperature stopped at its limit of {fitted:.0g}; check the labels of val."
     before, after = (log_loss_terms(logits, labels, value)[0] for value in (1.0, fitted))
@@ -65,7 +70,10 @@ def _fit_temperature(logits: Array, labels: Array) -> dict[str, Any]:
 
 @method("temperature", "logits", "Guo et al. 2017")
 def temperature_scaling() -> Formula:
-    """1 - max softmax(z / T), with the T that minimises the NLL on val"""
+    """1 - max softmax(z / T), with the T that minimises the NLL on val
+
+    Temperature scaling. NLL is the negative log-likelihood.
+    """
     fit = _fit_temperature(collect("val", LOGITS), collect("val", LABEL))
     shown = {name: fit[name] for name in ("temperature", "val_nll", "val_nll_at_1")}
     return _softmax_score(named("temperature", fit["temperature"]))._replace(shown=shown)
@@ -75,7 +83,8 @@ def temperature_scaling() -> Formula:
 def odin(temperature: Positive = 1000) -> Formula:
     """1 - max softmax(z / temperature)
 
-    The temperature part of ODIN. Its input perturbation needs the model's gradients.
+    This is only the temperature part of ODIN. Its input perturbation is left out, because that
+    needs the model's gradients.
     """
     return _softmax_score(float(temperature))
 
@@ -100,7 +109,7 @@ def entropy() -> Node:
 
 @method("margin", "logits", "Liang, Peng & Sun 2024")
 def margin() -> Node:
-    """The second largest logit less the largest"""
+    """The second largest logit minus the largest"""
     return terms.margin_of(SOFTMAX)
 
 
@@ -108,7 +117,7 @@ def margin() -> Node:
 def doctor() -> Node:
     """1 - sum p^2
 
-    Without the input perturbation, which needs the model.
+    DOCTOR's input perturbation is left out, because that needs the model.
     """
     return terms.gini(SOFTMAX)
 
@@ -124,7 +133,10 @@ def _generalised_entropy(softmax: Softmax, gamma: float, top: int) -> Tensor:
 
 @method("gen", "logits", "Liu et al. 2023", gamma=(0.01, 0.1, 0.5, 1), top=(10, 100))
 def gen(gamma: Positive = 0.1, top: Count = 100) -> Node:
-    """sum (p (1 - p))^gamma over the `top` largest p"""
+    """sum (p (1 - p))^gamma over the `top` largest p
+
+    The generalised entropy.
+    """
     return _generalised_entropy(SOFTMAX, gamma, top)
 
 
@@ -145,7 +157,9 @@ def _class_distances(sums: dict[str, Any], weight: float) -> dict[str, Any]:
     note = ""
     if not matrix.any():
         matrix = 1 - np.eye(len(matrix))
-        note = "rel-u found no classes that the errors of val confuse, so it ranks like doctor."
+        note = (
+            "rel-u found no pair of classes that goes with errors in val, so it ranks like doctor."
+        )
     matrix /= matrix.max()  # so that its squares cannot underflow
     return {"matrix": matrix / np.linalg.norm(matrix), "note": note}
 
@@ -154,10 +168,10 @@ def _class_distances(sums: dict[str, Any], weight: float) -> dict[str, Any]:
 def rel_u(weight: Annotated[float, Between(0, 1)] = 0.5, temperature: Positive = 1) -> Node:
     """p' D p, where D says how much each pair of classes goes with the errors of val
 
-    This is relative uncertainty, made for misclassified rows. D is `weight` times the mean of p p'
-    over the wrong rows, less 1 - `weight` times that over the correct ones. Its diagonal and its
-    negative entries are 0, and its norm is 1. The input perturbation, which needs the model, is
-    left out.
+    Relative uncertainty, which is designed to find misclassified rows. D is `weight` times the mean
+    of p p' over the wrong rows of val, minus (1 - `weight`) times that mean over the correct rows.
+    Its diagonal and its negative entries are set to 0, and it is scaled to norm 1. The input
+    perturbation is left out, because that needs the model.
     """
     probs = terms.probs(softmax_of(LOGITS, float(temperature)))
     fit = _class_distances(total("val", _pair_sums(probs, CORRECT)), weight)
@@ -172,9 +186,11 @@ def _normalised_max_logit(logits: Tensor, q: int | str) -> Tensor:
     if isinstance(q, str):
         return softmax(logits).error()
     if q > 0 and logits.shape[1] == 2:
-        raise Unavailable("with two classes it is constant for q above 0. Use q=0, or msp.")
-    xp, live = namespace(logits), as_float64(logits > MASKED)
-    centred = (logits - (row_dots(logits, live) / row_sums(live))[:, None]) * live
+        raise Unavailable(
+            "with two classes, every row gets the same score if q is above 0. Use q=0, or msp."
+        )
+    xp, unmasked = namespace(logits), as_float64(logits > MASKED)
+    centred = (logits - (row_dots(logits, unmasked) / row_sums(unmasked))[:, None]) * unmasked
     sizes, top = xp.abs(centred), xp.max(centred, axis=1)
     if q == 0:
         return -top / xp.maximum(row_sums(as_float64(sizes > 0)), 1.0)
@@ -200,8 +216,8 @@ def _best_order(scores: Array, correct: Array) -> int | str:
 def p_norm(q: Annotated[int, Between(0, 9)] | None = None) -> Formula:
     """-max z / |z|_q, with z centred
 
-    By default, q has the lowest AURC on val, and `msp` is used if no q beats it. q = 0 counts the
-    entries that are not 0.
+    By default, q is the order with the lowest AURC on val, and `msp` is used if no order beats it.
+    For q = 0, the norm is the number of entries that are not 0.
     """
     if q is not None:
         return Formula(step(_normalised_max_logit)(LOGITS, q))
@@ -232,10 +248,11 @@ def _log_templates(sums: Array, counts: Array) -> Array:
 def kl_matching() -> Node:
     """min over k of KL(p || d_k), with d_k the mean p of the val rows predicted k
 
-    A class that val never predicts has no template.
+    It compares a row's probabilities with a typical pattern d_k for each class. A class that is
+    never predicted on val has no pattern.
     """
     predictions = terms.argmax(LOGITS)
-    found = _predicted_classes(collect("val", predictions), terms.CLASS_COUNT)
-    sums = total("val", _template_sums(PROBS, predictions, found["present"]))
-    templates = _log_templates(sums, found["counts"])
+    classes = _predicted_classes(collect("val", predictions), terms.CLASS_COUNT)
+    sums = total("val", _template_sums(PROBS, predictions, classes["present"]))
+    templates = _log_templates(sums, classes["counts"])
     return -terms.row_max(PROBS @ named("log_templates", templates)) - entropy()

@@ -21,7 +21,8 @@ _RELATION_FLOOR = 0.03
 def knn(k: Count = 1) -> Node:
     """1 - the k-th largest cosine to the training rows
 
-    k = 1 is the UOSR paper's setting; Sun et al. use 50 on CIFAR, and 1,000 on ImageNet.
+    A row is uncertain if it is far from its nearest training rows. k = 1 is the setting of the UOSR
+    paper. Sun et al. use 50 on CIFAR, and 1,000 on ImageNet.
     """
     return 1 - bank.kth_train_cosine(k)
 
@@ -30,12 +31,13 @@ def knn(k: Count = 1) -> Node:
 def nnguide(k: Count = 10) -> Node:
     """-LSE(z) * the mean of the k largest LSE(z_i) * cosine_i over the training rows
 
-    Designed for a positive LSE, and computed whatever its sign.
+    The index i runs over the training rows. The method is designed for a positive LSE, but uosr
+    computes it for either sign.
     """
     count = bank.neighbour_count(BANK, k)
     energies = named("train_energies", bank.of_bank_rows(step(np.float32)(LOG_SUM_EXP)))
-    found = search(UNIT, BANK, Largest, count, energies)
-    return -LOG_SUM_EXP * terms.row_mean(bank.largest(found, count))
+    neighbours = search(UNIT, BANK, Largest, count, energies)
+    return -LOG_SUM_EXP * terms.row_mean(bank.largest(neighbours, count))
 
 
 class _RelationSum:
@@ -56,13 +58,17 @@ class _RelationSum:
 
 @step
 def _without_denormals(probs: Array) -> Array:
-    """Products of tiny float32 numbers are a hundred times slower, and far below the floor."""
+    """Zero the tiny probabilities, which never count and make products a hundred times slower."""
     return np.where(probs > 1e-15, probs, 0).astype(np.float32)
 
 
 @method("relation", "features", "Kim et al. 2023", power=(1, 4, 8))
 def relation(power: Positive = 1) -> Node:
-    """-sum of r^power over the training rows with r > 0.03, where r = cosine_i * <p, p_i>"""
+    """-sum of r^power over the training rows with r > 0.03, where r = cosine_i * <p, p_i>
+
+    The index i runs over the training rows. A row is trusted if many of them have both similar
+    features and similar probabilities.
+    """
     probs = _without_denormals(PROBS)
     return -search(
         UNIT, BANK, _RelationSum, probs, named("train_probs", bank.of_bank_rows(probs)), power
@@ -74,21 +80,22 @@ def _rival_check(labels: Array, names: Array) -> dict[str, Any]:
     empty = np.bincount(labels, minlength=len(names)) == 0
     if (~empty).sum() < 2:
         raise Unavailable("it needs training rows of two classes or more. Add them to train.")
-    remark = "no training rows, so trust gives its highest score to such a prediction."
+    remark = "no training rows, so trust gives such a prediction the highest uncertainty."
     return {"note": terms.about_classes(names, empty, remark)}
 
 
 @step
 def _nearest_rival(closeness: Array, predictions: Array) -> Any:
-    own = np.arange(closeness.shape[1]) == predictions[:, None]
-    return np.where(own, -np.inf, closeness).argmax(axis=1)
+    is_predicted = np.arange(closeness.shape[1]) == predictions[:, None]
+    return np.where(is_predicted, -np.inf, closeness).argmax(axis=1)
 
 
 @method("trust", "features", "Jiang et al. 2018")
 def trust() -> Node:
     """-(distance to the nearest training row of another class) / (that of class c + 1e-12)
 
-    With no density filter. The authors' code takes each class's second nearest row.
+    The trust score, without its density filter. The authors' code uses the second nearest row of
+    each class instead.
     """
     rival = bank.distance_to_class(_nearest_rival(bank.CLASS_CLOSENESS, PREDICTION))
     ratio = rival / (bank.distance_to_class(PREDICTION) + 1e-12)

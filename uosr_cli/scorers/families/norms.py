@@ -38,7 +38,7 @@ def l1_norm() -> Node:
 def gradnorm() -> Node:
     """-|h|_1 * |p - 1 / C|_1
 
-    The norm of the last layer's gradient, in closed form.
+    This is the norm of the last layer's gradient, which has a closed form.
     """
     return l1_norm() * terms.l1_norms(PROBS - named("uniform", CLASS_COUNT**-1.0))
 
@@ -56,7 +56,10 @@ def _match_with_pattern(
 
 @method("she", "features", "Zhang et al. 2023")
 def she() -> Node:
-    """-<h, m_c>, with m_c the mean of the correctly classified training rows of class c"""
+    """-<h, m_c>, with m_c the mean of the correctly classified training rows of class c
+
+    The simplified Hopfield energy.
+    """
     patterns = named("patterns", class_means(FEATURES, CORRECT))
     return -_match_with_pattern(FEATURES, PREDICTION, patterns, CLASS_NAMES)
 
@@ -72,7 +75,7 @@ def _inverse_distances(rows: Array, centred: Array) -> Array:
 
 @step
 def _inverse_gaps(weight: Array) -> Any:
-    """For every pair of classes; past a few thousand, each batch works out its own."""
+    """A table for all pairs of classes. With too many classes, each batch computes its own."""
     centred = weight - weight.mean(axis=0)
     return (
         _inverse_distances(centred, centred)
@@ -106,7 +109,11 @@ def _mean_of_others(values: Array) -> Array:
 
 @method("fdbd", "features", "Liu & Qin 2024")
 def fdbd() -> Node:
-    """-(mean over k other than c of (z_c - z_k) / |w_c - w_k|) / |h - training mean|"""
+    """-(mean over k other than c of (z_c - z_k) / |w_c - w_k|) / |h - training mean|
+
+    The mean distance from h to the decision boundaries of the predicted class, relative to its
+    distance from the training mean. w_k is the row of W for class k.
+    """
     return -_mean_of_others(_TO_BOUNDARIES) / _DISTANCE_FROM_MEAN
 
 
@@ -117,9 +124,10 @@ def _mean_of_class_means(classes: dict[str, Any]) -> Array:
 
 @step
 def _largest_angle(distances: Array, along: Array, lengths: Array) -> Array:
-    """Each step of `distances` goes against a boundary's normal, on which the row has `along`.
+    """The largest angle between a row and its projections on the boundaries, as a share of pi.
 
-    The angle then follows from those two and the row's length, with no projection ever formed.
+    `distances` are to the boundaries, and `along` is the row's component on each boundary's normal.
+    These and the row's length give the angle, so no projection is formed.
     """
     squares = lengths[:, None] ** 2
     across = np.abs(distances) * np.sqrt(np.maximum(squares - along**2, 0))
@@ -130,8 +138,8 @@ def _largest_angle(distances: Array, along: Array, lengths: Array) -> Array:
 def ora() -> Node:
     """-max over k of the angle between h and its projection on the boundary of c and k, over pi
 
-    These are relative angles: they are seen from the mean of the training rows' class means. The
-    authors take that mean from validation rows.
+    The angles are measured from the mean of the class means in train. The authors take that mean
+    from validation rows.
     """
     centred = FEATURES - named("centre", _mean_of_class_means(class_means(FEATURES)))
     along = _leads(centred @ step(np.transpose)(HEAD["weight"]), PREDICTION) * _GAPS
@@ -140,7 +148,10 @@ def ora() -> Node:
 
 @method("nci", "features", "Liu & Qin 2025", alpha=(0.0001, 0.001, 0.01, 0.1))
 def nci(alpha: NonNegative = 0.0001) -> Node:
-    """-<w_c, h - mean> / |h - mean| - alpha * |h|_1, with the mean from train"""
+    """-<w_c, h - mean> / |h - mean| - alpha * |h|_1, with the mean from train
+
+    A row is trusted if its centred features point along w_c, the row of W for the predicted class.
+    """
     alignment = (
         terms.dots(step(look_up)(HEAD["weight"], PREDICTION), _CENTRED) / _DISTANCE_FROM_MEAN
     )

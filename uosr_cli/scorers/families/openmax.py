@@ -27,7 +27,11 @@ _CORRECT = step(np.equal)(terms.argmax(UNMASKED_LOGITS), LABEL)
 def _mean_logits(of_correct: dict[str, Any], of_all: dict[str, Any], names: Array) -> Any:
     none_correct, empty = of_correct["counts"] == 0, of_all["counts"] == 0
     notes = (
-        terms.about_classes(names, none_correct & ~empty, "no correct rows, so openmax uses all."),
+        terms.about_classes(
+            names,
+            none_correct & ~empty,
+            "no correctly classified training rows, so openmax uses the wrong ones.",
+        ),
         terms.about_classes(names, empty, "no training rows, so openmax counts it as unknown."),
     )
     means = np.where(none_correct[:, None], of_all["means"], of_correct["means"])
@@ -62,17 +66,20 @@ def _tails(
 ) -> Any:
     tails = []
     for label in range(len(names)):
-        own = np.flatnonzero(labels == label)
-        own = own[correct[own]] if correct[own].any() else own
-        tails.append(fit_tail(distances[own], size, 1, shift))
+        rows = np.flatnonzero(labels == label)
+        rows = rows[correct[rows]] if correct[rows].any() else rows
+        tails.append(fit_tail(distances[rows], size, 1, shift))
     return tail_state(tails, names)
 
 
 @step
 def _revised(logits: Array, means: Array, distance: str, tails: Array, alpha: int) -> Array:
     """The known classes' revised logits, and last that of the unknown class."""
-    alpha, rows, logits = min(alpha, len(means)), np.arange(len(logits)), logits.astype(np.float64)
-    revised, unranked = np.column_stack([logits, np.zeros(len(rows))]), logits.copy()
+    alpha = min(alpha, len(means))
+    rows = np.arange(len(logits))
+    logits = logits.astype(np.float64)
+    revised = np.column_stack([logits, np.zeros(len(rows))])
+    unranked = logits.copy()
     for rank in range(alpha):
         top = unranked.argmax(axis=1)
         outlying = -np.expm1(-hazard(_distance_to_mean(logits, top, means, distance), tails[top]))
@@ -100,20 +107,21 @@ def openmax(
     distance: Literal["eucos", "euclidean", "cosine"] = "eucos",
     score: Literal["unknown", "known"] = "unknown",
 ) -> Formula:
-    """The softmax mass of an extra logit, made of what the top `alpha` logits give up
+    """The softmax probability of an extra logit, made of what the top `alpha` logits give up
 
-    The logit of rank i gives up the share (alpha + 1 - i) / alpha times a Weibull CDF of the row's
-    distance to that class's mean logits, fitted on the `tail` farthest correct training rows.
-    `eucos` is Euclidean / 200 + cosine distance. `score=known` gives 1 - the top known mass.
-    It takes at most 12,000 classes.
+    The extra logit stands for an unknown class. The logit of rank i gives up the share (alpha + 1 -
+    i) / alpha of itself, times a Weibull CDF of the row's distance to that class's mean logits. The
+    Weibull is fitted on the `tail` farthest training rows that are classified correctly. The
+    distance `eucos` is the Euclidean distance / 200 plus the cosine distance. `score=known` gives 1
+    - the largest probability of a known class instead. The method takes at most 12,000 classes.
     """
     logits = provided(_fits(terms.CLASS_COUNT), UNMASKED_LOGITS)
     means = _mean_logits(class_means(logits, _CORRECT), class_means(logits), CLASS_NAMES)
-    own = collect(
+    train_distances = collect(
         "train", step(_distance_to_mean)(UNMASKED_LOGITS, LABEL, means["means"], distance)
     )
     correct = collect("train", _CORRECT)
-    tails = _tails(own, TRAIN_LABELS, correct, CLASS_NAMES, tail, translation)["tails"]
+    tails = _tails(train_distances, TRAIN_LABELS, correct, CLASS_NAMES, tail, translation)["tails"]
     centres = named("mean_logits", means["means"])
     revised = _revised(UNMASKED_LOGITS, centres, distance, named("tails", tails), alpha)
     verdict = _verdict(revised, score == "unknown")

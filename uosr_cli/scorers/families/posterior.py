@@ -27,15 +27,17 @@ from uosr_cli.scorers.parameters import Chance, Share
 from uosr_cli.vocabulary import NAMES_A_CLASS
 
 MAX_KERNEL_ROWS = 1500  # of val, and of the references
-_LEAST_VAL_ROWS, _FEW_ERRORS = 10, 10
+_LEAST_VAL_ROWS = 10
+_FEW_ERRORS = 10
 _WRONG_PENALTY, _UNKNOWN_PENALTY, _INTERCEPT_PENALTY = 3.0, 10.0, 0.1
 _ASSUMED_SHIFT = 1.5  # how many deviations unknown rows lie along the prior direction
 _LIKENESS_PRIOR = (0.9, 0.9)  # the kernel discriminator, and the nearest prototype
-_WITH_LIKENESS = 2.0  # on the prior direction: a known row near a reference is near training too
+_WITH_LIKENESS = 2.0  # scales the prior: a known row near a reference is near train too
 _NEW_CLASS_PENALTY = 5.0
 _VAL_CORRECT = collect("val", CORRECT)
-_FEW_CLASSES, _NOVELTY_OF_ONE_CLASS = 2.5, 16
-_ROWS_PER_CLASS = 5  # what one class is worth, at most, as evidence about other classes
+_FEW_CLASSES = 2.5
+_NOVELTY_OF_ONE_CLASS = 16
+_ROWS_PER_CLASS = 5  # as evidence about other classes, one class counts as at most this many rows
 
 
 def _design(values: Array, scaling: dict[str, Array]) -> Array:
@@ -43,7 +45,7 @@ def _design(values: Array, scaling: dict[str, Array]) -> Array:
 
 
 def _line(coefficients: Array, scaling: dict[str, Array]) -> dict[str, Any]:
-    """The same model on the cues as they come."""
+    """Rewrite a model on standardised cues as one on the raw cues."""
     weights = coefficients[:-1] / scaling["scale"]
     return {"weights": weights, "bias": coefficients[-1] - scaling["mean"] @ weights}
 
@@ -63,17 +65,22 @@ def _wrong_model(val: Array, correct: Array, priors: Array, has_geometry: bool) 
         raise Unavailable(
             f"it needs {_LEAST_VAL_ROWS} labelled val rows, not {len(val)}. Add more."
         )
-    errors, scaling, notes = int((~correct).sum()), standardiser(val), []
+    errors = int((~correct).sum())
+    scaling = standardiser(val)
+    notes = []
     prior = np.r_[priors[0], np.log((errors + 0.5) / (len(val) - errors + 0.5))]
     penalty = _penalty(_WRONG_PENALTY, val.shape[1])
     fit = logistic_regression(
         _design(val, scaling), 1.0 - correct, np.ones(len(val)), prior, penalty
     )
     if errors < _FEW_ERRORS:
-        notes.append(f"val has only {errors} errors, so posterior leans on its prior weights.")
+        notes.append(
+            f"val has only {errors} errors, so posterior relies mostly on its built-in weights."
+        )
     if not has_geometry:
         notes.append(
-            "without features and labels for train, posterior uses the cues that are left."
+            "without features and labels for train, posterior uses fewer cues and may be less "
+            "accurate."
         )
     return _line(fit, scaling) | {"note": " ".join(notes)}
 
@@ -86,27 +93,31 @@ def _prior_direction(val: Array, priors: Array) -> Array:
 
 @step
 def _generic_model(val: Array, priors: Array) -> dict[str, Any]:
-    note = "with no usable references, posterior takes far from training to mean unknown."
+    note = (
+        "with no usable references, posterior assumes that unknown rows lie far from the "
+        "training rows."
+    )
     return _line(_prior_direction(val, priors), standardiser(val)) | {"note": note}
 
 
 def _to_keep(rows: Array, correct: Array) -> Array:
-    """Wrong rows are to be rejected anyway, so unknown rows are told from the correct ones."""
+    """The correct rows, if there are enough. Wrong ones should be rejected anyway."""
     return rows[correct] if correct.sum() >= _LEAST_VAL_ROWS else rows
 
 
 def _balanced_fit(
     known: Array,
     unknown: Array,
-    worth: float,
+    effective_size: float,
     scaling: dict[str, Array],
     prior: Array,
     strength: float,
 ) -> dict[str, Any]:
-    """Logistic regression with equal weight on both sides; the unknown is worth `worth` rows."""
+    """Logistic regression that weighs both sides equally, with `effective_size` unknown rows."""
     sizes = np.array([len(known), len(unknown)])
-    weights = np.repeat(2 / (1 / len(known) + 1 / worth) / sizes, sizes)
-    inputs, targets = _design(np.vstack([known, unknown]), scaling), np.repeat([0.0, 1.0], sizes)
+    weights = np.repeat(2 / (1 / len(known) + 1 / effective_size) / sizes, sizes)
+    inputs = _design(np.vstack([known, unknown]), scaling)
+    targets = np.repeat([0.0, 1.0], sizes)
     penalty = _penalty(strength, known.shape[1])
     return _line(logistic_regression(inputs, targets, weights, prior, penalty), scaling)
 
@@ -121,22 +132,25 @@ def _variety(classes: Array, is_named: Array) -> float:
 def _new_class_model(
     val: Array, correct: Array, priors: Array, references: Array, classes: Array, variety: float
 ) -> Any:
-    """These cues never look at a reference, so to them every reference class is a new one.
+    """The model for unknown classes that no reference shows.
 
-    One or two classes say little about the others, so then the fit stays near its prior.
+    Its cues do not compare a row with the references, so each reference can stand for a new class.
+    One or two classes say little about others, so with few the fit stays near its prior.
     """
-    worth = np.minimum(np.unique(classes, return_counts=True)[1], _ROWS_PER_CLASS).sum()
+    effective_size = np.minimum(np.unique(classes, return_counts=True)[1], _ROWS_PER_CLASS).sum()
     generic = _line(_prior_direction(val, priors), standardiser(val))
     val = _to_keep(val, correct)
     prior = _prior_direction(val, priors)
-    fitted = _balanced_fit(val, references, worth, standardiser(val), prior, _NEW_CLASS_PENALTY)
+    fitted = _balanced_fit(
+        val, references, effective_size, standardiser(val), prior, _NEW_CLASS_PENALTY
+    )
     trust = variety**2 / (variety**2 + _FEW_CLASSES**2)
     return {key: trust * fitted[key] + (1 - trust) * generic[key] for key in fitted}
 
 
 @step
 def _for_variety(line: dict[str, Any], variety: float, novel_share: float, is_novel: bool) -> Any:
-    """The fewer classes the references show, the likelier an unknown row is to be of another."""
+    """Shift a model's bias: with few classes among the references, new classes are likelier."""
     raised_odds = 1 + _NOVELTY_OF_ONE_CLASS / max(variety, 1) ** 2
     weight = (raised_odds if is_novel else 1) / (1 + novel_share * (raised_odds - 1))
     return line | {"bias": line["bias"] + np.log(weight)}
@@ -150,7 +164,8 @@ def _unknown_model(
 
     `likeness` is empty, or holds the likeness cues of the known and of the unknown rows.
     """
-    scaling, prior = standardiser(val), _prior_direction(val, priors)
+    scaling = standardiser(val)
+    prior = _prior_direction(val, priors)
     known = _to_keep(known, correct)
     if likeness:
         of_known, of_unknown = _to_keep(likeness[0], correct), likeness[1]
@@ -166,7 +181,7 @@ def _unknown_model(
 @step
 def _sample(directions: Array, what: str) -> dict[str, Any]:
     rows = even_sample(directions, MAX_KERNEL_ROWS)
-    note = f"posterior's kernel uses {len(rows):,} of the {len(directions):,} {what}."
+    note = f"to save time, posterior's kernel uses {len(rows):,} of the {len(directions):,} {what}."
     return {"rows": rows, "note": note if len(rows) < len(directions) else ""}
 
 
@@ -178,7 +193,7 @@ def _likeness(discriminant: Tensor, cosines: Tensor) -> Tensor:
 
 @step
 def _loo_cosines(fit: dict[str, Array], known_cosines: Array) -> Any:
-    """A lone reference has nothing to be compared with, so it counts as no more alike than val."""
+    """Leave-one-out cosines. A lone reference has none, and gets the median of val."""
     return np.where(fit["on_unknown"] > -1, fit["on_unknown"], np.median(known_cosines))
 
 
@@ -222,9 +237,10 @@ def _mixture(like_references: Tensor, unlike: Tensor, novel_share: float) -> Ten
 def posterior(unknown_share: Chance = 0.5, novel_share: Share = 0.4) -> Formula:
     """1 - P(known) * P(correct | known), each a logistic model on cues from logits and features
 
-    The probability that the answer is wrong, if `unknown_share` of the rows are unknown. It learns
-    from labelled val rows, and from the references if there are any. `novel_share` of the unknown
-    rows are taken to resemble no reference.
+    The score is the probability that the answer is wrong, given that a share `unknown_share` of the
+    rows are of unknown classes. The method learns from labelled val rows, and from the references
+    if there are any. `novel_share` is the share of unknown rows that are expected to resemble no
+    reference.
     """
     val = collect("val", CUES)
     wrong = _wrong_model(val, _VAL_CORRECT, PRIORS, cues.HAS_CLASS_GEOMETRY)

@@ -45,8 +45,10 @@ def _whitening(moments: dict[str, Any], scale: Array) -> Array:
 @step
 def _learned(train: dict[str, Any], means: Array, scale: Array, dim: int, seed: int) -> Array:
     """SGD on the cross-entropy of softmax(-d^2), with the means fixed."""
-    rows, centres = train["rows"] / scale, (means[train["classes"]] - train["mean"]) / scale
-    labels, random = train["classes"].searchsorted(train["labels"]), np.random.default_rng(seed)
+    rows = train["rows"] / scale
+    centres = (means[train["classes"]] - train["mean"]) / scale
+    labels = train["classes"].searchsorted(train["labels"])
+    random = np.random.default_rng(seed)
     axes = random.normal(0, 0.1, (len(scale), dim))
     for batch in random.integers(len(rows), size=(_STEPS, _BATCH)):
         points, anchors = rows[batch] @ axes, centres @ axes
@@ -95,13 +97,19 @@ def _nearest_mean(metric: Metric, dim: int) -> Formula:
 def ncm(metric: Metric = "whitened", dim: Count = 512) -> Formula:
     """The distance to the nearest class mean, whose class is the prediction
 
-    Features are standardised, and then whitened by the shrunk within-class covariance, left as they
-    are, or projected on `dim` learned axes. In the protocols it never rejects.
+    The nearest class mean classifier. The features are standardised first. `metric=whitened` then
+    whitens them by the shrunk within-class covariance, `identity` leaves them as they are, and
+    `learned` projects them on `dim` learned axes. In `openness`, `openworld` and `adapt`, it never
+    rejects a row.
     """
     return _nearest_mean(metric, dim)._replace(rule=Rule.NEVER)
 
 
 @method("nno", "classifiers", "Bendale & Boult 2015")
 def nno(metric: Metric = "whitened", dim: Count = 512) -> Formula:
-    """The distance of `ncm`; the protocols reject a row beyond one radius for all classes"""
+    """The distance to the nearest class mean, as in `ncm`
+
+    The nearest non-outlier classifier. In `openness`, `openworld` and `adapt`, it rejects a row
+    beyond a radius that all classes share.
+    """
     return _nearest_mean(metric, dim)

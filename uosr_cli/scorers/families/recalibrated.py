@@ -53,14 +53,17 @@ def _overfitting_note(predictions: Array, labels: Array, names: Array) -> str:
 def _fit_scaling(logits: Array, labels: Array, names: Array, penalty: float) -> dict[str, Any]:
     """The search starts from temperature scaling, and moves in units of the logits' spread."""
     possible = pick(logits, labels) > MASKED
-    logits, labels, classes = logits[possible], labels[possible], logits.shape[1]
+    logits = logits[possible]
+    labels = labels[possible]
+    classes = logits.shape[1]
     if (pick(logits, labels) == logits.max(axis=1)).all():
         note = "val has no errors, so vector-scaling leaves the logits as they are."
         return {"scale": np.ones(classes), "bias": np.zeros(classes), "note": note}
-    temperature, live = best_temperature(logits, labels), logits > MASKED
-    start = np.where(live, logits.astype(np.float64) / temperature, MASKED)
-    centre, spread = start.mean(where=live), start.std(where=live) or 1.0
-    inputs = np.where(live, (start - centre) / spread, 0)
+    temperature = best_temperature(logits, labels)
+    unmasked = logits > MASKED
+    start = np.where(unmasked, logits.astype(np.float64) / temperature, MASKED)
+    centre, spread = start.mean(where=unmasked), start.std(where=unmasked) or 1.0
+    inputs = np.where(unmasked, (start - centre) / spread, 0)
 
     def objective(flat: Array) -> tuple[float, Array]:
         loss, gradient = _log_loss(start, inputs, labels, flat.reshape(2, -1))
@@ -78,9 +81,10 @@ def _fit_scaling(logits: Array, labels: Array, names: Array, penalty: float) -> 
 def vector_scaling(penalty: NonNegative = 0) -> Formula:
     """1 - max softmax(w * z + b), with the w and b for each class that minimise the NLL on val
 
-    It predicts the class with the largest new logit. With few val rows for each class it overfits.
-    A `penalty` above 0 then draws it towards `temperature`: it is the precision of a Gaussian prior
-    on each class's change of bias and of slope, in units of the logits' standard deviation.
+    It predicts the class with the largest new logit. With few val rows for each class it overfits,
+    and then a `penalty` above 0 pulls it towards temperature scaling. The penalty is the precision
+    of a Gaussian prior on each class's change of bias and of slope, in units of the logits'
+    standard deviation.
     """
     logits = when(TRUE_LOGITS, TRUE_LOGITS, terms.log_probs(SOFTMAX))
     fit = _fit_scaling(collect("val", logits), _VAL_LABELS, CLASS_NAMES, penalty)
@@ -112,7 +116,8 @@ def _fit_curves(probs: Array, labels: Array, names: Array) -> dict[str, Any]:
 @portable_step
 def _along_curves(model: Softmax, knots: Array, values: Array, slopes: Array) -> Tensor:
     """The log of each class's curve at its probability. A binary search finds the segment."""
-    probs, (classes, width) = model.probs(), knots.shape
+    probs = model.probs()
+    classes, width = knots.shape
     xp, knots = namespace(probs), knots.ravel()
     places = xp.astype(probs < 0, xp.int64) + np.arange(classes) * width
     while width := width // 2:
@@ -126,9 +131,9 @@ def _along_curves(model: Softmax, knots: Array, values: Array, slopes: Array) ->
 def isotonic() -> Formula:
     """1 - max q, with q_k proportional to f_k(p_k), and f_k a rising curve fitted on val
 
-    Each f_k is scikit-learn's isotonic regression of one class against the rest. It predicts the
-    class with the largest q. The curves often give exactly 0, so 1e-9 p_k is added: the NLL stays
-    finite, and rows that the curves would tie keep an order.
+    Each f_k is scikit-learn's isotonic regression of one class against the rest. The method
+    predicts the class with the largest q. The curves often give exactly 0, so 1e-9 p_k is added to
+    them. That keeps the NLL finite, and orders the rows that would otherwise tie.
     """
     fit = _fit_curves(collect("val", PROBS), _VAL_LABELS, CLASS_NAMES)
     tables = (named(name, fit[name]) for name in ("knots", "values", "slopes"))

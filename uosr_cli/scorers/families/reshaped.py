@@ -38,7 +38,10 @@ def _pooled_percentile(features: Array, percentile: float) -> float:
 
 @method("react", "reshaped", "Sun et al. 2021", percentile=(85, 90, 95, 99))
 def react(percentile: Percentile = 90) -> Formula:
-    """-LSE(W min(h, t) + b), with t a percentile of all training activations"""
+    """-LSE(W min(h, t) + b), with t a percentile of all training activations
+
+    ReAct clips unusually large features before it takes the energy.
+    """
     limit = named("limit", _pooled_percentile(TRAIN_FEATURES, percentile))
     return Formula(_energy(terms.at_most(FEATURES, limit)), shown={"limit": limit})
 
@@ -80,14 +83,15 @@ def vra(
 ) -> Formula:
     """-LSE(W h' + b), where each feature is 0 below its `low` in train, and capped at `percentile`
 
-    By default `low` is 60, and the features must not be negative. `below=clip` raises small values
-    to that percentile instead, as pytorch-ood does, and then `low` is 100 - percentile by default.
-    `pooled` takes both percentiles over all features, as OpenOOD does.
+    `low` and `percentile` are percentiles of each feature in train. By default `low` is 60, and the
+    features must not be negative. `below=clip` raises small values to the low percentile instead of
+    zeroing them, as pytorch-ood does, and then `low` defaults to 100 - `percentile`. `pooled=true`
+    takes both percentiles over all features together, as OpenOOD does.
     """
     usual = 60.0 if below == "zero" else 100 - percentile
     lower = _ordered(usual if low is None else low, percentile)
     if pooled:
-        limits = [_pooled_percentile(TRAIN_FEATURES, each) for each in (lower, percentile)]
+        limits = [_pooled_percentile(TRAIN_FEATURES, level) for level in (lower, percentile)]
     else:
         limits = [_bounds(TRAIN_FEATURES, lower, percentile)[side] for side in (0, 1)]
     floor, capped = named("low", limits[0]), terms.at_most(FEATURES, named("high", limits[1]))
@@ -139,8 +143,9 @@ def _gain(percentile: float) -> Node:
 def ash(variant: Literal["p", "b", "s"] = "s", percentile: Percentile = 90) -> Node:
     """-LSE(W h' + b), where h' zeroes the entries of h below the percentile
 
-    Variant p keeps the rest, b gives each an equal share of the row's sum, and s multiplies them
-    by exp(r), with r the row's sum over theirs. The features must not be negative.
+    `variant` says what happens to the entries that remain. `p` keeps them as they are. `b` gives
+    each an equal share of the row's sum. `s` multiplies them by exp(r), where r is the row's sum
+    divided by their sum. The features must not be negative.
     """
     pruned = _pruned(_non_negative(FEATURES), percentile, variant == "b")
     return _energy(pruned * _gain(percentile) if variant == "s" else pruned)
@@ -212,10 +217,10 @@ def opt_fs(
 ) -> Node:
     """-<w_c, h'>, where h' multiplies each feature by a gain that depends on its size
 
-    This is optimal feature shaping. The range from the 0.1th to the 99.9th percentile of the
-    training features is cut into equal `intervals`. The gain of each is proportional to what its
-    features add to the top logit of the training rows, and is 0 outside the range.
-    `score=energy` takes -LSE(W h' + b).
+    Optimal feature shaping. The range from the 0.1th to the 99.9th percentile of the training
+    features is cut into `intervals` equal parts. The gain of each part is proportional to what its
+    features add to the top logit of the training rows. Outside the range, the gain is 0.
+    `score=energy` gives -LSE(W h' + b) instead.
     """
     ends = (_pooled_percentile(TRAIN_FEATURES, percentile) for percentile in (0.1, 99.9))
     places = _interval_of(FEATURES, named("intervals", _intervals(*ends, intervals)), intervals)

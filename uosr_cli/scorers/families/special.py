@@ -15,7 +15,7 @@ from uosr_cli.scorers.blocks.terms import LABEL, LOGITS, TRUE_LOGITS
 from uosr_cli.scorers.definition import Formula, method
 from uosr_cli.scorers.parameters import Count, Positive
 
-SPECIAL = "it is the rule of a specially trained model"
+SPECIAL = "it suits only a specially trained model"
 PASSES = column("passes")
 _LOG_MEAN = step(log_mean_softmax)(PASSES)
 _MEAN = terms.softmax_of(_LOG_MEAN)
@@ -34,7 +34,8 @@ def _of_the_ensemble(uncertainty: Node) -> Formula:
 def ensemble() -> Formula:
     """1 - max of the mean p over the passes
 
-    The passes may be ensemble members, MC dropout samples or draws from a Bayesian network.
+    A pass is one of several sets of logits for a row. Passes may come from the members of an
+    ensemble, from MC dropout or from a Bayesian network.
     """
     return _of_the_ensemble(terms.error(_MEAN))._replace(softmax=_MEAN)
 
@@ -60,7 +61,10 @@ def expected_entropy() -> Formula:
 
 @method("bald", "special", "Houlsby et al. 2011")
 def bald() -> Formula:
-    """`predictive-entropy` less `expected-entropy`, and at least 0"""
+    """`predictive-entropy` minus `expected-entropy`, and at least 0
+
+    The mutual information between the class and the pass.
+    """
     return _of_the_ensemble(terms.at_least(terms.entropy_of(_MEAN) - _mean_entropy(PASSES), 0))
 
 
@@ -121,7 +125,8 @@ def _vacuity(logits: Array, evidence: str) -> Any:
 def vacuity(evidence: Literal["exp", "relu", "softplus"] = "exp") -> Node:
     """C / sum(e + 1), with e = exp(clip(z, -10, 10)), relu(z) or softplus(z)
 
-    `evidence` must be the function that the model was trained with.
+    For a model that was trained with an evidential loss. `evidence` must be the function that it
+    was trained with.
     """
     return _vacuity(TRUE_LOGITS, evidence)
 
@@ -173,8 +178,9 @@ def proser(
 ) -> Formula:
     """The last entry of softmax([z, max dummy logit + bias] / temperature)
 
-    The last `dummies` logits are the dummies. `subtract_top` takes off the largest real class's
-    probability, as the authors' code does.
+    For a model that was trained with PROSER, whose last `dummies` logits stand for no real class.
+    `subtract_top=true` subtracts the largest probability of a real class, as the authors' code
+    does.
     """
     return _placeholder_score(dummies, bias, temperature, subtract_top)
 

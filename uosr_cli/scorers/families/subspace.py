@@ -36,7 +36,8 @@ def _spectrum_about_origin(moments: dict[str, Any], head: dict[str, Any]) -> dic
 
 @step
 def _principal_count(fit: dict[str, Any], dim: int | None, below_rank: bool) -> dict[str, Any]:
-    width, used = len(fit["axes"]), fit["rank"]
+    width = len(fit["axes"])
+    used = fit["rank"]
     if dim is None:
         usual = 1000 if width > 1500 else 512 if width > 512 else width // 2
         dim = usual if usual < used else used // 2
@@ -70,7 +71,7 @@ def _length_along(features: Tensor, minor: dict[str, Any]) -> Tensor:
 
 
 def residual_norm(dim: int | None, below_rank: bool) -> Formula:
-    """With `below_rank`, the training rows keep some residual, which can then serve as a scale."""
+    """The residual. With `below_rank`, training rows keep some too, which can serve as a scale."""
     fit = _spectrum_about_origin(compact_moments(FEATURES), HEAD)
     checked = _principal_count(fit, dim, below_rank)["dim"]
     minor = named("minor", _minor_axes(fit, checked))
@@ -81,8 +82,10 @@ def residual_norm(dim: int | None, below_rank: bool) -> Formula:
 def residual(dim: Count | None = None) -> Formula:
     """The length of h - o outside the top `dim` axes of the training rows about o = -pinv(W) b
 
-    By default `dim` is 1000 above 1500 features, 512 above 512, and otherwise half the width; or
-    half the training rank, if that default would reach it.
+    It measures how far a row lies outside the principal subspace of the training features. By
+    default `dim` is 1,000 for more than 1,500 features, 512 for more than 512, and otherwise half
+    the number of features. If that would reach the rank of the training rows, half the rank is
+    used.
     """
     return residual_norm(dim, below_rank=False)
 
@@ -92,7 +95,7 @@ def _virtual_logit_scale(mean_top_logit: float, mean_residual: float) -> float:
     if not mean_top_logit > 0:
         raise Unavailable(
             f"the mean top logit in train is {mean_top_logit:.3g}, and a scale that is not "
-            "positive would turn the residual around. Use residual or sirc."
+            "positive would reverse the residual's order. Use residual or sirc."
         )
     return mean_top_logit / mean_residual
 
@@ -101,12 +104,15 @@ def _virtual_logit_scale(mean_top_logit: float, mean_residual: float) -> float:
 def vim(dim: Count | None = None) -> Formula:
     """alpha * residual - LSE(z), with alpha = mean max z / mean residual over train
 
-    `dim` is that of `residual`, and must be below the training rank.
+    Virtual-logit matching. `dim` is as in `residual`, and must be below the rank of the training
+    rows.
     """
     base = residual_norm(dim, below_rank=True)
-    length, shown = base.uncertainty, base.shown
+    length = base.uncertainty
     alpha = _virtual_logit_scale(train_mean(terms.row_max(TRUE_LOGITS)), train_mean(length))
-    return Formula(named("alpha", alpha) * length - LOG_SUM_EXP, shown={**shown, "alpha": alpha})
+    return Formula(
+        named("alpha", alpha) * length - LOG_SUM_EXP, shown={**base.shown, "alpha": alpha}
+    )
 
 
 @step
@@ -139,7 +145,8 @@ def neco(dim: Count | None = None, max_logit: bool = True) -> Formula:
 
 @step
 def _fourier_map(mean: Array, size: int | None, gamma: float, seed: int) -> dict[str, Any]:
-    random, size = np.random.default_rng(seed), size or min(max(4 * len(mean), 256), 4096)
+    random = np.random.default_rng(seed)
+    size = size or min(max(4 * len(mean), 256), 4096)
     weight = random.normal(0, np.sqrt(2 * gamma), (len(mean), size)).astype(np.float32)
     return {
         "weight": weight,
@@ -177,13 +184,16 @@ def corp(
 ) -> Formula:
     """The error of reconstructing `size` random Fourier features of unit h from their main axes
 
-    The axes explain a share `variance` in train. By default `size` is 4 times the width, from 256
-    to 4,096. `kernel=cosine` reconstructs unit h itself (CoP).
+    Kernel PCA. It keeps enough axes to explain the share `variance` of the variance in train. By
+    default `size` is 4 times the number of features, but from 256 to 4,096. `kernel=cosine`
+    reconstructs unit h itself, which is known as CoP.
     """
-    rows, shown = UNIT, {}
+    rows = UNIT
+    shown = {}
     if kernel == "gaussian":
         mapping = named("fourier", _fourier_map(train_mean(UNIT), size, gamma, SEED))
-        rows, shown = _fourier_features(UNIT, mapping), {"size": mapping["size"]}
+        rows = _fourier_features(UNIT, mapping)
+        shown = {"size": mapping["size"]}
     fit = named("principal", _explaining_axes(compact_moments(rows), variance))
     centred = rows - fit["mean"]
     error = terms.norms(centred - centred @ fit["axes"] @ step(np.transpose)(fit["axes"]))
@@ -210,7 +220,8 @@ def _regret(unit: Tensor, root: Array, weight: Array, bias: Array) -> Tensor:
 def pnml() -> Node:
     """log(sum q / (q + (1 - q) q^g)) / log C, with q = softmax(W h + b) on unit h
 
-    g = x / (1 + x), where x = h' pinv(H'H) h and H stacks the unit training rows.
+    The regret of the predictive normalised maximum likelihood. g = x / (1 + x), where x = h'
+    pinv(H'H) h and the rows of H are the unit training features.
     """
     root = named("inverse_root", _pseudo_inverse_root(train_moments(UNIT)))
     return _regret(UNIT, root, HEAD["weight"], HEAD["bias"])

@@ -76,13 +76,15 @@ def pi_svm(
 ) -> Formula:
     """1 - max P, with P a Weibull probability of inclusion on each one-against-rest RBF SVM
 
-    The fit takes a class's lowest training scores, `tail` times as many as its support vectors.
-    By default gamma is 1 / (features x their variance). `priors=true` multiplies P by the class's
-    size over the largest, and `priors=FILE` takes the sizes from a table with the columns `label`
-    and `prior`. `per_class` trains on a seeded subsample of each class.
+    The Weibull is fitted on a class's lowest training scores, and takes `tail` times as many of
+    them as the class has support vectors. By default `gamma` is 1 / (the number of features * their
+    variance). `priors=true` multiplies P by the class's size relative to the largest class.
+    `priors=FILE` reads those sizes from a table with the columns `label` and `prior`. `per_class`
+    trains on a seeded sample of that many rows from each class.
     """
     train = training_set(per_class, "all")
-    fit = binary_machines(train, C, width := kernel_gamma(train, gamma))
+    width = kernel_gamma(train, gamma)
+    fit = binary_machines(train, C, width)
     values = machine_values(train, fit, width)
     tails = named("inclusion", _inclusion_tails(train, fit, tail, translation))["tails"]
     surprise = step(hazard)(values, tails)
@@ -102,7 +104,8 @@ def pi_osvm(
 ) -> Formula:
     """1 - max P, as in `pi-svm` but on a one-class SVM for each class"""
     train = training_set(per_class, "class")
-    fit = one_class_machines(train, nu, width := kernel_gamma(train, gamma))
+    width = kernel_gamma(train, gamma)
+    fit = one_class_machines(train, nu, width)
     values = machine_values(train, fit, width)
     tails = named("one_class", _one_class_tails(train, fit, tail, translation))["tails"]
     return _most_probable(train, step(hazard)(values, tails), values, tails, width)
@@ -126,19 +129,22 @@ def w_svm(
 ) -> Formula:
     """1 - max of P(inclusion) * P(not of the rest), over classes whose `pi-osvm` P exceeds `gate`
 
-    It shares the machines of `pi-svm`. By default `one_class_gamma` is gamma.
+    The Weibull-calibrated SVM. It uses the same SVMs as `pi-svm`. By default `one_class_gamma`
+    equals `gamma`.
     """
     train = training_set(per_class, "all")
-    width, own_width = kernel_gamma(train, gamma), kernel_gamma(train, one_class_gamma or gamma)
-    binary, single = binary_machines(train, C, width), one_class_machines(train, nu, own_width)
+    width = kernel_gamma(train, gamma)
+    one_class_width = kernel_gamma(train, one_class_gamma or gamma)
+    binary = binary_machines(train, C, width)
+    one_class = one_class_machines(train, nu, one_class_width)
     values = machine_values(train, binary, width)
     tails = named("inclusion", _inclusion_tails(train, binary, tail, translation))["tails"]
     surprise = _gated(
         step(hazard)(values, tails),
         step(hazard)(values, named("rest", rest_tails(train, binary, tail, translation))["tails"]),
         step(hazard)(
-            machine_values(train, single, own_width, "one_class_machines"),
-            named("one_class", _one_class_tails(train, single, tail, translation))["tails"],
+            machine_values(train, one_class, one_class_width, "one_class_machines"),
+            named("one_class", _one_class_tails(train, one_class, tail, translation))["tails"],
         ),
         gate,
     )
@@ -150,7 +156,11 @@ def _bounded(train: dict[str, Any], fit: dict[str, Any], cost: float, gamma: flo
     groups = members(train["labels"])
     machines = svm.with_negative_bias(fit["machines"], train["rows"], groups, cost, gamma)
     biases = np.array([machine.bias for machine in machines])
-    note = terms.about_classes(train["names"], biases >= 0, "ssvm found no negative bias; raise C.")
+    note = terms.about_classes(
+        train["names"],
+        biases >= 0,
+        "ssvm found no negative bias, so it may accept rows far from the data. Raise C.",
+    )
     return {"machines": machines, "largest_bias": biases.max(), "note": note}
 
 
@@ -163,7 +173,8 @@ def _highest(train: Node, values: Node, **shown: Node) -> Formula:
 def ssvm(C: Positive = 1, gamma: Positive | None = None, per_class: Count | None = None) -> Formula:
     """-max f, over one-against-rest RBF SVMs that are retrained until each has a negative bias
 
-    Far from the data f tends to the bias, so the accepted region, where f > 0, is bounded.
+    f is an SVM's score. Far from the data f tends to the bias, so with a negative bias the accepted
+    region, where f > 0, is bounded.
     """
     train = training_set(per_class, "all")
     width = kernel_gamma(train, gamma)
@@ -187,8 +198,8 @@ def best_slab(positives: Array, negatives: Array) -> tuple[float, float]:
     edges = np.unique(positives[picks.astype(int)])
     low, high = np.triu_indices(len(edges), 1)
     hits, strays = (
-        each.searchsorted(edges, "right")[high] - each.searchsorted(edges)[low]
-        for each in (positives, negatives)
+        scores.searchsorted(edges, "right")[high] - scores.searchsorted(edges)[low]
+        for scores in (positives, negatives)
     )
     ratio = np.maximum(edges[high] - edges[low], _LEAST_WIDTH) / extent
     best = np.argmin(1 / ratio + (hits + strays + len(positives)) / hits)
@@ -211,7 +222,8 @@ def _slabs(train: dict[str, Any], cost: float, near: float, far: float) -> dict[
     slabs = np.array(list(parallel_map(fit, columns, len(columns), "Fitting one slab per class")))
     if (slabs[:, 0] >= slabs[:, 1]).any():
         raise Unavailable(
-            "the pressures close a class's slab. Raise near_pressure or far_pressure."
+            "the pressures close a class's slab, so that it accepts no row. Raise near_pressure "
+            "or far_pressure."
         )
     return {
         "mean": train["mean"],
@@ -223,7 +235,9 @@ def _slabs(train: dict[str, Any], cost: float, near: float, far: float) -> dict[
 
 @step
 def _depth_in_slab(features: Array, slabs: dict[str, Any]) -> Any:
-    values, low, high = (features - slabs["mean"]) @ slabs["weights"], slabs["low"], slabs["high"]
+    values = (features - slabs["mean"]) @ slabs["weights"]
+    low = slabs["low"]
+    high = slabs["high"]
     return np.minimum(values - low, high - values) / (high - low)
 
 
@@ -236,8 +250,9 @@ def one_vs_set(
 ) -> Formula:
     """-max of min(f - A, B - f) / (B - A), for a slab A <= f <= B on each class's linear SVM
 
-    The slab minimises open-space risk plus training error, by exhaustive search. A positive
-    pressure moves its side out by that share of half the range of the class's scores.
+    f is the SVM's score. An exhaustive search finds the slab that minimises the open-space risk
+    plus the training error. A positive `near_pressure` or `far_pressure` moves that side of the
+    slab outwards, by that share of half the range of the class's scores.
     """
     train = training_set(per_class, None)
     slabs = named("slabs", _slabs(train, C, near_pressure, far_pressure))

@@ -55,16 +55,17 @@ def _coupled(log_odds: Array, classes: Array) -> Array:
     """[rows, classes] from [rows, pairs], by the second method of Wu, Lin and Weng, 2004."""
     count = len(classes)
     first, second = np.triu_indices(count, 1)
-    found, own = np.empty((len(log_odds), count)), np.arange(count)
+    chances = np.empty((len(log_odds), count))
+    diagonal = np.arange(count)
     for span in blocks(len(log_odds), max(1, (1 << 20) // count**2)):
         wins = np.zeros((span.stop - span.start, count, count))
         wins[:, first, second] = sigmoid(log_odds[span]).clip(1e-7, 1 - 1e-7)
         wins[:, second, first] = 1 - wins[:, first, second]
         system = -wins * wins.transpose(0, 2, 1)
-        system[:, own, own] = (wins**2).sum(axis=1)
+        system[:, diagonal, diagonal] = (wins**2).sum(axis=1)
         # Adding ones folds in the constraint that the probabilities sum to 1.
-        found[span] = np.linalg.solve(system + 1, np.ones((len(wins), count, 1)))[..., 0]
-    return np.asarray(found / found.sum(axis=1, keepdims=True))
+        chances[span] = np.linalg.solve(system + 1, np.ones((len(wins), count, 1)))[..., 0]
+    return np.asarray(chances / chances.sum(axis=1, keepdims=True))
 
 
 def _thresholded(train: Node, uncertainty: Node, merits: Node, **shown: Node) -> Formula:
@@ -82,8 +83,9 @@ def platt_svm(
 ) -> Formula:
     """1 - max P, with P a sigmoid of each one-against-rest RBF SVM's score
 
-    It shares the machines of `pi-svm`. `pairwise` trains one for each pair of classes, and couples
-    their probabilities. The sigmoids are fitted on the training scores, where LIBSVM uses folds.
+    It uses the same SVMs as `pi-svm`. `pairwise=true` trains one for each pair of classes instead,
+    and couples their probabilities. The sigmoids are fitted on the training scores, whereas LIBSVM
+    uses cross-validation.
     """
     train = training_set(per_class, "all")
     width = kernel_gamma(train, gamma)
@@ -118,19 +120,21 @@ def mas(
 ) -> Formula:
     """1 - max P, with P a Weibull probability of lying beyond the other classes' highest scores
 
-    These are multi-attribute spaces, on the machines of `pi-svm`: `w-svm`'s P(not of the rest).
-    P often reaches 1, and such rows and classes are ordered by the SVM's score. `ties=hazard`
-    orders them by the Weibull's hazard, which can be no better than chance.
+    Multi-attribute spaces. It uses the same SVMs as `pi-svm`, and P is what `w-svm` calls P(not of
+    the rest). P often reaches 1, and such ties are broken by the SVM's score. `ties=hazard` breaks
+    them by the Weibull's hazard, which may do no better than chance.
     """
     train = training_set(per_class, "all")
-    fit = binary_machines(train, C, width := kernel_gamma(train, gamma))
+    width = kernel_gamma(train, gamma)
+    fit = binary_machines(train, C, width)
     values = machine_values(train, fit, width)
     hazards = step(hazard)(
         values, named("rest", rest_tails(train, fit, tail, translation))["tails"]
     )
     if ties == "score":
         hazards = terms.at_most(hazards, _SATURATED)
-    largest, merits = terms.row_max(hazards), _ties_by_value(hazards, values)
+    largest = terms.row_max(hazards)
+    merits = _ties_by_value(hazards, values)
     order = terms.row_max(merits) if ties == "score" else terms.log(largest)
     return _thresholded(train, _of_the_rest(largest, order), merits, gamma=width)
 

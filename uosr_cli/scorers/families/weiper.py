@@ -1,4 +1,4 @@
-"""WeiPer: what many randomly perturbed copies of the last layer make of a row."""
+"""WeiPer: scores a row by the logits of many randomly perturbed copies of the last layer."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -37,7 +37,7 @@ def _perturbed(head: dict[str, Any], repeats: int, delta: float, seed: int) -> d
 
 
 def _spaces(features: Array, layers: dict[str, Any]) -> Iterator[dict[str, Array]]:
-    """A few rows at a time, since each has repeats x classes logits."""
+    """The features and perturbed logits, a few rows at a time since the logits are many."""
     for span in blocks(len(features), max(16, (1 << 21) // len(layers["bias"]))):
         rows = features[span].astype(np.float32, copy=False)
         yield {"features": rows, "logits": rows @ layers["weight"].T + layers["bias"]}
@@ -56,14 +56,15 @@ def _typical(features: Array, layers: dict[str, Any]) -> dict[str, Any]:
     sample = features[content_order(features)[:: -(-len(features) // _FITTED_ROWS)]]
     fit: dict[str, Any] = {}
     extremes = [
-        {k: (v.min(), v.max()) for k, v in each.items()} for each in _spaces(sample, layers)
+        {k: (v.min(), v.max()) for k, v in spaces.items()} for spaces in _spaces(sample, layers)
     ]
     for space in _FLOORS:
-        found = np.array([each[space] for each in extremes], float)
-        gap = np.ptp(found) / len(sample) or 1
-        fit[f"{space}_ends"], fit[space] = np.array([found.min() - gap, found.max() + gap]), 0
-    for each in _spaces(sample, layers):
-        for space, rows in each.items():
+        ends = np.array([spaces[space] for spaces in extremes], float)
+        gap = np.ptp(ends) / len(sample) or 1
+        fit[f"{space}_ends"] = np.array([ends.min() - gap, ends.max() + gap])
+        fit[space] = 0
+    for spaces in _spaces(sample, layers):
+        for space, rows in spaces.items():
             fit[space] += _histograms(rows, fit[f"{space}_ends"]).sum(axis=0) / len(sample)
     return fit
 
@@ -71,25 +72,26 @@ def _typical(features: Array, layers: dict[str, Any]) -> dict[str, Any]:
 def _divergence(histograms: Array, typical: Array, floor: float) -> Array:
     from scipy.ndimage import uniform_filter1d
 
-    own = uniform_filter1d(histograms, _SMOOTHING, mode="nearest", origin=-1) + floor
-    own, typical = own / own.sum(axis=1, keepdims=True), (typical + floor) / (typical + floor).sum()
-    return np.asarray(((own - typical) * np.log(own / typical)).sum(axis=1))
+    smoothed = uniform_filter1d(histograms, _SMOOTHING, mode="nearest", origin=-1) + floor
+    smoothed = smoothed / smoothed.sum(axis=1, keepdims=True)
+    typical = (typical + floor) / (typical + floor).sum()
+    return np.asarray(((smoothed - typical) * np.log(smoothed / typical)).sum(axis=1))
 
 
 @step
 def _terms(features: Array, layers: dict[str, Any], fit: dict[str, Any]) -> Array:
     """[rows, 3]: the divergence in each space, and the mean confidence."""
-    found = []
-    for each in _spaces(features, layers):
+    parts = []
+    for spaces in _spaces(features, layers):
         gaps = [
-            _divergence(_histograms(each[s], fit[f"{s}_ends"]), fit[s], floor)
+            _divergence(_histograms(spaces[s], fit[f"{s}_ends"]), fit[s], floor)
             for s, floor in _FLOORS.items()
         ]
-        logits = each["logits"].reshape(len(gaps[0]), layers["repeats"], -1)
+        logits = spaces["logits"].reshape(len(gaps[0]), layers["repeats"], -1)
         logits -= logits.max(axis=2, keepdims=True)
         sums = np.exp(np.maximum(logits, -60, out=logits), out=logits).sum(axis=2)
-        found.append(np.column_stack([*gaps, (1 / sums).mean(axis=1, dtype=np.float64)]))
-    return np.concatenate(found)
+        parts.append(np.column_stack([*gaps, (1 / sums).mean(axis=1, dtype=np.float64)]))
+    return np.concatenate(parts)
 
 
 @step
@@ -113,9 +115,9 @@ def weiper(
 ) -> Node:
     """D(h) + lambda1 D(perturbed logits) - lambda2 * their mean max p
 
-    Each of `repeats` copies of W moves every row by `delta` times its length, in a random
-    direction. D is the symmetric KL divergence of a smoothed 100-bin histogram of the row's
-    values from the mean histogram of up to 5,000 training rows.
+    It makes `repeats` copies of W, and moves each row of each copy in a random direction by `delta`
+    times its length. D compares a smoothed 100-bin histogram of a row's values with the mean
+    histogram of up to 5,000 training rows, by the symmetric KL divergence.
     """
     layers = named("layers", _perturbed(HEAD, repeats, delta, SEED))
     return _weighted(

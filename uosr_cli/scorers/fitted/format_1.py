@@ -1,6 +1,6 @@
-"""The migration of rejectors of format 1, which numbered their arrays and did not name them.
+"""Migrates rejectors of format 1, which numbered their arrays instead of naming them.
 
-Everything here describes files that exist, so none of it may follow a change in the methods.
+These tables describe files that already exist. Do not update them when a method changes.
 """
 
 from typing import Any
@@ -87,7 +87,7 @@ _BUILT_IN = {"posterior": "novel_share=0.02", "vra": "below=clip", "neco": "max_
 
 
 def _names(method: str, keys: list[str]) -> list[str]:
-    """Branches differ in their number of arrays, or else in whether they hold the bank."""
+    """Name a file's arrays. Branches differ in their number of arrays, or in holding the bank."""
     has_bank = any(key.endswith("-train") for key in keys)
     for order in map(str.split, _ORDERS.get(method, []) if keys else [""]):
         if len(order) == len(keys) and ("bank" in order) == has_bank:

@@ -35,7 +35,7 @@ from uosr_cli.numerics.arrays import Array
 from uosr_cli.vocabulary import ABSTENTION, EVALUATED
 
 Batch: TypeAlias = dict[Any, Array]
-_FEW_VALUES = 10  # so few lone logits may lie between 0 and 1 by chance
+_FEW_VALUES = 10  # fewer single logits than this may all lie between 0 and 1 by chance
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Intake:
     trusts_logits: bool  # the user said that they are logits, whatever they look like
 
     def is_table(self, value: Any) -> bool:
-        """A data frame whose columns mean nothing to uosr is just a matrix of logits."""
+        """Whether it is a table. A data frame with no known column counts as a matrix of logits."""
         if type(value) is np.ndarray:
             return False
         if isinstance(value, Run | Mapping) or is_path(value):
@@ -61,22 +61,23 @@ class Intake:
             return True
         return has_class_columns(names, self.classes.names)
 
-    def options(self, given: ReadOptions) -> ReadOptions:
+    def options(self, requested: ReadOptions) -> ReadOptions:
         """How to read new rows: as the caller says, and otherwise as the scorer expects."""
         expected = replace(
             self.reading,
             classes=tuple(self.classes.names),
             scores=tuple(column.name for column in self.columns if isinstance(column, Stored)),
         )
-        return given.over(expected)
+        return requested.over(expected)
 
     def open_run(self, source: Run | TableLike) -> OpenRun:
         """A run, read with the scorer's classes."""
-        run, names = as_run(source), tuple(self.classes.names)
+        run = as_run(source)
+        names = tuple(self.classes.names)
         if "classes" in run.layout.given and run.options.classes != names:
             raise InputError(
                 f"`--classes` differs from the classes that the rejector has ({listing(names)}). "
-                "Leave it out, and label the rows with those."
+                "Leave it out, and label the rows with the rejector's classes."
             )
         numbers = self.classes.synonyms or names
         if run.options.first_label not in (None, next(iter(numbers), None)):
@@ -88,12 +89,12 @@ class Intake:
 
     def _require_shape(self, role: str, shape: tuple[int, ...], where: str) -> None:
         if shape != (expected := self.shapes.get(role, shape)):
-            found, wanted = (" x ".join(map(str, sizes)) for sizes in (shape, expected))
+            actual, wanted = (" x ".join(map(str, sizes)) for sizes in (shape, expected))
             remedy = "Give outputs of the same model and layer."
             if shape[1:] == expected:
                 remedy = "For tokens, give a table with a mask column that is 0 for padding."
             raise InputError(
-                f"{where} has width {found}, but the rejector was fitted on width {wanted}. "
+                f"{where} has width {actual}, but the rejector was fitted on width {wanted}. "
                 f"{remedy}"
             )
 
@@ -101,7 +102,7 @@ class Intake:
         if self.needs_predictions:
             raise InputError(
                 f"{where} has no prediction, but the rejector was calibrated on predictions that "
-                "are not the argmax of the logits. Give them too."
+                "are not the argmax of the logits. Give the predictions too."
             )
 
     def split_of(self, parts: Sequence[TableSlice]) -> Split:
@@ -110,7 +111,7 @@ class Intake:
         if not any(map(len, parts)):
             raise InputError(f"every token of {parts[0].table.name} is padding. Check its mask.")
         classes = self.classes._replace(abstentions=parts[0].table.options.abstentions)
-        if classes.origin is None:  # those seen in fitting need not be all that there are
+        if classes.origin is None:  # the classes were inferred, so there may be more of them
             classes = with_those_seen(classes, parts)
         for part in parts:
             table = part.table
@@ -129,7 +130,7 @@ class Intake:
         return Split(parts, classes)
 
     def open(self, source: Any) -> Split:
-        """A run means its test rows and unknown sets. Any one table means all its rows."""
+        """Open the rows to score: a run's test rows and unknown sets, or all of a single table."""
         layout = {} if isinstance(source, Run) else find_layout(source)
         if layout.keys() - {"classes", "head"} == {"test"}:
             table = Table(layout["test"], "arrays", self.options(ReadOptions()))
@@ -140,9 +141,8 @@ class Intake:
         try:
             if self.reading.ragged and role == "logits":
                 values = _padded(values, self.shapes[role][-1], vectors.FILLERS[name])
-            rows = vectors.from_values(
-                values, self.shapes.get(role, (1,) * (role == "score")), name == "logits"
-            )
+            shape = self.shapes.get(role, (1,) if role == "score" else ())
+            rows = vectors.from_values(values, shape, name == "logits")
             self._require_shape(role, rows.shape[1:], name)
             if name == "probs":
                 lone = ProbabilityForm(self.whole) if rows.shape[-1] == 1 else None
@@ -171,12 +171,13 @@ class Intake:
             and (len(rows) > 1 or rows.max() < 1)
         ):
             raise InputError(
-                "every row of logits is a distribution, so these look like probabilities. "
+                "every row of logits sums to 1, so these look like probabilities. "
                 "Pass them as probs=..., or pass the model's logits."
             )
         if rows.item(0) <= 0 and "logits" in self.columns and is_log_distribution(rows, tolerance):
             raise InputError(
-                f"these are log-probabilities, and {self.method} needs true logits. Pass those."
+                f"these are log-probabilities, and {self.method} needs true logits. Pass the "
+                "model's outputs from before the softmax."
             )
         return rows
 
@@ -188,7 +189,8 @@ class Intake:
             return np.array([classes.abstention_position(name) or places[name] for name in names])
         except KeyError as error:
             raise InputError(
-                f"the prediction {error} is not one of the rejector's classes."
+                f"the prediction {error} is not one of the rejector's classes "
+                f"({listing(classes.names)}). Name the predictions as in fitting."
             ) from None
 
     def batch_of(
@@ -226,7 +228,10 @@ class Intake:
                 needed = self._keyword(column)
                 raise InputError(f"{self.method} needs {needed}. Pass {needed}=...")
         if len({len(rows) for rows in batch.values()}) > 1:
-            raise InputError("the arguments differ in their number of rows. Give each row in all.")
+            raise InputError(
+                "the arguments differ in their number of rows. Pass the same rows in every "
+                "argument."
+            )
         return batch
 
     def _keyword(self, column: ColumnName) -> str:

@@ -1,4 +1,4 @@
-"""All about a fitted scorer but its arrays: the method, and the rows that it was fitted for."""
+"""Everything about a fitted scorer except its arrays: the method, and the rows it expects."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -50,7 +50,8 @@ def _origin(
         return _own_spec(saved, method, name)
     if method is not None:
         raise InputError(
-            f"{name} holds its whole method, {description['method']}. Drop `--method`."
+            f"{name} uses {description['method']}, which needs no code of your own. Drop "
+            "`--method`."
         )
     if saved := description.get("column"):
         return ScoreColumn(**saved)
@@ -71,7 +72,7 @@ class Recipe:
     trusts_logits: bool
     reading: ReadOptions
     whole: float  # 100 if it was fitted on probabilities in percent
-    rounding: float | None = None  # the step of those probabilities; None if it had logits
+    rounding: float | None = None  # the step that those were rounded to; None if it had logits
 
     @property
     def own_code(self) -> Any:
@@ -109,28 +110,36 @@ class Recipe:
     def from_description(
         cls, saved: Mapping[str, Any], method: MethodLike | None, name: str
     ) -> Self:
-        """Raises ValueError, KeyError or TypeError for a description that makes no sense."""
-        names, synonyms = saved["classes"], dict(saved["class_synonyms"])
+        """Read a saved description. A damaged one raises ValueError, KeyError or TypeError."""
+        names = saved["classes"]
+        synonyms = dict(saved["class_synonyms"])
         reading = ReadOptions.from_description(saved["reading"])
         kept = reading.keep_outputs
-        _require(saved["whole"] in (1, 100), "probabilities have no such sum")
+        _require(saved["whole"] in (1, 100), "its probabilities sum to neither 1 nor 100")
         shapes = {role: tuple(shape) for role, shape in saved["shapes"].items()}
-        _require(isinstance(names, list), "the classes are no list")
-        _require(all(isinstance(each, int | str) for each in names), "a class has no name")
+        _require(isinstance(names, list), "its classes are not a list")
+        _require(all(isinstance(label, int | str) for label in names), "a class has no name")
         _require(len(set(names)) == len(names), "a class is listed twice")
-        _require(all(place in range(len(names)) for place in synonyms.values()), "a stray class")
+        are_listed = all(place in range(len(names)) for place in synonyms.values())
+        _require(are_listed, "a label stands for a class that is not listed")
         for shape in shapes.values():
             _require(
                 len(shape) in (1, 2) and 0 < min(shape) <= math.prod(shape) <= MAX_WIDTH,
-                "a bad width",
+                "the width of its logits or features is out of range",
             )
         if "logits" in shapes:
             outputs = max(shapes["logits"][-1], 2)
-            _require(all(place in range(outputs) for place in kept or ()), "a stray output is kept")
+            _require(
+                all(place in range(outputs) for place in kept or ()),
+                "it keeps an output that does not exist",
+            )
             outputs = len(kept) if kept else outputs
             _require(len(names) == outputs, f"it lists {len(names)} classes for {outputs} outputs")
         flags = {key: saved[key] for key in ("needs_predictions", "trusts_logits")}
-        _require(all(isinstance(flag, bool) for flag in flags.values()), "a flag is no boolean")
+        _require(
+            all(isinstance(flag, bool) for flag in flags.values()),
+            "a flag is neither true nor false",
+        )
         certain = "the rejector's classes" if saved["classes_are_certain"] else None
         return cls(
             method=saved["method"],

@@ -1,4 +1,4 @@
-"""The versioned file of a fitted scorer. A rejector's is the same, with more in it."""
+"""The versioned file of a fitted scorer. A rejector's file is the same, with more entries."""
 
 import os
 from collections.abc import Mapping
@@ -20,11 +20,12 @@ def write_saved(
 
 
 def _from_format_2(description: dict[str, Any]) -> dict[str, Any]:
-    """Of how its rows were read, format 2 kept only which outputs were used.
+    """Migrate format 2, whose only reading option was the list of outputs to keep.
 
-    Its `mas` had no `ties`, and ordered saturated rows in the way that is no longer the default.
+    Its `mas` had no `ties` parameter, and behaved as `ties=hazard` does.
     """
-    kept, method = description.pop("kept_outputs"), description["method"]
+    kept = description.pop("kept_outputs")
+    method = description["method"]
     is_mas = method.startswith("mas:") and not description.keys() & {"own_code", "column"}
     return description | {
         "reading": {} if kept is None else {"keep_outputs": kept},
@@ -33,7 +34,7 @@ def _from_format_2(description: dict[str, Any]) -> dict[str, Any]:
 
 
 def read_saved_description(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """In the current format, whichever the file has."""
+    """Read a file's description, and migrate it to the current format."""
     with reading(str(path), "a uosr rejector"):
         description = read_description(existing(path))
         if (version := description["format_version"]) == 1:

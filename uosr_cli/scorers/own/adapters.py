@@ -18,7 +18,7 @@ from uosr_cli.numerics.arrays import Array
 from uosr_cli.scorers.blocks.bank import TRAIN_FEATURES
 from uosr_cli.scorers.blocks.terms import CLASS_COUNT, FEATURES, SEED, softmax_of
 from uosr_cli.scorers.definition import Formula, Method
-from uosr_cli.scorers.own.arguments import Arguments, arguments_of
+from uosr_cli.scorers.own.arguments import PLAIN_TYPES, Arguments, arguments_of
 from uosr_cli.scorers.own.calling import (
     class_probabilities,
     one_per_row,
@@ -28,13 +28,12 @@ from uosr_cli.scorers.own.calling import (
 )
 from uosr_cli.scorers.parameters import Between, Parameter
 
-ParameterValues: TypeAlias = tuple[
-    tuple[str, Any], ...
-]  # parameters, in a form that a node can hold
+# Names and values as pairs, since the arguments of a node must be hashable.
+ParameterValues: TypeAlias = tuple[tuple[str, Any], ...]
 
 
 class _State(dict[str, Any]):
-    """What is saved of a fitted object. Until then, it has the object too."""
+    """What is saved of a fitted object. In the process that fitted it, `live` is that object."""
 
     live: "_Fitted | None" = None
 
@@ -47,7 +46,7 @@ class _Fitted(NamedTuple):
 def _is_plain(value: Any) -> bool:
     if isinstance(value, np.ndarray | np.generic):
         return value.dtype.kind in "biufU"
-    return type(value) in (bool, int, float, str, type(None))
+    return type(value) in PLAIN_TYPES
 
 
 class Adapter:
@@ -75,28 +74,28 @@ class Adapter:
         *arrays: Any,
     ) -> Array:
         arguments = self.optional.get(name, self.scoring)
-        given = list(zip(arguments.data, arrays, of_batch))
-        sizes = [len(array) for _, array, is_batch in given if is_batch and array is not None]
+        inputs = list(zip(arguments.data, arrays, of_batch))
+        sizes = [len(array) for _, array, is_batch in inputs if is_batch and array is not None]
         if not sizes:
             raise Unavailable(f"the input has none of the columns that {self.title} takes.")
 
         def of_first(count: int) -> Array:
             data = {
                 key: protected(array[:count] if is_batch and array is not None else array, is_batch)
-                for key, array, is_batch in given
+                for key, array, is_batch in inputs
             }
             with their_code(self.title):
                 returned = self.call(fitted, name, values, data)
             check = class_probabilities if name == "probabilities" else one_per_row
             return check(returned, count, self.title)
 
-        found = of_first(sizes[0])
+        answers = of_first(sizes[0])
         if name == "score":
-            found = found.astype(np.float64)
-            if values not in self._checked and len(found) > 1:
-                require_rows_apart(found, of_first, self.title)
+            answers = answers.astype(np.float64)
+            if values not in self._checked and len(answers) > 1:
+                require_rows_apart(answers, of_first, self.title)
                 self._checked.add(values)
-        return found
+        return answers
 
     def _rows(
         self, name: str, arguments: Arguments, values: ParameterValues, fitted: Node | None
@@ -115,7 +114,8 @@ class Adapter:
         values = tuple(sorted(chosen.items()))
         fitted = self.fitted(values)
         answers = {n: self._rows(n, args, values, fitted) for n, args in self.optional.items()}
-        classes, prediction, softmax = named("class_count", CLASS_COUNT), None, None
+        classes = named("class_count", CLASS_COUNT)
+        prediction = softmax = None
         if "classify" in answers:
             prediction = _positions(answers["classify"], classes, self.title)
         if "probabilities" in answers:
@@ -124,13 +124,13 @@ class Adapter:
 
 
 @step
-def _positions(found: Array, classes: int, title: str) -> Array:
-    if not np.isin(found, np.arange(classes)).all():
+def _positions(predictions: Array, classes: int, title: str) -> Array:
+    if not np.isin(predictions, np.arange(classes)).all():
         raise Unavailable(
             f"your code ({title}) must classify with numbers from 0 to {classes - 1}, "
             "as train_labels has them."
         )
-    return found.astype(np.int32)
+    return predictions.astype(np.int32)
 
 
 @step
@@ -138,8 +138,8 @@ def _as_logits(probs: Array, classes: int, title: str) -> Array:
     if probs.shape[1] != classes:
         raise Unavailable(
             f"your code ({title}) gave {probs.shape[1]:,} probabilities for each row, and there "
-            f"are {classes:,} classes. Return a column for each class, in the order of their "
-            "positions."
+            f"are {classes:,} classes. Return a column for each class, in the order in which "
+            "train_labels numbers them."
         )
     return np.asarray(np.maximum(np.log(probs), MASKED))
 
@@ -159,7 +159,11 @@ class _Function(Adapter):
 
 
 class _Stateful(Adapter):
-    """Saved as its attributes if they are plain. Otherwise its inputs are, and loading refits."""
+    """A scorer that is fitted.
+
+    If its attributes are all arrays and simple values, they are saved. Otherwise the inputs of its
+    `fit` are saved, and loading fits it again.
+    """
 
     def fresh(self, values: ParameterValues, seed: int) -> Any:
         raise NotImplementedError
@@ -215,18 +219,19 @@ class _Class(_Stateful):
         self._making = arguments_of(code, title) if is_class else Arguments({}, {})
         optional = [n for n in ("classify", "probabilities") if callable(getattr(code, n, None))]
         self._calls = {n: arguments(n) for n in ("fit", "score", *optional) if hasattr(code, n)}
-        self.fitting, self.scoring = self._calls.get("fit", self.fitting), self._calls["score"]
+        self.fitting = self._calls.get("fit", self.fitting)
+        self.scoring = self._calls["score"]
         self.optional = {name: self._calls[name] for name in optional}
-        for each in (self._making, *self._calls.values()):
-            self.parameters |= each.parameters
+        for call in (self._making, *self._calls.values()):
+            self.parameters |= call.parameters
         if self.fitting.per_row() or self._making.data.keys() - {"seed"}:
             raise InputError(
-                f"{title} must take its data in fit, and say which split: train_features, "
-                "val_logits and so on. Only score gets a batch of rows."
+                f"{title} must take its data in fit, in arguments that name the split, such as "
+                "train_features or val_logits. Only score gets a batch of rows."
             )
 
     def lock(self) -> AbstractContextManager[Any]:
-        return threading.Lock()  # batches run on several threads, and it may change itself
+        return threading.Lock()  # batches run on several threads, and `score` may change the object
 
     def fresh(self, values: ParameterValues, seed: int) -> Any:
         if not inspect.isclass(self.code):
@@ -252,7 +257,7 @@ class _Detector(_Stateful):
         self.parameters = {
             name: Parameter(name, value, None, Between())
             for name, value in settings.items()
-            if type(value) in (bool, int, float, str, type(None))
+            if type(value) in PLAIN_TYPES
         }
         self._unseeded = [
             n for n, v in settings.items() if n.endswith("random_state") and v is None
@@ -285,8 +290,8 @@ class OwnMethod(Method):
         return self.adapter.parameters
 
 
-def own_method(code: Any, name: str, given: Any, fingerprint: str | None = None) -> OwnMethod:
-    """`given` is what the user passed, from which the method can be made again."""
+def own_method(code: Any, name: str, source: Any, fingerprint: str | None = None) -> OwnMethod:
+    """Wrap a user's code. `source` is what the user passed, from which it can be made again."""
     adapter: Adapter
     if hasattr(code, "score_samples"):
         adapter = _Detector(code, name)
@@ -296,11 +301,12 @@ def own_method(code: Any, name: str, given: Any, fingerprint: str | None = None)
         adapter = _Function(code, name)
     else:
         raise InputError(
-            f"{name} is no scorer. Give a function, a class with fit and score, or a scikit-learn "
-            "detector with score_samples (LocalOutlierFactor needs novelty=True)."
+            f"{name} is not a scorer. Give a function, a class with fit and score, or a "
+            "scikit-learn detector with score_samples (LocalOutlierFactor needs novelty=True)."
         )
     if not adapter.scoring.per_row():
         raise InputError(
-            f"{name} takes no rows. Name an argument logits, probs, features or prediction."
+            f"{name} has no argument for the rows to score. Name an argument logits, probs, "
+            "features or prediction."
         )
-    return OwnMethod(name, "own", "", adapter.formula, None, given, adapter, fingerprint)
+    return OwnMethod(name, "own", "", adapter.formula, None, source, adapter, fingerprint)

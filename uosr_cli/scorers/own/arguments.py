@@ -23,7 +23,7 @@ from uosr_cli.scorers.blocks.terms import (
 )
 from uosr_cli.scorers.parameters import Between, Parameter
 
-_PLAIN = (bool, int, float, str, type(None))
+PLAIN_TYPES = (bool, int, float, str, type(None))
 _KINDS = {"bool": bool, "int": int, "float": float, "str": str}
 OF_A_BATCH = {"logits": TRUE_LOGITS, "probs": PROBS, "features": FEATURES, "prediction": PREDICTION}
 _FORBIDDEN = re.compile(r"(labels?|is_ood|(test|ood)_(logits|probs|features|labels?|predictions?))")
@@ -35,19 +35,21 @@ def _numbered(classes: Array) -> Any:
 
 
 def _fitting_inputs() -> dict[str, Node]:
-    found = {"seed": SEED, "head_weight": HEAD["weight"], "head_bias": HEAD["bias"]}
+    inputs = {"seed": SEED, "head_weight": HEAD["weight"], "head_bias": HEAD["bias"]}
     for name, rows in OF_A_BATCH.items():
-        found |= {f"{split}_{name}": collect(split, rows) for split in ("train", "val", "outliers")}
-        found[f"reference_{name}"] = of_references(rows)
-    found |= {f"{split}_labels": collect(split, LABEL) for split in ("train", "val")}
-    return found | {"reference_labels": _numbered(REFERENCE_CLASSES)}
+        inputs |= {
+            f"{split}_{name}": collect(split, rows) for split in ("train", "val", "outliers")
+        }
+        inputs[f"reference_{name}"] = of_references(rows)
+    inputs |= {f"{split}_labels": collect(split, LABEL) for split in ("train", "val")}
+    return inputs | {"reference_labels": _numbered(REFERENCE_CLASSES)}
 
 
 _OF_A_SPLIT = _fitting_inputs()
 
 
 def _source(name: str) -> Node | None:
-    """Singular and plural are both taken."""
+    """The node that fills an argument of this name, whether it is singular or plural."""
     for spelling in (name, f"{name}s", name.removesuffix("s")):
         if spelling in OF_A_BATCH:
             return OF_A_BATCH[spelling]
@@ -67,7 +69,7 @@ class Arguments(NamedTuple):
 
 
 def _parameter(argument: Argument) -> Parameter:
-    """Without an annotation, `power=2` may be given as 1.5: the text decides."""
+    """An integer default does not fix the type, so `power=2` also accepts 1.5."""
     stated = _KINDS.get(str(getattr(argument.annotation, "__name__", argument.annotation)))
     by_default = (
         type(argument.default) if isinstance(argument.default, bool | str | float) else None
@@ -76,11 +78,11 @@ def _parameter(argument: Argument) -> Parameter:
 
 
 def arguments_of(function: Callable[..., Any], title: str) -> Arguments:
-    found = Arguments({}, {})
+    arguments = Arguments({}, {})
     try:
         signature = inspect.signature(function)
     except ValueError:  # compiled code need not have one
-        return found
+        return arguments
     for name, argument in signature.parameters.items():
         required = argument.default is Argument.empty
         if argument.kind in (Argument.VAR_KEYWORD, Argument.VAR_POSITIONAL):
@@ -88,10 +90,10 @@ def arguments_of(function: Callable[..., Any], title: str) -> Arguments:
         if required and _FORBIDDEN.fullmatch(name):
             raise InputError(
                 f"{title} asks for '{name}', but a scorer may not see the labels or the other "
-                "rows that it is judged on. Use train_labels, val_labels or the like."
+                "rows that it is evaluated on. Use train_labels, val_labels or the like."
             )
         if (node := _source(name)) and (required or argument.default is None):
-            found.data[name] = node if required else either(node, None)
-        elif required or isinstance(argument.default, _PLAIN):
-            found.parameters[name] = _parameter(argument)
-    return found
+            arguments.data[name] = node if required else either(node, None)
+        elif required or isinstance(argument.default, PLAIN_TYPES):
+            arguments.parameters[name] = _parameter(argument)
+    return arguments

@@ -16,7 +16,7 @@ from uosr_cli.numerics.arrays import Array
 
 _PACKAGE = str(Path(__file__).parents[2])
 _ROWS_ALONE = 8
-_SUM_ROOM = 0.01  # enough for half precision
+_SUM_TOLERANCE = 0.01  # enough for half precision
 
 
 @contextmanager
@@ -26,11 +26,15 @@ def their_code(title: str) -> Iterator[None]:
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         theirs = [f for f in frames if not f.filename.startswith((_PACKAGE, sys.base_prefix))]
-        own = [f for f in theirs if f.filename == theirs[0].filename]
-        where = f" at {own[-1].filename}, line {own[-1].lineno}" if own else ""
+        in_their_file = [f for f in theirs if f.filename == theirs[0].filename]
+        where = (
+            f" at {in_their_file[-1].filename}, line {in_their_file[-1].lineno}"
+            if in_their_file
+            else ""
+        )
         detail = " ".join(str(error).split())[:300].rstrip(".")
         raise Unavailable(
-            f"your code ({title}) raised {type(error).__name__}{where}: {detail}. Mend it there."
+            f"your code ({title}) raised {type(error).__name__}{where}: {detail}. Fix it there."
         ) from error
 
 
@@ -55,7 +59,7 @@ def _numbers(returned: Any, refuse: Callable[[str], Unavailable]) -> Array:
     try:
         values = as_array(returned)
     except (ValueError, TypeError):
-        raise refuse("something that is no array") from None
+        raise refuse("something that is not an array") from None
     if values.dtype.kind not in "biuf":
         raise refuse("None" if returned is None else f"values of type {values.dtype}")
     return values
@@ -75,21 +79,22 @@ def class_probabilities(returned: Any, rows: int, title: str) -> Array:
     probs = _numbers(returned, refuse).astype(np.float64)
     if probs.ndim != 2 or len(probs) != rows:
         raise refuse(f"shape {probs.shape}")
-    if not (in_range := (probs >= 0) & (probs <= 1 + _SUM_ROOM)).all():
+    if not (in_range := (probs >= 0) & (probs <= 1 + _SUM_TOLERANCE)).all():
         raise refuse(f"a probability of {probs[~in_range][0]:g}")
-    if (is_off := np.abs((sums := probs.sum(axis=1)) - 1) > _SUM_ROOM).any():
+    sums = probs.sum(axis=1)
+    if (is_off := np.abs(sums - 1) > _SUM_TOLERANCE).any():
         raise refuse(f"probabilities that sum to {sums[is_off][0]:g}")
     return probs
 
 
 def require_rows_apart(scores: Array, of_first: Callable[[int], Array], title: str) -> None:
-    """A score that looks at its batch would change with the batch size, and so mean nothing."""
+    """Refuse a score that depends on the rest of its batch, and so on the batch size."""
     count = min(_ROWS_ALONE, len(scores) // 2)
     if not count or not np.isfinite(scores).all():
         return
     alone = of_first(count)
-    room = 1e-3 * float(np.ptp(scores)) + 1e-5 * float(np.abs(scores).max())
-    differs = not np.allclose(alone, scores[:count], rtol=0, atol=room)
+    tolerance = 1e-3 * float(np.ptp(scores)) + 1e-5 * float(np.abs(scores).max())
+    differs = not np.allclose(alone, scores[:count], rtol=0, atol=tolerance)
     if differs and np.array_equal(alone, of_first(count), equal_nan=True):  # else it is random
         raise Unavailable(
             f"your code ({title}) gives a row another score in another batch. Take means and "

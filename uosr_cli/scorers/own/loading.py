@@ -18,12 +18,14 @@ def from_file(text: str) -> OwnMethod:
     file, name = (text, "") if text.lower().endswith(".py") else text.rsplit(":", 1)
     path = existing(file).resolve()
     module, fingerprint = run_source_file(path)
-    found = vars(module)
-    if name not in found:
-        own = [k for k, v in found.items() if getattr(v, "__module__", None) == module.__name__]
+    members = vars(module)
+    if name not in members:
+        defined = [
+            k for k, v in members.items() if getattr(v, "__module__", None) == module.__name__
+        ]
         problem = f"has no '{name}'" if name else "needs the name of a scorer in it"
-        raise InputError(f"{file} {problem} (it defines {listing(own)}). Write {file}:NAME.")
-    return own_method(found[name], text, f"{path}:{name}", fingerprint)
+        raise InputError(f"{file} {problem} (it defines {listing(defined)}). Write {file}:NAME.")
+    return own_method(members[name], text, f"{path}:{name}", fingerprint)
 
 
 def entry_points() -> dict[str, Any]:

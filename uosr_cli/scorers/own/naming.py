@@ -34,7 +34,7 @@ def _attributes(code: Any) -> Mapping[str, Any]:
 
 
 def _text(value: Any) -> str:
-    """Empty for a value that is not simple."""
+    """A value as it would appear in a name, or nothing if it is not simple."""
     if isinstance(value, list | tuple):
         return "/".join(_text(item) or "?" for item in value)
     if value is None:
@@ -43,7 +43,7 @@ def _text(value: Any) -> str:
 
 
 def _simple_settings(code: Any) -> dict[str, str]:
-    """An underscore at either end of a name marks what is private or was fitted."""
+    """Attributes fit for a name. Private and fitted ones, marked by underscores, are left out."""
     texts = {key: _text(value) for key, value in _attributes(code).items() if key == key.strip("_")}
     return {key: text for key, text in texts.items() if _FIT_FOR_A_NAME.fullmatch(text)}
 
@@ -51,9 +51,14 @@ def _simple_settings(code: Any) -> dict[str, str]:
 def _differences(namesakes: Sequence[Any]) -> list[str]:
     """For each object, a text such as "(scale=2)", which is empty if nothing simple differs."""
     settings = list(map(_simple_settings, namesakes))
-    keys = unique(key for own in settings for key in own)
-    differing = [key for key in keys if len({own.get(key) for own in settings}) > 1][:_MOST_SHOWN]
-    texts = (",".join(f"{key}={own[key]}" for key in differing if key in own) for own in settings)
+    keys = unique(key for of_one in settings for key in of_one)
+    differing = [key for key in keys if len({of_one.get(key) for of_one in settings}) > 1][
+        :_MOST_SHOWN
+    ]
+    texts = (
+        ",".join(f"{key}={of_one[key]}" for key in differing if key in of_one)
+        for of_one in settings
+    )
     return [f"({text})" if text else "" for text in texts]
 
 

@@ -55,7 +55,7 @@ def _importing_from(folder: Path) -> Iterator[None]:
     set_aside = {n: m for n, m in sys.modules.copy().items() if is_local(n) and not _is_library(m)}
     for name in set_aside:
         del sys.modules[name]
-    # Bytecode is judged by the second and size of its source, which a quick edit leaves the same.
+    # Python checks bytecode by its source's size and time in seconds, and so can miss a quick edit.
     wrote_no_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     sys.path.insert(0, str(folder))
     invalidate_caches()
@@ -89,7 +89,7 @@ def run_source_file(path: Path) -> tuple[ModuleType, str]:
 
 
 def installed_fingerprint(code: Any) -> str | None:
-    """Of the package that defines an installed scorer. None if that cannot be trusted."""
+    """A fingerprint of the package that defines a scorer, or None if it cannot be trusted."""
     package = sys.modules.get(str(getattr(code, "__module__", "")).partition(".")[0])
     files = _source_files(package) if package else []
     # After an edit in a running process, the files need not be the code that was imported.

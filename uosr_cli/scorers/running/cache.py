@@ -1,6 +1,6 @@
-"""Scores kept on disk, under a key of everything that they depend on.
+"""Scores kept on disk, under a key made from everything that they depend on.
 
-An entry holds one method's values for one table of judged rows, so a new unknown set costs only
+An entry holds one method's values for one table of evaluated rows, so a new unknown set costs only
 its own rows. Entries are written atomically and never changed, so processes may share a folder.
 """
 
@@ -46,12 +46,12 @@ def _digest(*parts: Any) -> str:
 
 @cache
 def _program_digest() -> str:
-    """Two checkouts may differ under one version number."""
+    """A digest of uosr's own source, since two checkouts may share a version number."""
     return _digest(VERSION, sources_digest(Path(__file__).parents[2].rglob("*.py")))
 
 
 def cache_name(request: Request) -> str | None:
-    """None for a stored column, and for a user's object, which no source describes."""
+    """A request's name in the cache. Stored columns and users' objects are not cached."""
     if request.spec is None:
         return None
     method = request.spec.method
@@ -76,11 +76,11 @@ def _is_per_row(root: Node) -> bool:
 
 
 class _Entries(NamedTuple):
-    """Of one method: a key for each table of judged rows, and what was found under it."""
+    """One method's key for each table of evaluated rows, and the entry loaded for each key."""
 
     roots: Sequence[Node]
     keys: list[str]
-    found: list[dict[str, Any] | None]
+    loaded: list[dict[str, Any] | None]
 
 
 class ScoreCache:
@@ -92,7 +92,8 @@ class ScoreCache:
             self.folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(
-                f"cannot keep a cache in {folder}: {error.strerror}. Name a folder."
+                f"cannot keep a cache in {folder}: {error.strerror}. Name a folder that you can "
+                "write to."
             ) from None
 
     @classmethod
@@ -110,16 +111,16 @@ class ScoreCache:
         return [self._files[file] for file in files]
 
     def _slice_digests(self, rows: Split) -> list[str] | None:
-        """None if some rows are in memory or come from a stream."""
-        found = []
+        """A digest of each slice, or None if some rows are in memory or come from a stream."""
+        digests = []
         for part, labels in zip(rows.slices, rows.by_slice(rows.labels)):
             if (files := part.table.files()) is None:
                 return None
-            # Names count within a folder, where they can hold a column's name or value.
+            # Within a folder, a file's name can give a column's name or value, so it counts.
             names = [file.parts[-2:] for file in files] if len(files) > 1 else files[0].suffixes
             content = self._file_digests(files), names, part.table.how_read()
-            found.append(_digest(content, part.row_numbers(), labels, part.unknown_set))
-        return found
+            digests.append(_digest(content, part.row_numbers(), labels, part.unknown_set))
+        return digests
 
     def _keys(
         self, run: OpenRun, name: str, roots: Sequence[Node], digests: Any
@@ -134,17 +135,19 @@ class ScoreCache:
         learned = [digests(split) for split in unique(s for s, _ in needs if s and s != EVALUATED)]
         if None in learned or digests(EVALUATED) is None:
             return None
-        # State that is fitted on the judged rows ties each row's value to all of them.
+        # State that is fitted on the evaluated rows ties each row's value to all of them.
         below = walk(
             node for root in roots for node in (root.inputs if _is_per_row(root) else [root])
         )
         whole = digests(EVALUATED) if any(map(_is_per_row, below)) else None
-        given = head, run.bank if (None, SMALL_BANK) in needs else None
-        shared = _digest(_program_digest(), name, needs, run.classes.names, given, learned, whole)
-        return [_digest(shared, each) for each in digests(EVALUATED)]
+        head_and_bank = head, run.bank if (None, SMALL_BANK) in needs else None
+        shared = _digest(
+            _program_digest(), name, needs, run.classes.names, head_and_bank, learned, whole
+        )
+        return [_digest(shared, digest) for digest in digests(EVALUATED)]
 
     def _load(self, key: str) -> dict[str, Any] | None:
-        """The zip's checksums and the key inside it keep a damaged or misplaced file out."""
+        """Read an entry. The zip's checksums and the key in it reveal a damaged or renamed file."""
         with suppress(Exception), zipfile.ZipFile(self.folder / f"{key}.npz") as archive:
             entry: dict[str, Any] = {
                 name.removesuffix(".npy"): np.load(io.BytesIO(archive.read(name)))
@@ -158,7 +161,7 @@ class ScoreCache:
     def _store(
         self, rows: Split, session: Session, roots: Sequence[Node], keys: Sequence[str]
     ) -> list[dict[str, Any]]:
-        """The new entries: none, if the method failed or an input has changed meanwhile."""
+        """Write and return new entries, unless the method failed or an input has changed."""
         if any(_stamp(file) != stamp for file, stamp in self._stamps.items()):
             return []
         values = [session.values.get(root) for root in roots]
@@ -172,7 +175,7 @@ class ScoreCache:
         ]
         entries = []
         for key, arrays in zip(keys, zip(*columns)):
-            entry: dict[str, Any] = {str(place): each for place, each in enumerate(arrays)}
+            entry: dict[str, Any] = {str(place): array for place, array in enumerate(arrays)}
             about = {"key": key, "names": list(entry), "remarks": session.remarks(roots)}
             with suppress(InputError), atomic(self.folder / f"{key}.npz", sweep=False) as file:
                 np.savez(file, **entry, **{_ABOUT: json.dumps(about)})  # type: ignore[arg-type]
@@ -182,34 +185,34 @@ class ScoreCache:
     def _complete(
         self, run: OpenRun, partial: Sequence[_Entries], missing: Sequence[int], seed: int
     ) -> None:
-        """Compute these tables of judged rows alone, for methods that have the others."""
+        """Score only the missing tables, for methods whose other tables are in the cache."""
         rows = Split([run.rows(EVALUATED).slices[place] for place in missing], run.classes)
         session = Session(run.judging(rows), {GIVEN_SEED: seed})
-        session.compute([root for each in partial for root in each.roots])
-        for roots, keys, found in partial:
+        session.compute([root for method in partial for root in method.roots])
+        for roots, keys, loaded in partial:
             for place, entry in zip(
                 missing, self._store(rows, session, roots, [keys[i] for i in missing])
             ):
-                found[place] = entry
+                loaded[place] = entry
 
     @contextmanager
     def serving(
         self, run: OpenRun, session: Session, named: Mapping[str, Sequence[Node]], seed: int
     ) -> Iterator[None]:
-        """Put what is kept into the session, and afterwards keep what it has computed."""
+        """Put cached scores into the session, and afterwards cache what it has computed."""
         digests = cache(lambda split: self._slice_digests(run.rows(split)))
         by_missing: dict[tuple[int, ...], list[_Entries]] = {}
         for name, roots in named.items():
             if keys := self._keys(run, f"{name} {seed}", roots, digests):
-                found = list(map(self._load, keys))
-                missing = tuple(place for place, entry in enumerate(found) if entry is None)
-                by_missing.setdefault(missing, []).append(_Entries(roots, keys, found))
+                loaded = list(map(self._load, keys))
+                missing = tuple(place for place, entry in enumerate(loaded) if entry is None)
+                by_missing.setdefault(missing, []).append(_Entries(roots, keys, loaded))
         new = by_missing.pop(tuple(range(len(run.rows(EVALUATED).slices))), [])
         for missing, group in by_missing.items():
             if missing:
                 self._complete(run, group, missing, seed)
-            for roots, _, found in group:
-                if len(entries := [entry for entry in found if entry]) == len(found):
+            for roots, _, loaded in group:
+                if len(entries := [entry for entry in loaded if entry]) == len(loaded):
                     session.recalled[roots[0]] = entries[0]["remarks"]
                     for place, root in enumerate(roots):
                         arrays = [entry[str(place)] for entry in entries]

@@ -1,4 +1,4 @@
-"""Whether methods are judged on rows that they learned from."""
+"""Checks whether methods are evaluated on rows that they learned from."""
 
 from itertools import chain
 
@@ -15,7 +15,7 @@ from uosr_cli.vocabulary import EVALUATED, LEARNING_SPLITS
 
 
 class LeakCheck:
-    """Made between planning and computing, so that its fingerprints ride on the same passes."""
+    """Create it between planning and computing, so that its fingerprints need no extra pass."""
 
     def __init__(self, plan: ScoringPlan, run: OpenRun) -> None:
         self._plan, self._run = plan, run
@@ -32,25 +32,26 @@ class LeakCheck:
                 )
 
     def notes(self, allowed: bool) -> list[str]:
-        """A few repeats are natural, and get a note. Mostly repeats are refused if not allowed."""
-        rows, notes = self._run.rows(EVALUATED), []
+        """Note a few repeated rows. Refuse a set that is mostly repeats, unless that is allowed."""
+        rows = self._run.rows(EVALUATED)
+        notes = []
         for split, pairs in self._prints.items():
             if not (methods := self._plan.learners_from(split)):
                 continue
             prints = [(self._plan.value(ours), self._plan.value(theirs)) for ours, theirs in pairs]
             if not (shared := shared_rows(rows, self._run.rows(split), prints)).any():
                 continue
-            found = (
-                f"{shared.sum():,} of the {len(rows):,} judged rows are "
+            message = (
+                f"{shared.sum():,} of the {len(rows):,} evaluated rows are "
                 f"{shared_with(rows, split)}, which {listing(methods, 3)} learned from; the first "
                 f"is {rows.locate(int(shared.argmax()))}."
             )
-            # The known rows and each unknown set count apart: one of them can be a copy alone.
+            # Count the known rows and each unknown set separately, since just one may be a copy.
             kinds = rows.unknown_sets.codes
             if not allowed and (2 * np.bincount(kinds, shared) > np.bincount(kinds)).any():
                 raise InputError(
-                    f"{found} That would flatter the results. Remove those rows from one side, "
+                    f"{message} That would flatter the results. Remove those rows from one side, "
                     "or pass `--allow-overlap`."
                 )
-            notes.append(found)
+            notes.append(message)
         return notes

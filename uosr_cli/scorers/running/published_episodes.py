@@ -21,7 +21,8 @@ from uosr_cli.vocabulary import EVALUATED
 
 class PublishedFile:
     def __init__(self, run: OpenRun) -> None:
-        self._run, table = run, run.rows(EVALUATED).slices[0].table
+        self._run = run
+        table = run.rows(EVALUATED).slices[0].table
         self._stored = table.readers[0].episode_terms
         self._is_knn = NEIGHBOUR_SCORE in table.columns.names
 
@@ -29,33 +30,34 @@ class PublishedFile:
         return bool(self._stored)
 
     def holds(self, method: MethodLike) -> bool:
-        name = (
-            name_and_settings(method.label if isinstance(method, Choice) else str(method))[0]
-            .strip()
-            .lower()
-        )
+        label = method.label if isinstance(method, Choice) else str(method)
+        name = name_and_settings(label)[0].strip().lower()
         if TRAIN_TERMS in self._stored:
             return name not in ("knn", "ssd", "posterior")
         return name in ("msp", "knn" if self._is_knn else "ssd")
 
     def requests(self, methods: Sequence[MethodLike]) -> list[Request]:
         stored_ssd = Request("ssd", True, Formula(few_shot_terms(1).u1), ScoreColumn("ssd"))
-        found = (
+        requests = (
             stored_ssd
             if method == "ssd" and self.holds(method)
             else requests_for(self._run, [method], ())[0]
-            for given in methods or filter(self.holds, FEW_SHOT_METHODS)
-            for method in sweep_members(given)
+            for listed in methods or filter(self.holds, FEW_SHOT_METHODS)
+            for method in sweep_members(listed)
         )
         return [
-            r._replace(also_uses=["reference"] * (r.label not in ("msp", "knn"))) for r in found
+            request._replace(also_uses=[] if request.label in ("msp", "knn") else ["reference"])
+            for request in requests
         ]
 
     def episodes(self, shots: Sequence[int], values: GivenValues) -> list[Terms]:
         named = re.search(r"(\d+)shot\.npz$", self._run.name)
-        own = shots[0] if self._is_knn else int(named[1]) if named else 5
-        if list(shots) != [own]:
-            raise InputError(f"{self._run.name} holds finished episodes. Use `--shots {own}`.")
+        stored_shots = shots[0] if self._is_knn else int(named[1]) if named else 5
+        if list(shots) != [stored_shots]:
+            raise InputError(
+                f"{self._run.name} holds finished episodes of {stored_shots} shots. Use "
+                f"`--shots {stored_shots}`."
+            )
 
         def exact(name: str) -> Node:
             return step(np.float64)(column(Stored(name)))

@@ -43,8 +43,8 @@ class ScoreColumn(NamedTuple):
 
     def formula(self) -> Formula:
         values = column(Stored(self.name))
-        own = column(Stored(self.prediction, Content.CLASS)) if self.prediction else None
-        return Formula(-values if self.is_confidence else values, own)
+        prediction = column(Stored(self.prediction, Content.CLASS)) if self.prediction else None
+        return Formula(-values if self.is_confidence else values, prediction)
 
 
 def _probability(formula: Formula, every_class: bool = False) -> Node | None:
@@ -70,7 +70,7 @@ class Tuning(NamedTuple):
 
 class Request(NamedTuple):
     label: str  # as the user typed it
-    named: bool  # if so, it is an error for it not to run
+    named: bool  # the user asked for it by name, so it must not be skipped
     formula: Formula
     origin: Spec | ScoreColumn
     probability: Node | None = None
@@ -95,7 +95,7 @@ class Request(NamedTuple):
         return self._replace(formula=formula, origin=spec, probability=_probability(formula))
 
     def measuring(self, metrics: Collection[str]) -> "Request":
-        """Every class's probability takes much memory, so it is kept only if a metric needs it."""
+        """Also keep every class's probability, which takes much memory, if a metric needs it."""
         if CLASSWISE not in metrics or self.formula.softmax is None:
             return self
         return self._replace(probability=_probability(self.formula, True), every_class=True)
@@ -115,8 +115,8 @@ def column_request(label: str, origin: ScoreColumn) -> Request:
 
 
 @step
-def _whole(confidences: Array) -> float:
-    """What certainty is written as; NaN if these are no probabilities."""
+def _full_confidence(confidences: Array) -> float:
+    """The value that means certainty: 1, or 100 for percentages. NaN for other scores."""
     if are_fractions(confidences):
         return 1
     return 100 if confidences.max() > 20 and are_fractions(confidences / 100) else np.nan
@@ -124,7 +124,7 @@ def _whole(confidences: Array) -> float:
 
 @step
 def _as_probability(confidences: Array, whole: float) -> Array:
-    """The log loss and Brier score need the other classes' probabilities too."""
+    """A confidence as a probability. The log loss and Brier score are unknown, and so NaN."""
     chances = (confidences.astype(np.float64) / whole).clip(0, 1)
     return np.column_stack([chances, np.full((len(chances), 2), np.nan)])
 
@@ -134,16 +134,18 @@ def _confidence_request(name: str) -> Request:
     if not re.search(r"prob|conf|(prediction|pred)_score", simplified(name)):
         return request
     values = column(Stored(name))
-    return request._replace(probability=_as_probability(values, _whole(collect(EVALUATED, values))))
+    return request._replace(
+        probability=_as_probability(values, _full_confidence(collect(EVALUATED, values)))
+    )
 
 
 def _stored_request(table: Table, name: str) -> Request:
     origin = ScoreColumn(table.columns.scores[name])
     if not table.is_score_file:
         return column_request(name, origin)
-    own = table.columns.find(f"prediction_{name}")
+    prediction = table.columns.find(f"prediction_{name}")
     terms = (column(Stored(f"{t}_{name}", Content.NUMBER_OR_GAP)) for t in PROBABILITY_COLUMNS)
-    request = column_request(name, origin._replace(prediction=own))
+    request = column_request(name, origin._replace(prediction=prediction))
 
     def stored_text(prefix: str) -> str:
         stored = table.columns.find(f"{prefix}_{name}")
@@ -214,21 +216,21 @@ def _requests(
 
 
 def labelled_apart(requests: Iterable[Request]) -> list[Request]:
-    """A user's function may have the name of a method or a column."""
-    found: dict[str, Request] = {}
+    """Number any repeated labels, since a user's function may share the name of a method."""
+    by_label: dict[str, Request] = {}
     for request in requests:
         labels = (
-            f"{request.label}-{n}" if n > 1 else request.label for n in range(1, len(found) + 2)
+            f"{request.label}-{n}" if n > 1 else request.label for n in range(1, len(by_label) + 2)
         )
-        label = next(label for label in labels if label not in found)
-        found[label] = request._replace(label=label)
-    return list(found.values())
+        label = next(label for label in labels if label not in by_label)
+        by_label[label] = request._replace(label=label)
+    return list(by_label.values())
 
 
 def requests_for(
     run: OpenRun, methods: Sequence[MethodLike], defaults: Sequence[str]
 ) -> list[Request]:
-    """A stored `uncertainty_<name>` column answers to `<name>`, ahead of any such method."""
+    """The scores to compute. A stored `uncertainty_<name>` column overrides the method <name>."""
     return labelled_apart(_requests(run, as_list(methods), defaults))
 
 

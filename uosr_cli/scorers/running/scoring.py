@@ -23,7 +23,10 @@ from uosr_cli.scorers.running.requests import Request, Tuning
 from uosr_cli.vocabulary import EVALUATED, LEARNING_SPLITS, SMALL_BANK, Need
 
 _MODEL = collect(EVALUATED, PREDICTION)
-_OWN_ANSWERS = "it gives answers of its own, and the verdicts are on the model's; add labels"
+_OWN_ANSWERS = (
+    "it gives answers of its own, but the input says only whether the model's answers are right. "
+    "Add a column of labels"
+)
 
 
 class Job(NamedTuple):
@@ -94,7 +97,9 @@ class ScoringPlan:
         seed: int = 0,
         cache: ScoreCache | None = None,
     ) -> None:
-        self.run, self._cache, self._seed = run, cache, seed
+        self.run = run
+        self._cache = cache
+        self._seed = seed
         self._cached: dict[str, list[Node]] = {}  # roots, by a name that says how they are made
         self.session = Session(run, {GIVEN_SEED: seed, **(given or {})})
         self.skipped: list[Skipped] = []
@@ -153,7 +158,7 @@ class ScoringPlan:
             },
         )
         needs = [need for root in job.roots() for need in planner.needs(root)]
-        if (None, SMALL_BANK) in needs:  # it reads them itself, a class at a time
+        if (None, SMALL_BANK) in needs:  # a small bank reads the features outside the graph
             needs.insert(0, ("train", "features"))
         for need in sorted(needs, key=lambda need: need[0] != EVALUATED):
             if reason := self._why_unavailable(need):
@@ -175,7 +180,7 @@ class ScoringPlan:
             self._cached[cached_as] = list(states)
 
     def plan_model_prediction(self) -> Node | None:
-        """The model's own prediction, if there is one, even if no method is judged on it."""
+        """Also compute the model's own prediction, if there is one."""
         if self._why_unavailable((EVALUATED, "prediction")):
             return None
         self.also_compute(_MODEL)
@@ -185,7 +190,8 @@ class ScoringPlan:
         self.run.require_one_model(self.needs)
         roots = unique([*(root for job in self._jobs for root in job.roots()), *self._extra_roots])
         named = {root for job in self._jobs if job.request.named for root in job.roots()}
-        model, argmax = _MODEL, collect(EVALUATED, column("argmax"))
+        model = _MODEL
+        argmax = collect(EVALUATED, column("argmax"))
         reads_logits = any((EVALUATED, name) in self.needs for name in ("logits", "log_probs"))
         compares = reads_logits and self.run.states_predictions() and model in roots
         with ExitStack() as stack:
@@ -199,11 +205,10 @@ class ScoringPlan:
             if failure := self._failure(job):
                 self._give_up(job.request, failure)
         if not allow_none and not any(self._failure(job) is None for job in self._jobs):
-            hint = " To judge a column of scores as it is, pass `--score` or `--confidence`."
-            has_outputs = not self._why_unavailable(
-                (EVALUATED, "log_probs")
-            ) or not self._why_unavailable((EVALUATED, "features"))
-            raise InputError(f"no method can run: {self._reasons[0]}." + hint * (not has_outputs))
+            message = f"no method can run: {self._reasons[0]}."
+            if all(self._why_unavailable((EVALUATED, name)) for name in ("log_probs", "features")):
+                message += " To evaluate a column of scores, pass `--score` or `--confidence`."
+            raise InputError(message)
         if compares and (differing := int(np.count_nonzero(values[model] != values[argmax]))):
             self._notes.append(
                 f"the prediction column disagrees with the argmax of the logits on {differing:,} "
@@ -222,27 +227,27 @@ class ScoringPlan:
         if scores is not None and not (finite := np.isfinite(scores)).all():
             where = self.run.rows(EVALUATED).locate(int(finite.argmin()))
             if job.request.is_own_code:
-                return f"your code gave NaN or infinity for {where}. Return a finite score there"
+                return f"your code gave NaN or infinity for {where}. Return only finite scores"
             return f"its score is not finite for {where}. Check that row for zero or huge values"
         return None
 
     def model_prediction(self) -> Array | None:
-        """If some method was judged on it."""
-        found = self.session.values.get(_MODEL)
-        return found if isinstance(found, np.ndarray) else None
+        """The model's own prediction, or None if it was not computed."""
+        prediction = self.session.values.get(_MODEL)
+        return prediction if isinstance(prediction, np.ndarray) else None
 
     def value(self, node: Node | None) -> Any:
         return None if node is None else self.session.values[node]
 
     def _shrunk(self, job: Job) -> list[str]:
-        """The defaults that gave way to the data. Typed out, such a value would be refused."""
-        given = job.request.spec.values if job.request.spec else {}
-        defaults = [name for name, value in given.items() if isinstance(value, Default)]
+        """The parameters whose default was lowered to fit the data. They are shown as `auto`."""
+        values = job.request.spec.values if job.request.spec else {}
+        defaults = [name for name, value in values.items() if isinstance(value, Default)]
         remarks = self.session.remarks(job.roots() if defaults else [])
         return defaults if any(remark["shrunk"] for remark in remarks) else []
 
     def scored(self, job: Job | None) -> MethodScores | None:
-        """None if the job was skipped."""
+        """A job's results, or None if it was skipped."""
         if job is None or self._failure(job):
             return None
         values = self.session.values
@@ -252,7 +257,7 @@ class ScoringPlan:
         if self._abstentions is not None:
             uncertainty = rejecting_abstentions(uncertainty, self._abstentions)
             if probability is not None and not np.isnan(probability[0, 0]):
-                probability[self._abstentions < 0, 0] = 0  # no answer has no chance to be right
+                probability[self._abstentions < 0, 0] = 0  # an abstention cannot be right
         return MethodScores(
             job.request.spec_text(fitted | dict.fromkeys(self._shrunk(job), AUTO)),
             uncertainty,
