@@ -124,7 +124,8 @@ REFUSED = {
     ("update", "--method"): "takes one value",
     ("update", "--column"): "the prediction is not that",
     **{
-        (command, "--method"): "holds its whole method" for command in ("apply", "audit", "monitor")
+        (command, "--method"): "needs no code of your own"
+        for command in ("apply", "audit", "monitor")
     },
     **{(command, "--train-rows"): "has a train split" for command in PROTOCOLS},
 }

@@ -52,8 +52,8 @@ def test_totals_add_up_over_batches():
 
 
 def test_choices_follow_what_the_data_has():
-    found = computed(either(Y, X + 1), when(collect("train", X), X, -X), when(Y, X, -X))
-    assert [each.tolist() for each in found] == [[2, 3], [1, 2], [-1, -2]]
+    choices = computed(either(Y, X + 1), when(collect("train", X), X, -X), when(Y, X, -X))
+    assert [chosen.tolist() for chosen in choices] == [[2, 3], [1, 2], [-1, -2]]
     assert Planner(lambda _: True).needs(X - collect("train", Y)) == (
         (EVALUATED, "x"),
         ("train", "y"),

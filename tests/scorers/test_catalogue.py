@@ -21,8 +21,8 @@ def baseline(name):
     return scores(run_for(name), name)
 
 
-def assert_same(found, truth):
-    np.testing.assert_allclose(found, truth, rtol=1e-3, atol=1e-3 * truth.std())
+def assert_same(actual, truth):
+    np.testing.assert_allclose(actual, truth, rtol=1e-3, atol=1e-3 * truth.std())
 
 
 def assert_finite_or_explained(run, name, excuses):
@@ -106,7 +106,7 @@ def test_distances_see_unseen_directions(name, rows):
 
 def test_all_runs_or_explains_every_method(folder):
     report = cli_json("evaluate", folder, "-m", "all")
-    ran, skipped = ({each["method"] for each in report[key]} for key in ("results", "skipped"))
+    ran, skipped = ({entry["method"] for entry in report[key]} for key in ("results", "skipped"))
     assert ran | skipped == {name for name, method in catalogue().items() if not method.named_only}
     assert not ran & skipped
     assert {"ensemble", "delta-knn"} <= skipped

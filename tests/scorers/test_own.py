@@ -48,9 +48,9 @@ def test_a_file_in_every_command(run, folder, mine, tmp_path):
     gaps = np.abs(judged(run, "features") - run["train"]["features"].mean(axis=0))
     truth = (gaps**1.5).mean(axis=1)
     assert scores(run, method) == pytest.approx(truth, rel=1e-5)
-    (found,) = cli_json("evaluate", folder, "-m", method, "--require", "far.aurc<=1")["results"]
-    assert found["spec"] == method
-    assert cli_json("fewshot", folder, "-m", method)["results"][0]["metrics"] == found["metrics"]
+    (result,) = cli_json("evaluate", folder, "-m", method, "--require", "far.aurc<=1")["results"]
+    assert result["spec"] == method
+    assert cli_json("fewshot", folder, "-m", method)["results"][0]["metrics"] == result["metrics"]
     assert cli_json("compare", folder, "-mmsp", "-m", method, "--bootstrap", 20)["results"]
     assert cli_json("openness", folder, "-m", method, "--trials", 1)["results"]
     assert cli_json("openworld", folder, "-m", method, "--trials", 1)["results"]
@@ -171,12 +171,12 @@ def test_each_file_gets_the_helpers_of_its_own_folder(run, tmp_path):
 def test_an_edit_in_a_subfolder_is_seen_by_a_running_process_and_its_cache(folder, tmp_path):
     (tmp_path / "own_lib").mkdir()
     (tmp_path / "mine.py").write_text("from own_lib.f import f\ndef s(logits): return f(logits)\n")
-    method, found = f"{tmp_path}/mine.py:s", []
+    method, seen = f"{tmp_path}/mine.py:s", []
     for sign in "-+-":
         (tmp_path / "own_lib/f.py").write_text(f"def f(z): return {sign}z.max(1)\n")
-        found.append(uosr.score(folder, method, cache=tmp_path / "cache"))
-    assert found[0].uncertainty[method].tolist() == (-found[1].uncertainty[method]).tolist()
-    assert [any("from the cache" in note for note in s.notes) for s in found] == [
+        seen.append(uosr.score(folder, method, cache=tmp_path / "cache"))
+    assert seen[0].uncertainty[method].tolist() == (-seen[1].uncertainty[method]).tolist()
+    assert [any("from the cache" in note for note in s.notes) for s in seen] == [
         False,
         False,
         True,

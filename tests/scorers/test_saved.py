@@ -24,13 +24,13 @@ def test_every_method_scores_the_same_after_loading(name, tmp_path):
     run = run_for(name)
     uosr.fit(run, name, coverage=0.99, calibration=run["test"]).rejector.save(tmp_path / "r.uosr")
     rejector = Rejector.load(tmp_path / "r.uosr")
-    found = rejector.decide(run["test"]["logits"], run["test"]["features"])
+    decisions = rejector.decide(run["test"]["logits"], run["test"]["features"])
     truth = uosr.score(without(run, "ood"), [name])
-    np.testing.assert_allclose(found.uncertainty, truth.uncertainty[name], rtol=1e-5, atol=1e-7)
+    np.testing.assert_allclose(decisions.uncertainty, truth.uncertainty[name], rtol=1e-5, atol=1e-7)
     own = f"prediction_{name}" if f"prediction_{name}" in truth.table.column_names else "prediction"
-    assert found.prediction.tolist() == truth.table[own].to_pylist()
-    assert (found.accept == (found.uncertainty <= rejector.threshold)).all()
-    assert found.accept.sum() >= 158
+    assert decisions.prediction.tolist() == truth.table[own].to_pylist()
+    assert (decisions.accept == (decisions.uncertainty <= rejector.threshold)).all()
+    assert decisions.accept.sum() >= 158
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
@@ -61,11 +61,13 @@ def test_released_rejectors_still_open(name, tmp_path):
         archive.extractall(tmp_path)
     with np.load(tmp_path / "expected.npz") as stored:
         for path in (paths := list(tmp_path.glob("*.uosr"))):
-            found = {k.split("/")[1]: stored[k] for k in stored if k.split("/")[0] == path.stem}
-            rows = {key: found[key] for key in ("logits", "probs", "features") if key in found}
+            recorded = {k.split("/")[1]: stored[k] for k in stored if k.split("/")[0] == path.stem}
+            rows = {
+                key: recorded[key] for key in ("logits", "probs", "features") if key in recorded
+            }
             Rejector.load(path).save(tmp_path / "again")
             for key, values in Rejector.load(tmp_path / "again").decide(**rows)._asdict().items():
-                np.testing.assert_allclose(values, found[key], 1e-3, 1e-5, err_msg=path.stem)
+                np.testing.assert_allclose(values, recorded[key], 1e-3, 1e-5, err_msg=path.stem)
     assert len(paths) >= 40
 
 
@@ -74,9 +76,11 @@ def test_released_rejectors_still_open(name, tmp_path):
 def test_the_shared_rejectors_of_each_release(release):
     folder = SHARED / "data" / release
     for name, truth in json.loads((folder / "expected.json").read_text())["rejectors"].items():
-        found = Rejector.load(folder / name).decide(folder / "rows.parquet")
-        assert found.uncertainty == pytest.approx(truth["uncertainty"], rel=1e-4, abs=1e-6), name
-        assert (found.prediction.tolist(), found.accept.tolist()) == (
+        decisions = Rejector.load(folder / name).decide(folder / "rows.parquet")
+        assert decisions.uncertainty == pytest.approx(truth["uncertainty"], rel=1e-4, abs=1e-6), (
+            name
+        )
+        assert (decisions.prediction.tolist(), decisions.accept.tolist()) == (
             truth["prediction"],
             truth["accept"],
         )

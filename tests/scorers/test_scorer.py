@@ -35,13 +35,13 @@ def test_decide_takes_what_evaluate_takes(run, folder):
     truth = rejector.decide(rows["logits"], rows["features"]).uncertainty
     table = to_table(rows)
     frame = table.to_pandas()
-    for found in (
+    for decisions in (
         *map(rejector.decide, (rows, table, frame, folder / "test.parquet")),
         rejector.decide(frame["logits"], frame["features"]),
         rejector.decide(table["logits"], table["features"]),
         rejector.decide(pd.DataFrame(rows["logits"]), rows["features"].tolist()),
     ):
-        assert found.uncertainty == pytest.approx(truth, abs=1e-5)
+        assert decisions.uncertainty == pytest.approx(truth, abs=1e-5)
     assert len(rejector.decide(folder).accept) == 160 + 90
 
 
@@ -88,8 +88,8 @@ def test_a_threshold_on_a_ready_made_column(tmp_path, flag, sign):
     path.write_text(
         "Mine;prediction\n" + "".join(f"{sign * v};{c}\n" for v, c in ((4, "a"), (5, "c")))
     )
-    found = cli_json("apply", saved, path.rename(tmp_path / "new.csv"))
-    assert [(row["prediction"], row["accept"]) for row in found] == [("a", True), ("c", False)]
+    applied = cli_json("apply", saved, path.rename(tmp_path / "new.csv"))
+    assert [(row["prediction"], row["accept"]) for row in applied] == [("a", True), ("c", False)]
     decided = uosr.Rejector.load(saved).decide(score=[sign * 4, sign * 5], prediction=["a", "b"])
     assert decided.accept.tolist() == [True, False]
     assert "no 'mine' column" in refusal("apply", saved, write(path, {"prediction": ["a"]}))

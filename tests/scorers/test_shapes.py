@@ -19,8 +19,8 @@ def test_the_span_of_few_rows_equals_the_full_covariance(method, monkeypatch, tm
     dense = moments._with_covariance.__wrapped__
 
     def without_batches(mean, squares):
-        found = moments._moments.__wrapped__(mean, squares)
-        return {key: value for key, value in dense(found).items() if key != "batches"}
+        fitted = moments._moments.__wrapped__(mean, squares)
+        return {key: value for key, value in dense(fitted).items() if key != "batches"}
 
     run_steps = Session._fit
 
@@ -61,6 +61,6 @@ def test_tiny_parts_are_decided_together(output, tmp_path):
         )
     uosr.fit(run, "msp", coverage=0.8).rejector.save(tmp_path / "r.uosr")
     uosr.apply(tmp_path / "r.uosr", folder, tmp_path / output)
-    found = pq.read_table(tmp_path / output).to_pydict()
-    assert found["id"] == [f"p{row // 2}.parquet:{row % 2}" for row in range(160)]
-    assert found["uncertainty"] == pytest.approx(scores(run, "msp")[:160])
+    columns = pq.read_table(tmp_path / output).to_pydict()
+    assert columns["id"] == [f"p{row // 2}.parquet:{row % 2}" for row in range(160)]
+    assert columns["uncertainty"] == pytest.approx(scores(run, "msp")[:160])

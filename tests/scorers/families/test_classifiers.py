@@ -36,14 +36,14 @@ def weibull_cdf(values, size, sign, queries):
 def test_the_weibull_fit_is_maximum_likelihood(seed):
     values, sign = np.random.default_rng(seed).gamma(2, 2, 50), (-1) ** seed
     queries = np.linspace(-3, 15, 30)
-    found = -np.expm1(-hazard(queries, fit_tail(values, 20, sign, 1)))
-    assert found == pytest.approx(weibull_cdf(values, 20, sign, queries), abs=1e-4)
+    cdf = -np.expm1(-hazard(queries, fit_tail(values, 20, sign, 1)))
+    assert cdf == pytest.approx(weibull_cdf(values, 20, sign, queries), abs=1e-4)
 
 
 def test_a_huge_translation_gives_a_gumbel_fit():
     values = np.random.default_rng(0).normal(size=30)
-    found = -np.expm1(-hazard(values, fit_tail(values, 99, 1, 1e12)))
-    assert found == pytest.approx(stats.gumbel_l.cdf(values, *stats.gumbel_l.fit(values)), abs=1e-6)
+    cdf = -np.expm1(-hazard(values, fit_tail(values, 99, 1, 1e12)))
+    assert cdf == pytest.approx(stats.gumbel_l.cdf(values, *stats.gumbel_l.fit(values)), abs=1e-6)
 
 
 @pytest.mark.parametrize("values", [[2, 2, 2, 2, 1], [1, 2]])
@@ -61,14 +61,14 @@ def test_openmax_by_hand():
     }
     spec, e = "openmax:distance=euclidean", np.exp
     # Row 0 keeps its top logit and gives up half of the other; row 1 gives up all, and half.
-    found = uosr.score(run, [spec, f"{spec},score=known"])
-    unknown, known = found.uncertainty.values()
+    scored = uosr.score(run, [spec, f"{spec},score=known"])
+    unknown, known = scored.uncertainty.values()
     assert unknown == pytest.approx(
         [e(0.25) / (e(4) + 2 * e(0.25)), e(4) / (1 + e(1) + e(4))], abs=1e-8
     )
     assert known[1] == pytest.approx(1 - e(1) / (1 + e(1) + e(4)))
     assert result(run, spec).metrics["accuracy"] == 1
-    assert "classes 0, 1: too few distinct scores" in found.notes[0]
+    assert "classes 0, 1: too few distinct scores" in scored.notes[0]
 
 
 def test_openmax_with_fitted_tails(run):
@@ -81,8 +81,8 @@ def test_openmax_with_fitted_tails(run):
         outlying.append(weibull_cdf(near, 20, 1, far))
     share = np.maximum(3 - (-z).argsort(axis=1).argsort(axis=1), 0) / 3 * np.array(outlying).T
     mass = np.exp(np.c_[z * (1 - share), (z * share).sum(axis=1)])
-    found = scores(run, "openmax:alpha=3,translation=1")
-    assert found == pytest.approx(mass[:, -1] / mass.sum(axis=1), abs=1e-3)
+    actual = scores(run, "openmax:alpha=3,translation=1")
+    assert actual == pytest.approx(mass[:, -1] / mass.sum(axis=1), abs=1e-3)
 
 
 def test_the_weibull_svms(plain):
@@ -99,12 +99,12 @@ def test_the_weibull_svms(plain):
         inclusion.append(1 - weibull_cdf(on_train[own], int(1.5 * positives), -1, on_rows))
         not_rest.append(weibull_cdf(on_train[~own], int(1.5 * negatives / 3), 1, on_rows))
         single = OneClassSVM(gamma=0.1, tol=1e-6).fit(x[own])
-        values = [single.decision_function(each) for each in (x[own], rows)]
+        values = [single.decision_function(points) for points in (x[own], rows)]
         one_class.append(1 - weibull_cdf(values[0], int(1.5 * len(single.support_)), -1, values[1]))
     product = np.multiply(inclusion, not_rest) * (np.array(one_class) > 0.001)
     for method, chances in (("pi-svm", inclusion), ("pi-osvm", one_class), ("w-svm", product)):
-        found = scores(plain, f"{method}:gamma=0.1")
-        assert found == pytest.approx(1 - np.max(chances, axis=0), abs=0.01), method
+        actual = scores(plain, f"{method}:gamma=0.1")
+        assert actual == pytest.approx(1 - np.max(chances, axis=0), abs=0.01), method
 
 
 def test_the_slab_search_is_exhaustive():
@@ -130,9 +130,9 @@ def test_ssvm_bounds_a_class_that_surrounds_another():
     labels = np.repeat([0, 1], 100)
     assert SVC(gamma=1).fit(x, labels == 0).intercept_[0] > 0
     run = {"train": {"features": x, "label": labels}, "test": {"features": x, "label": labels}}
-    (found,) = uosr.evaluate(run, "ssvm:gamma=1", allow_overlap=True).results
-    assert found.fitted["largest_bias"] < 0
-    assert found.metrics["accuracy"] == 1
+    (result,) = uosr.evaluate(run, "ssvm:gamma=1", allow_overlap=True).results
+    assert result.fitted["largest_bias"] < 0
+    assert result.metrics["accuracy"] == 1
     assert scores(run | {"test": {"features": [[99.0, 99]]}}, "ssvm:gamma=1")[0] > 0
 
 
@@ -176,7 +176,7 @@ def test_the_learned_metric_ignores_a_nuisance():
 def test_classifiers_need_no_logits(plain):
     report = uosr.evaluate(plain, classifier_names())
     assert len(report.results) == 14
-    assert min(each.metrics["accuracy"] for each in report.results) > 0.6
+    assert min(result.metrics["accuracy"] for result in report.results) > 0.6
 
 
 def test_shared_machines_are_trained_once(plain, monkeypatch):
@@ -209,6 +209,6 @@ def test_the_linear_machines_are_linear_svc(plain):
         plain["train"]["features"].astype(float) * np.logspace(-1, 2, 12),
         plain["train"]["label"],
     )
-    found = svm.linear_against_rest(x, [np.flatnonzero(labels == k) for k in range(4)], 2)
+    weights = svm.linear_against_rest(x, [np.flatnonzero(labels == k) for k in range(4)], 2)
     truth = LinearSVC(C=2, dual=False, tol=1e-12, max_iter=10**5).fit(x, labels).coef_
-    assert x @ found == pytest.approx(x @ truth.T, abs=0.01)
+    assert x @ weights == pytest.approx(x @ truth.T, abs=0.01)

@@ -43,8 +43,8 @@ def test_the_softmax_does_not_saturate(method, scale):
 
 
 def test_entropy_survives_underflow():
-    found = scores({"logits": [[0, 0, -800], [0, -800, -800]]}, "entropy")
-    assert found == pytest.approx([0.693147, 0], abs=1e-6)
+    entropies = scores({"logits": [[0, 0, -800], [0, -800, -800]]}, "entropy")
+    assert entropies == pytest.approx([0.693147, 0], abs=1e-6)
 
 
 def test_probabilities_are_not_taken_for_logits():
@@ -72,7 +72,7 @@ def test_the_fitted_temperature_minimises_nll(scale):
     fitted, *fixed = uosr.calibrate(run, [2]).results
     assert fitted.temperature == pytest.approx(np.exp(best.x), rel=1e-5)
     assert fitted.fitted["val_nll"] <= fitted.fitted["val_nll_at_1"] == pytest.approx(nll(0))
-    assert [each.temperature for each in fixed] == [1, 2]
+    assert [row.temperature for row in fixed] == [1, 2]
 
 
 def test_a_val_without_errors_keeps_the_temperature(run):
@@ -84,8 +84,8 @@ def test_a_val_without_errors_keeps_the_temperature(run):
 
 def test_k_up_to_the_bank_and_no_further():
     run = {"train": {"features": [[1, 0], [0, 1], [-1, 0]]}, "test": {"features": [[0.6, 0.8]]}}
-    found = uosr.score(run, ["knn:k=1", "knn:k=2", "knn:k=3"]).uncertainty
-    assert np.concatenate(list(found.values())) == pytest.approx([0.2, 0.4, 1.6], abs=1e-6)
+    by_method = uosr.score(run, ["knn:k=1", "knn:k=2", "knn:k=3"]).uncertainty
+    assert np.concatenate(list(by_method.values())) == pytest.approx([0.2, 0.4, 1.6], abs=1e-6)
     with pytest.raises(InputError, match="k=4 is more than the 3 training rows"):
         scores(run, "knn:k=4")
 
@@ -96,8 +96,8 @@ def test_a_sweep_refits():
         "test": {"features": [[1, 1, 3]]},
         "head": {"weight": np.eye(2, 3), "bias": np.zeros(2)},
     }
-    found = uosr.score(run, ["residual:dim=1", "residual:dim=2"]).uncertainty
-    assert np.concatenate(list(found.values())) == pytest.approx([3.162278, 3])
+    by_method = uosr.score(run, ["residual:dim=1", "residual:dim=2"]).uncertainty
+    assert np.concatenate(list(by_method.values())) == pytest.approx([3.162278, 3])
     with pytest.raises(InputError, match="dim=3 does not suit 3 features"):
         scores(run, "residual:dim=3")
 
@@ -141,7 +141,7 @@ def test_few_shot_methods(run, references):
     own, of_train = 1 - kth(pool, train, 5) + kth(pool, pool, k), kth(train, pool, k)
     level = own.mean() - 0.5 * own.std()
     known, unknown = (
-        LedoitWolf().fit(unit(each)).mahalanobis(unit(rows)) for each in (train, pool)
+        LedoitWolf().fit(unit(fitted_on)).mahalanobis(unit(rows)) for fitted_on in (train, pool)
     )
     for method, truth in {
         "fs-knn": u1,

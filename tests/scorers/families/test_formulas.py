@@ -59,7 +59,7 @@ def largest(kept):
 
 def kl_matching():
     templates = [softmax(val.z, axis=1)[val.z.argmax(axis=1) == k].mean(axis=0) for k in range(4)]
-    return np.min([stats.entropy(p, each[None], axis=1) for each in templates], axis=0)
+    return np.min([stats.entropy(p, template[None], axis=1) for template in templates], axis=0)
 
 
 def relation(power):
@@ -224,8 +224,8 @@ FORMULAS = {
 
 @pytest.mark.parametrize("method", FORMULAS)
 def test_formula(method):
-    found = scores(without(RUN, "reference"), method)
-    np.testing.assert_allclose(found, FORMULAS[method](), rtol=2e-5, atol=2e-5)
+    actual = scores(without(RUN, "reference"), method)
+    np.testing.assert_allclose(actual, FORMULAS[method](), rtol=2e-5, atol=2e-5)
 
 
 def test_p_norm_is_tuned_on_val():
@@ -248,8 +248,8 @@ def test_scod_learns_the_density_ratio():
         energies = random.normal(mean, 1, (20_000, 1))
         return {"logits": [0, -50] - energies, "label": np.zeros(20_000, int)}
 
-    found = result({"test": rows(0), "val": rows(0), "reference": rows(1)}, "scod").fitted
-    assert found == pytest.approx({"slope": 1, "intercept": -0.5}, abs=0.03)
+    scod = result({"test": rows(0), "val": rows(0), "reference": rows(1)}, "scod").fitted
+    assert scod == pytest.approx({"slope": 1, "intercept": -0.5}, abs=0.03)
 
 
 def test_several_passes():
@@ -286,7 +286,7 @@ def head_inputs():
 
     scaler = StandardScaler().fit(raw(val.z, val.h))
     return [
-        scaler.transform(raw(*each)) / np.r_[[12**0.5] * 12, 1] for each in ((val.z, val.h), (z, h))
+        scaler.transform(raw(*pair)) / np.r_[[12**0.5] * 12, 1] for pair in ((val.z, val.h), (z, h))
     ]
 
 
@@ -306,8 +306,8 @@ def test_confidence_heads_minimise_their_loss(method):
 
     def loss(w):
         s = expit(on_val @ w[1:] + w[0])
-        each = -np.log(s * true + 1 - s) - price * np.log(s) if price else (s - true) ** 2
-        return each.sum() + 0.125 * w[1:] @ w[1:]
+        row_losses = -np.log(s * true + 1 - s) - price * np.log(s) if price else (s - true) ** 2
+        return row_losses.sum() + 0.125 * w[1:] @ w[1:]
 
     w = optimize.minimize(loss, np.zeros(14)).x
     np.testing.assert_allclose(scores(RUN, method), expit(-on_test @ w[1:] - w[0]), atol=2e-3)
@@ -328,14 +328,14 @@ def test_outlier_exposure(tmp_path):
     np.testing.assert_allclose(
         scores(RUN, "oe-head"), 1 - model.predict_proba(test).max(axis=1), atol=1e-3
     )
-    found = result(RUN, "oe-head").metrics
-    assert found["accuracy"] == pytest.approx(model.score(test[:160], RUN["test"]["label"]))
+    metrics = result(RUN, "oe-head").metrics
+    assert metrics["accuracy"] == pytest.approx(model.score(test[:160], RUN["test"]["label"]))
     logs = log_softmax(model.decision_function(test[:160]), axis=1)
-    assert found["nll"] == pytest.approx(
+    assert metrics["nll"] == pytest.approx(
         -logs[np.arange(160), RUN["test"]["label"]].mean(), abs=1e-3
     )
     piped = cli("score", write_run(tmp_path, RUN), "-m", "oe-head").stdout
-    assert cli_json("evaluate", "-", stdin=piped)["results"][0]["metrics"] == found
+    assert cli_json("evaluate", "-", stdin=piped)["results"][0]["metrics"] == metrics
 
 
 def test_vra_refuses_signed_features_unless_it_clips_them():

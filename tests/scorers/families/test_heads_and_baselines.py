@@ -25,10 +25,10 @@ ROWS, LABELS, OTHERS = RANDOM.normal(size=(9, 5)), np.arange(9) % 3, RANDOM.norm
 
 
 def weights(**shapes):
-    found = {}
+    layers = {}
     for name, shape in shapes.items():
-        found |= layer(name, *shape, RANDOM)
-    return {name: values + RANDOM.normal(0, 0.3, values.shape) for name, values in found.items()}
+        layers |= layer(name, *shape, RANDOM)
+    return {name: values + RANDOM.normal(0, 0.3, values.shape) for name, values in layers.items()}
 
 
 CRITIC = weights(hidden=(5, 6), out=(6, 1))
@@ -63,11 +63,11 @@ def test_gradients(name):
 
 
 def test_adam_finds_a_minimum():
-    found = {"x": np.zeros(3)}
-    adam = Adam(found, 500, 0.1)
+    point = {"x": np.zeros(3)}
+    adam = Adam(point, 500, 0.1)
     for _ in range(500):
-        adam.update({"x": found["x"] - [1, -2, 3]})
-    assert found["x"] == pytest.approx([1, -2, 3], abs=1e-3)
+        adam.update({"x": point["x"] - [1, -2, 3]})
+    assert point["x"] == pytest.approx([1, -2, 3], abs=1e-3)
 
 
 def test_tail_samples_are_the_least_likely_of_many():
@@ -133,8 +133,8 @@ def test_platt_and_logistic_match_scikit_learn():
 
 def test_coupling_recovers_consistent_probabilities():
     truth, (i, j) = RANDOM.dirichlet(np.ones(4), 5), np.triu_indices(4, 1)
-    found = thresholded._coupled.__wrapped__(np.log(truth[:, i] / truth[:, j]), np.arange(4))
-    assert found == pytest.approx(truth)
+    coupled = thresholded._coupled.__wrapped__(np.log(truth[:, i] / truth[:, j]), np.arange(4))
+    assert coupled == pytest.approx(truth)
 
 
 def test_mas_is_a_weibull_on_the_other_classes_scores():
@@ -155,12 +155,14 @@ def test_priors_come_from_a_file_that_a_saved_scorer_does_not_need(tmp_path):
     file.write_text("Label;Prior\n3;8\n0;4\n1;4\n2;4\n")
     plain, method = uosr.score(RUN, "pi-svm"), f"pi-svm:priors={file}"
     sure = plain.table["prediction_pi-svm"].to_numpy() == 3
-    found = scores(RUN, method)
-    assert found[sure] == pytest.approx(plain.uncertainty["pi-svm"][sure])
+    from_file = scores(RUN, method)
+    assert from_file[sure] == pytest.approx(plain.uncertainty["pi-svm"][sure])
     uosr.Scorer(method).fit(RUN).save(tmp_path / "s.uosr")
-    assert np.median(found[~sure]) >= 0.5
+    assert np.median(from_file[~sure]) >= 0.5
     file.write_text("label,prior\n0,1\n")
-    assert uosr.Scorer.load(tmp_path / "s.uosr").score(features=h) == pytest.approx(found, abs=1e-5)
+    assert uosr.Scorer.load(tmp_path / "s.uosr").score(features=h) == pytest.approx(
+        from_file, abs=1e-5
+    )
     with pytest.raises(uosr.InputError, match="no prior for the class 1"):
         scores(RUN, method)
 

@@ -18,8 +18,8 @@ def test_logistic_regression_shrinks_toward_its_prior():
     def loss(w):
         return weights @ np.logaddexp(0, (1 - 2 * y) * (x @ w)) + np.sum((w - prior) ** 2)
 
-    found = logistic_regression(x, y, weights, prior, 2 * np.eye(3))
-    assert found == pytest.approx(minimize(loss, prior).x, abs=1e-4)
+    coefficients = logistic_regression(x, y, weights, prior, 2 * np.eye(3))
+    assert coefficients == pytest.approx(minimize(loss, prior).x, abs=1e-4)
 
 
 def test_the_discriminator_and_its_leave_one_out_values():
@@ -46,11 +46,11 @@ def test_it_halves_the_excess_risk_on_the_sample_run():
 
 def test_its_score_is_a_probability_for_the_assumed_share():
     share = 1520 / 3597
-    found = uosr.score(
+    scored = uosr.score(
         SAMPLE,
         [f"posterior:unknown_share={share},novel_share=0.02", "posterior:unknown_share=1e-9"],
     )
-    table, (mixed, known_only) = found.table.to_pydict(), found.uncertainty.values()
+    table, (mixed, known_only) = scored.table.to_pydict(), scored.uncertainty.values()
     unknown = np.array(table["is_ood"])
     wrong = unknown | (np.array(table["label"]) != np.array(table["prediction"]))
     assert 0 <= mixed.min() <= mixed.max() <= 1
