@@ -155,7 +155,7 @@ def test_judging_on_learned_rows(run, tmp_path, command):
     assert "--allow-overlap" in refusal(*arguments("b", ood=run["reference"]))
     assert cli_json(*arguments("b", ood=run["reference"]), "--allow-overlap")["results"]
     repeats = arguments("c", test=joined(run["test"], first(run["train"], 3)))
-    assert "3 of the 253 judged rows" in " ".join(cli_json(*repeats)["notes"])
+    assert "3 of the 253 evaluated rows" in " ".join(cli_json(*repeats)["notes"])
 
 
 def test_a_coarse_model_and_ids_that_restart_are_no_leak(run):
@@ -174,7 +174,7 @@ def test_a_coarse_model_and_ids_that_restart_are_no_leak(run):
 def test_a_leak_that_only_ids_show(run):
     run["train"]["id"] = 1000 + np.arange(240)
     run["test"] = {k: v * 1.001 if v.ndim > 1 else v for k, v in first(run["train"], 100).items()}
-    with pytest.raises(InputError, match="100 of the 190 judged rows"):
+    with pytest.raises(InputError, match="100 of the 190 evaluated rows"):
         uosr.evaluate(run, "knn")
 
 
