@@ -128,7 +128,7 @@ def require_within(option: str, value: float | None, low: float, high: float | N
 
 def require_seed(seed: object) -> None:
     if isinstance(seed, bool) or not isinstance(seed, Integral) or int(seed) < 0:
-        raise InputError(f"`--seed` must be a whole number, 0 or more, not {seed!r}.")
+        raise InputError(f"`--seed` must be a whole number, at least 0, not {seed!r}.")
 
 
 @dataclass(frozen=True)

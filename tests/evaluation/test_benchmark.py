@@ -107,7 +107,7 @@ def test_tuning_never_judges_rows_that_taught():
     uosr.evaluate(run, candidates, tune="aurc")
     assert min(np.abs(a[:, None] - b).sum(axis=2).min() for a, b in seen) > 0
     assert len(uosr.evaluate(run, "react", tune="aurc").results[0].tuned) == 4
-    with pytest.raises(uosr.InputError, match="judged rows"):
+    with pytest.raises(uosr.InputError, match="among the test and unknown rows"):
         uosr.evaluate(run | {"val": run["test"]}, "knn", tune="aurc")
 
 

@@ -199,7 +199,7 @@ def test_copies_of_a_run_count_once(tmp_path):
         tmp_path / "{s}", ["msp", "energy"], over="s", only=["0", "2"], against="msp"
     )
     assert copies.results[1].p_value is copies.results[1].p_against["aurc"] is None
-    assert "no tests" in copies.caveats[0]
+    assert "cannot be tested" in copies.caveats[0]
 
 
 def test_split_options_take_the_placeholders(pattern):

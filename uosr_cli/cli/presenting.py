@@ -77,8 +77,9 @@ class Presenter:
             raise InputError("two outputs name the same file. Give each its own.")
         if suffix in _OTHER_SUFFIXES:
             raise InputError(
-                f"{self._file}: results are written as text. End it in {', '.join(_SUFFIXES)} or "
-                ".txt; `uosr score` writes rows, and --report a page."
+                f"{self._file}: results are written as text. End the name in "
+                f"{', '.join(_SUFFIXES)} or .txt. For a file of rows use `uosr score`, and for an "
+                "HTML page use --report."
             )
         if given["detail"] and self._style in ("json", "csv"):
             raise InputError(f"--detail adds tables, which {self._style} cannot hold. Drop one.")

@@ -58,22 +58,26 @@ METHODS = Option(
 SEED = Option("--seed N", "The seed of every random draw. Default: 0.", int, least=0)
 BANK = Option(
     "--bank SHARE|ROWS",
-    "Let neighbour methods search this many k-means centres in place of the training rows.",
+    "Let neighbour methods search k-means centres instead of all the training rows. Give a "
+    "fraction of those rows, such as 0.1, or a number of centres.",
     float,
 )
-ALLOW_OVERLAP = Option("--allow-overlap", "Judge methods even on rows that they learned from.")
+ALLOW_OVERLAP = Option(
+    "--allow-overlap", "Measure a method even if it learned from some of the test rows."
+)
 NO_REFERENCES = switch_off(
-    "--no-references", "references", "Let no method see the reference split."
+    "--no-references", "references", "Do not let any method learn from the reference split."
 )
 CACHE = Option("--cache DIR", "Keep scores in this folder, and reuse them. Default: $UOSR_CACHE.")
 TIES = Option(
     "--ties RULE",
-    "How the AURC treats tied scores: expected (the default), or file-order as in the paper.",
+    "How the AURC treats tied scores: expected (the default) averages over their orders, and "
+    "file-order does as the UOSR paper's code does.",
 )
 CHECKS = (
     Option(
         "--require GATE",
-        'Exit with 1 unless a gate such as "msp.aurc<=0.25" holds. Repeatable.',
+        'Exit with status 1 unless a requirement such as "msp.aurc<=0.25" holds. Repeatable.',
         list[str],
     ),
     Option("--bootstrap N", "Add 95% intervals, from N resampling draws.", int),
@@ -84,10 +88,14 @@ TUNE = Option("--tune METRIC", "Choose each method's parameters by this metric o
 BENCHMARK = panel(
     "Benchmark",
     TUNE,
-    Option("--unknown-share SHARE", "Reweight the unknown rows to this share.", float),
+    Option(
+        "--unknown-share SHARE",
+        "Reweight the unknown rows to make up this fraction of all rows.",
+        float,
+    ),
     Option("--balanced", "Give every known class the same weight."),
     Option("--weight COLUMN", "Weigh each row by this column."),
-    Option("--full-spectrum", "Pool the test_NAME splits with test."),
+    Option("--full-spectrum", "Pool the shifted test sets (test_NAME) with test, as known rows."),
     TIES,
     CACHE,
 )
@@ -95,7 +103,7 @@ SPLITS = panel(
     "Splits",
     Option("--train PATH", "The rows that the model was trained on."),
     Option("--val PATH", "Labelled rows that the model was not trained on."),
-    Option("--test PATH", "The rows to judge."),
+    Option("--test PATH", "The rows to score and measure."),
     Option(
         "--ood [NAME=]PATH",
         "A set of rows of unknown classes. Repeatable.",
@@ -103,7 +111,10 @@ SPLITS = panel(
         convert=_unknown_sets,
     ),
     Option("--reference PATH", "Labelled examples of unknown classes."),
-    Option("--outliers PATH", "Unlabelled background rows."),
+    Option(
+        "--outliers PATH",
+        "Unlabelled rows from outside the known classes, which some methods learn from.",
+    ),
     Option("--head PATH", "The model's last layer: an .npz file with weight and bias."),
     Option(
         "--exclude-ood-class LABEL",
@@ -117,7 +128,7 @@ SPLITS = panel(
 _READING = "Reading the input"
 COLUMN = Option(
     "--column ROLE=NAME",
-    "The column that has a role, as in label=truth. Repeatable.",
+    "Name the column that has a role, as in label=truth. Repeatable.",
     list[str],
     "columns",
     _roles,
@@ -129,11 +140,12 @@ READING = panel(
     Option("--classes FILE", "The class names, one a line, in the order of the logits."),
     Option("--first-label 0|1", "The number of the first class.", int, least=0, most=1),
     Option(
-        "--keep-outputs FILE", "The numbers of the outputs to keep, in the order of the labels."
+        "--keep-outputs FILE",
+        "Keep only the model outputs whose numbers this file lists, in the order of the labels.",
     ),
     Option(
         "--ignore-label LABEL",
-        "Leave out rows with this label, as those with -100 are. An empty value keeps all rows.",
+        "Leave out rows with this label, like those labelled -100. An empty value keeps all rows.",
         list[str],
         "ignore_labels",
         lambda labels: list(filter(None, labels)),
@@ -147,7 +159,9 @@ READING = panel(
     Option("--ragged", "Rows have different numbers of choices; the missing ones are masked."),
     Option("--allow-chance", "Go on even if the accuracy is no better than chance."),
     Option(
-        "--group COLUMN", "Rows with the same value here, such as a subject, count as one unit."
+        "--group COLUMN",
+        "Treat rows with the same value in this column, such as one subject's, as dependent. "
+        "They are split and resampled together.",
     ),
     purpose=Purpose.RUN,
 )
@@ -186,7 +200,7 @@ METRICS = Option(
     panel="Output",
 )
 PICTURES = output_options(
-    Option("--report FILE.html", "Also write a self-contained page."),
+    Option("--report FILE.html", "Also write a self-contained HTML page, with figures."),
     Option("--plots DIR", "Also write the figures to this folder."),
     Option("--plot-format KIND", "One of png (the default), svg and pdf.", PlotFormat),
     Option("--plot-size WxH", "The size of each figure in inches, as in 3.5x3."),
@@ -200,13 +214,13 @@ NAMES = output_options(
     ),
     Option(
         "--latex-name OURS=LATEX",
-        "The same for LaTeX output alone, where the name is written as it stands. Repeatable.",
+        "Like --name, but only for LaTeX output, and without escaping. Repeatable.",
         list[str],
     ),
 )
 CONFIG = Option(
     "--config FILE",
-    "Read options from this TOML file. The command line wins.",
+    "Read options from this TOML file. Options on the command line take precedence.",
     purpose=Purpose.COMMAND,
 )
 THREADS = Option(

@@ -131,7 +131,7 @@ class Comparer:
         if not (shared := [name for name in old_names if name in new_names]):
             raise InputError(
                 f"the inputs have no {what} in common ({listing(old_names)}, against "
-                f"{listing(new_names)}). Give them the same names, or one each."
+                f"{listing(new_names)}). Use the same names in both, or give each input only one."
             )
         if unmatched := [name for name in (*old_names, *new_names) if name not in shared]:
             self.caveats.append(
@@ -149,7 +149,8 @@ class Comparer:
         self.caveats.append("the inputs hold different rows, so the comparison is not paired.")
         if abs(rows[0].unknown.mean() - rows[1].unknown.mean()) > 0.01:
             self.caveats.append(
-                "their shares of unknown rows differ, which by itself moves the AURC."
+                "the inputs' shares of unknown rows differ, which changes the AURC even if the "
+                "scores are equally good."
             )
         return [old, new], False
 
@@ -186,7 +187,8 @@ class Comparer:
         is_testable = _has_enough_rows(before[0]) and _has_enough_rows(after[0])
         if not is_testable:
             self.caveats.append(
-                f"with under {_LEAST_UNITS} known or unknown rows or groups, nothing is tested."
+                f"there are fewer than {_LEAST_UNITS} known or unknown rows (or groups of rows), "
+                "so nothing is tested."
             )
         settings = self._settings
         errors = standard_errors(before, after, is_paired, keys, settings.bootstrap, settings.seed)

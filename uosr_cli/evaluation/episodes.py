@@ -45,18 +45,19 @@ def set_aside_references(run: OpenRun, seed: int) -> OpenRun:
     )
     is_reference = set_aside & rows.unknown & ~labels.map(marks_unknown)
     if not is_reference.any():
-        needed = "class labels" if not classes else "two or more units in a class"
+        needed = "class labels" if not classes else "two or more independent rows in a class"
         raise InputError(
             f"{run.name} has no reference split, and no unknown rows with {needed} to set "
             "aside. Add reference.parquet, or pass `--reference PATH`."
         )
     run.note(
         f"with no reference split, {is_reference.sum():,} labelled unknown rows were set aside as "
-        "references and are not judged."
+        "references, and are left out of the metrics."
     )
     if others := int((set_aside & ~is_reference).sum()):
         run.note(
-            f"{others:,} other rows belong to the same units as those, and are not judged either."
+            f"{others:,} other rows share a group or an id with those references, and are left "
+            "out too."
         )
     return run.replacing(reference=rows.where(is_reference)).judging(rows.where(~set_aside))
 
@@ -81,8 +82,8 @@ def draw_episodes(
     wanted = wanted or min(available, MAX_EPISODES)
     if wanted > available and not shuffle:
         raise InputError(
-            f"file order gives {available} episodes of {shots} shots, not {wanted}. "
-            "Lower `--episodes`, or drop `--no-shuffle`."
+            f"in file order, the references are enough for {available} episodes of {shots} shots, "
+            f"not {wanted}. Lower `--episodes`, or drop `--no-shuffle`."
         )
     random = np.random.default_rng(seed)
 
@@ -108,7 +109,7 @@ def withhold_classes(
     if not 0 < count < len(classes):
         raise InputError(
             f"`--new-classes {share:g}` withholds {count} of the {len(classes)} reference classes. "
-            "Give a share that leaves some on each side."
+            "Give a fraction that withholds at least one class and keeps at least one."
         )
     kept = np.ones(len(references), bool)
     for index in np.random.default_rng([seed, 2]).permutation(len(classes))[:count]:
@@ -128,11 +129,15 @@ def withhold_classes(
         for word, side in zip(CLASS_KINDS, (referenced, ~referenced)):
             if (mask & rows.unknown & side).any():
                 masks[f"{name}/{word}"] = mask & (side | ~rows.unknown)
-    run.note(f"{count} of the {len(classes)} reference classes are withheld, and judged as new.")
+    run.note(
+        f"{count} of the {len(classes)} reference classes are withheld from the methods, and "
+        "reported as new."
+    )
     if masks.keys() == row_sets(rows).keys():
         raise InputError(
             "no unknown set has the labels of the reference classes, so `--new-classes` cannot "
-            "tell which of its rows are referenced. Label both alike, or drop the option."
+            "tell which of its rows are referenced. Use the same labels in both, or drop the "
+            "option."
         )
     return run.replacing(reference=references.where(kept)), masks
 

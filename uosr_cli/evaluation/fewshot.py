@@ -40,7 +40,8 @@ def _of_published_files(
     for run in runs:
         if not np.array_equal(run.rows(EVALUATED).labels, runs[0].rows(EVALUATED).labels):
             raise InputError(
-                f"{run.name} has other rows than {runs[0].name}. Give the files of one table."
+                f"{run.name} has other rows than {runs[0].name}. Give only files that share their "
+                "test rows."
             )
         if held := tuple(filter(PublishedFile(run).holds, remaining)):
             of_file = replace(settings, methods=held, metrics=settings.keys, require=())

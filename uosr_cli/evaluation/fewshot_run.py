@@ -103,7 +103,9 @@ def _drawn_experiment(run: OpenRun, settings: FewShotSettings) -> _Experiment:
 def _published_experiment(run: OpenRun, settings: FewShotSettings) -> _Experiment:
     """Read the episodes from one of the paper's files, instead of drawing them."""
     if settings.new_classes:
-        raise InputError(f"{run.name} holds finished episodes. Drop `--new-classes`.")
+        raise InputError(
+            f"{run.name} holds episodes that were already drawn. Drop `--new-classes`."
+        )
     file = PublishedFile(run)
     given = GivenValues()
     episodes = {
@@ -123,8 +125,8 @@ def _tuned_by_shots(experiment: _Experiment, settings: FewShotSettings) -> dict[
     is_tuned = any(request.tuning for request in chain.from_iterable(requests.values()))
     if is_tuned and not experiment.run.has("val_ood"):
         experiment.run.caveat(
-            "the tuning was judged on the references of the other episodes, so tuned methods have "
-            "seen more unknown rows than their shots."
+            "tuning used the references of the other episodes as validation rows, so tuned "
+            "methods have seen more unknown rows than their shots."
         )
     return requests
 

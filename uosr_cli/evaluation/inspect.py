@@ -166,9 +166,10 @@ def _leaks(run: OpenRun, has_test: bool) -> Iterator[str]:
         shared = shared_rows(rows, others, ((prints(split, c), prints(other, c)) for c in columns))
         if shared.any():
             yield (
-                f"{shared.sum():,} {'judged' if split == EVALUATED else split} rows are "
-                f"{shared_with(rows, other)}, first {rows.locate(int(shared.argmax()))}. Shared "
-                "rows flatter methods that are fitted on them; remove them from one side."
+                f"{shared.sum():,} {'test or unknown' if split == EVALUATED else split} rows are "
+                f"{shared_with(rows, other)}, first {rows.locate(int(shared.argmax()))}. A method "
+                "looks better than it is on rows that it was fitted on, so remove them from one "
+                "of the two splits."
             )
 
 

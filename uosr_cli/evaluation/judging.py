@@ -191,7 +191,7 @@ def _undefined_notes(results: Sequence[Result]) -> list[str]:
             if key not in CALIBRATION_METRICS or reason == NOT_STORED:
                 by_reason.setdefault(reason, {})[key] = None
     return [
-        f"undefined because {reason}: {', '.join(undefined)}."
+        f"some metrics are undefined because {reason}: {', '.join(undefined)}."
         for reason, undefined in by_reason.items()
     ]
 
@@ -202,8 +202,9 @@ def result_notes(results: Sequence[Result]) -> list[str]:
         methods = listing(unique(result.method for result in tied), 3)
         points = 1000 * max(result.tie_range or 0 for result in tied)
         notes.append(
-            f"ties could move the AURC of {methods} over a range of {points:.1f} points. The "
-            "figure shown is the mean over their orders; --ties file-order gives the paper's."
+            f"ties could move the AURC of {methods} over a range of {points:.1f} points, "
+            "depending on how rows with equal scores are ordered. The value shown is the mean "
+            "over all orders. --ties file-order orders them as the UOSR paper's code does."
         )
     return notes
 
@@ -221,7 +222,8 @@ def compute_for_judging(run: OpenRun, plan: ScoringPlan, settings: JudgingSettin
     if settings.bootstrap and rows.dependent_units is not None:
         count = len(np.unique(rows.units))
         run.note(
-            f"the {len(rows):,} rows are resampled as {count:,} groups, by --group or repeated id."
+            f"the {len(rows):,} rows are resampled as {count:,} groups, since rows with the same "
+            "--group value or id are not independent."
         )
         if count < _FEW_UNITS:
             run.caveat(f"with only {count} groups to resample, the intervals come out too narrow.")

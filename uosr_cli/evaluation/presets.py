@@ -34,6 +34,6 @@ def openood_notes(untuned_methods: Iterable[str]) -> Iterator[str]:
     if differing := [name for name in unique(untuned_methods) if name in OPENOOD_SETTINGS]:
         theirs = ", ".join(f"-m {name}:{OPENOOD_SETTINGS[name]}" for name in differing)
         yield (
-            f"our defaults for {', '.join(differing)} are not OpenOOD's. It starts from {theirs}, "
-            "and tunes most methods as --tune auroc_osr does."
+            f"uosr's defaults for {', '.join(differing)} are not OpenOOD's. OpenOOD starts from "
+            f"{theirs}, and tunes most methods as --tune auroc_osr does."
         )

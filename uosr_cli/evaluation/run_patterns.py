@@ -64,7 +64,9 @@ def matching_inputs(patterns: Sequence[str], only: Sequence[str] = ()) -> Matche
             if values.get(name) == kept
         }
     if not 0 < len(inputs) <= _MOST_INPUTS:
-        raise InputError(f"that is {len(inputs):,} inputs. Give from 1 to {_MOST_INPUTS:,}.")
+        raise InputError(
+            f"the patterns match {len(inputs):,} inputs. Give from 1 to {_MOST_INPUTS:,}."
+        )
     return inputs
 
 

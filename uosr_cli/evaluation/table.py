@@ -97,7 +97,7 @@ def _add_to_blocks(
 def _summarised(block: Block, source: str, settings: _TableSettings) -> list[TableResult]:
     if settings.against is not None and settings.against not in block.methods:
         raise InputError(
-            f"`--against {settings.against}`: that is no row of the table. Choose from "
+            f"`--against {settings.against}`: the table has no such method. Choose from "
             f"{listing(list(block.methods))}."
         )
     groups = {name: as_list(sets) for name, sets in (settings.ood_groups or {}).items()}
@@ -133,7 +133,7 @@ def _report(
         notes += block.drop_copies()
         results += _summarised(block, " ".join(patterns), settings)
     if settings.against is not None and any(result.runs < 2 for result in results):
-        caveats.append("a block with only one distinct run has no tests.")
+        caveats.append("a block that has only one distinct run cannot be tested.")
     if settings.preset:
         notes += openood_notes(result.method for result in results if not result.tuned_by)
     known = {r.ood for r in results} | {v for values in inputs.values() for v in values.values()}

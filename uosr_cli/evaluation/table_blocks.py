@@ -30,7 +30,8 @@ def column_groups(
     for name, members in groups.items():
         if name in sets or not members:
             raise InputError(
-                f"`--ood-group {name}`: give it some sets, and a name that no set has."
+                f"`--ood-group {name}`: a group needs at least one unknown set, and a name that "
+                "no unknown set has."
             )
         if absent := [member for member in members if member not in sets]:
             raise InputError(
@@ -74,8 +75,8 @@ class Block:
                 del self.methods[method]
         if not self.methods:
             raise InputError(
-                f"no method has a result for every run: {skipped[-1].reason}. Export the runs "
-                "alike."
+                f"no method has a result for every run: {skipped[-1].reason}. Give every run the "
+                "same splits and columns."
             )
         return skipped
 

@@ -82,7 +82,7 @@ def _without_overlap(run: OpenRun, rows: Split, split: str) -> Split:
     """Remove from a split the rows that are also among the training or the test rows."""
     for name, others in (
         ("train", run.all_rows("train")),
-        ("the judged rows", run.rows(EVALUATED)),
+        ("the test and unknown rows", run.rows(EVALUATED)),
     ):
         if (shared := shared_rows(rows, others)).all():
             raise InputError(
@@ -106,7 +106,7 @@ def _validation_rows(run: OpenRun) -> dict[str, Split]:
     unknown = _unknown_split(run)
     if not run.has("val") or run.why_unavailable((unknown, UNKNOWN_CLASS)):
         raise InputError(
-            f"`--tune`: {run.name} needs val.parquet, and unknown rows that are not judged, as "
+            f"`--tune`: {run.name} needs val.parquet, and unknown rows to validate on, in "
             "val_ood.parquet or reference.parquet. Add them."
         )
     return {split: _without_overlap(run, run.rows(split), split) for split in ("val", unknown)}
@@ -130,8 +130,8 @@ def _validation_run(run: OpenRun, rows: dict[str, Split], learned: set[str], see
         judged = judged.where(~shared_rows(judged, run.rows("reference")))
         if not judged.unknown.any():
             raise InputError(
-                "`--tune`: the methods learn from every unknown row that could judge them. Add "
-                "val_ood.parquet with other unknown rows."
+                "`--tune`: the methods learn from every unknown row, which leaves none to "
+                "validate on. Add val_ood.parquet with other unknown rows."
             )
     return run.replacing(**fitting_rows).judging(judged)
 
@@ -228,8 +228,8 @@ def tuned_requests(
             chosen.append(listed[0])
     if untuned := [request.label for request in chosen if not request.tuning]:
         run.note(
-            f"--tune left {listing(untuned)} as given, for lack of values to choose among. List "
-            "some, as in NAME:KEY=1,2,5."
+            f"--tune left {listing(untuned)} unchanged, because there were no values to choose "
+            "among. List some, as in NAME:KEY=1,2,5."
         )
     return Tuned(labelled_apart(chosen), fitted)
 

@@ -15,8 +15,10 @@ _OWN_METHOD = Option(
     "--method FILE.py:NAME", "The scorer's code, if the scorer is your own.", short="-m"
 )
 _NEXT_STEP = {
-    "sample": "Fill in its empty column, and then give it to audit or update.",
-    "rejected": "With labels, they can teach a scorer in update, beside a random sample.",
+    "sample": "Fill in its empty column, and then pass the file to uosr audit or uosr update.",
+    "rejected": (
+        "Once they are labelled, uosr update can learn from them, together with a random sample."
+    ),
 }
 _REJECTOR_AND_ROWS = (
     _REJECTOR,
@@ -30,7 +32,7 @@ _BLANK_LABELS = Option(
 )
 _SHOW = Option(
     "--show COLUMN",
-    "Carry this column, such as a text, into the rows that are listed. Repeatable.",
+    "Copy this input column, such as the text of a request, into lists of rows. Repeatable.",
     list[str],
 )
 
@@ -42,11 +44,19 @@ _SHOW = Option(
     *panel(
         "Aim (give one)",
         Option(
-            "--max-risk R", "Promise that at most this share of the accepted rows is wrong.", float
+            "--max-risk R",
+            "Promise that at most this fraction of the accepted rows is wrong, as in 0.05.",
+            float,
         ),
-        Option("--keep-correct SHARE", "Accept this share of the correct rows.", float),
-        Option("--coverage SHARE", "Accept this share of all rows.", float),
-        Option("--error-cost C", "Minimise the cost, if a wrong answer costs C rejections.", float),
+        Option(
+            "--keep-correct SHARE", "Accept this fraction of the correctly classified rows.", float
+        ),
+        Option("--coverage SHARE", "Accept this fraction of all rows.", float),
+        Option(
+            "--error-cost C",
+            "Minimise the total cost, where a wrong answer costs as much as C rejections.",
+            float,
+        ),
         Option(
             "--threshold T",
             "Accept an uncertainty of at most T, or a --confidence of at least T.",
@@ -58,12 +68,13 @@ _SHOW = Option(
         Option("--delta P", "The chance that --max-risk fails to hold. Default: 0.05.", float),
         Option(
             "--unknown-share SHARE",
-            "The share of unknown rows to expect; 0 for known rows only.",
+            "The fraction of rows that you expect to be of unknown classes; 0 if there are none.",
             float,
         ),
         Option(
             "--unknowns new|listed",
-            "Promise for classes never seen (the default), or only for the references' classes.",
+            "Make the promise for unknown classes that were never seen (new, the default), or "
+            "only for those in the reference split (listed).",
         ),
         Option("--calibration PATH", "The rows that set the threshold. Default: val."),
         _BLANK_LABELS,
@@ -78,7 +89,8 @@ _SHOW = Option(
     ),
     Option(
         "--shortlist SHARE",
-        "Give each rejected row a list of classes that holds the true one this often.",
+        "Give each rejected row a list of classes that holds the true one with this probability, "
+        "as in 0.9.",
         float,
     ),
     _SHOW,
@@ -91,9 +103,10 @@ _SHOW = Option(
     example="uosr fit sample_data -m posterior --max-risk 0.1 --unknown-share 0 -o model.uosr",
 )
 def fit(given: Given) -> None:
-    """Save a rejector: a fitted scorer, and a threshold that meets an aim.
+    """Fit a scorer, choose the threshold at which it rejects a row, and save both as a rejector.
 
-    With several methods, or with all, it keeps the one that meets the aim best.
+    Give one aim for the threshold. With several methods, or with -m all, it keeps the method that
+    meets the aim best.
     """
     from uosr_cli.data.run import holds_model_outputs
     from uosr_cli.io.targets import check_target
@@ -118,9 +131,13 @@ def fit(given: Given) -> None:
     *_REJECTOR_AND_ROWS,
     _SHOW,
     Option("--explain", "Add why each row was rejected, and its nearest training row."),
-    Option("--scheduler ADDRESS", "Write the parts on this Dask cluster."),
+    Option(
+        "--scheduler ADDRESS", "Do the work on the Dask cluster at this address. Needs -o FOLDER."
+    ),
     *shared.output(
-        "A file such as out.parquet, or a folder of parts that a rerun completes.", "PATH"
+        "A file such as out.parquet, or a folder. A folder is written in parts, so an "
+        "interrupted job can be resumed by running it again.",
+        "PATH",
     ),
     shared.COLUMN,
     example="uosr apply model.uosr sample_data/test.parquet -o decisions.parquet",
@@ -153,19 +170,22 @@ def apply(given: Given) -> None:
     *_REJECTOR_AND_ROWS,
     Option(
         "--unknown-share SHARE",
-        "Reweight the rows to this share of unknown ones. Default: that of the promise.",
+        "Reweight the unknown rows to make up this fraction of all rows. Default: the fraction "
+        "that the promise assumes.",
         float,
     ),
     _BLANK_LABELS,
     Option(
         "--fail-on broken|unclear",
-        "Exit with 1 if the promise is broken, or unless it is shown to be kept.",
+        "Exit with status 1 if the promise is broken (broken), or whenever it is not shown to be "
+        "kept (unclear).",
     ),
     Option("--by prediction|label|COLUMN", "Add results for each group of rows, worst first."),
     Option("--baseline PATH", "An earlier rejector to compare with, or the output of its `apply`."),
     Option(
         "--require GATE",
-        'Exit with 1 unless "risk<=0.05" holds, or "each.risk<=0.1" in every group.',
+        'Exit with status 1 unless a requirement such as "risk<=0.05" holds. "each.risk<=0.1" '
+        "applies to every group. Repeatable.",
         list[str],
     ),
     _SHOW,
@@ -183,10 +203,12 @@ def audit(given: Given) -> None:
 
 @command(
     *_REJECTOR_AND_ROWS,
-    Option("--fail-on-drift", "Exit with 1 on an alarm."),
+    Option("--fail-on-drift", "Exit with status 1 if drift is detected."),
     Option("--by COLUMN", "Give a result for each period, such as a day, that this column names."),
-    Option("--window ROWS", "Give a result for each run of this many rows.", int),
-    Option("--clusters N", "Group the rejected rows, as candidates for new classes.", int),
+    Option("--window ROWS", "Give a result for each window of this many consecutive rows.", int),
+    Option(
+        "--clusters N", "Sort the rejected rows into N clusters, which may be new classes.", int
+    ),
     Option("--sample N", "Write this many random rows to -o, as a sheet to label.", int),
     Option("--sample-from all|accepted", "The rows to draw the sample from. Default: all."),
     Option(
@@ -249,12 +271,12 @@ def monitor(given: Given) -> None:
     *shared.PICTURES,
     *shared.SPLITS,
     replace(shared.COLUMN, purpose=Purpose.RUN),
-    example="uosr update v1.uosr run --labels january.csv --traffic january.parquet -o v2.uosr",
+    example="uosr update model.uosr sample_data --labels may.csv --traffic may.parquet -o v2.uosr",
 )
 def update(given: Given) -> None:
     """Fit a rejector again with labelled traffic, so that its promise holds for that traffic.
 
-    It keeps the rejector's method, aim and terms, and learns from the new classes in the labels.
+    It keeps the rejector's method, aim and settings, and learns from any new classes in the labels.
     """
     from uosr_cli.io.targets import check_target
 
@@ -270,7 +292,7 @@ def update(given: Given) -> None:
 
 @command(
     _REJECTOR,
-    Option("--probs", "Take probabilities as the input, although it was fitted on logits."),
+    Option("--probs", "Make the model take probabilities, even though it was fitted on logits."),
     *shared.output_options(Option("--output FILE", "The ONNX file.", short="-o", required=True)),
     example="uosr export model.uosr -o rule.onnx",
 )

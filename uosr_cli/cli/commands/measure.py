@@ -85,10 +85,12 @@ def score(given: Given) -> None:
     ),
     shared.METHODS,
     shared.BANK,
-    Option("--over PLACEHOLDER", "Average over this placeholder. Repeatable.", list[str]),
+    Option(
+        "--over PLACEHOLDER", "Average over this placeholder, such as seed. Repeatable.", list[str]
+    ),
     Option(
         "--ood-group NAME=SET,SET",
-        "Add the mean of these unknown sets. Repeatable.",
+        "Add columns with the mean of these unknown sets. Repeatable.",
         list[str],
         "ood_groups",
         pairs("--ood-group", "near=a,b", lambda sets: [name.strip() for name in sets.split(",")]),
@@ -112,7 +114,7 @@ def score(given: Given) -> None:
     *shared.BENCHMARK,
     *panel(
         "Layout",
-        Option("--preset NAME", "Print what another benchmark prints: openood."),
+        Option("--preset NAME", "Use the metrics and conventions of another benchmark: openood."),
         Option(
             "--blocks stacked|beside|apart",
             "Put the blocks under each other, side by side, or in separate tables.",
@@ -130,8 +132,8 @@ def score(given: Given) -> None:
 def table(given: Given) -> None:
     """Make a paper's table: methods against unknown sets, averaged over seeds.
 
-    A {method} placeholder names the rows, and any other that is not averaged over makes blocks.
-    The paths of splits, such as --ood, take the same placeholders.
+    A {method} placeholder names the rows. Any other placeholder that is not averaged over divides
+    the table into blocks. The paths of splits, such as --ood, take the same placeholders.
     """
     from uosr_cli.evaluation.run_patterns import SPLIT_KEYWORDS, matching_inputs, splits_by_input
 
@@ -158,17 +160,23 @@ def table(given: Given) -> None:
     shared.BANK,
     Option(
         "--shots N",
-        "The references for each unknown class. Repeatable. Default: 5.",
+        "The number of reference rows for each unknown class. Repeatable. Default: 5.",
         list[int],
         least=1,
     ),
     _EPISODES,
-    switch_off("--no-shuffle", "shuffle", "Cut the episodes from the references in file order."),
-    Option(
-        "--new-classes SHARE", "Withhold this share of the classes, and judge them apart.", float
+    switch_off(
+        "--no-shuffle", "shuffle", "Take each episode's references in file order, not at random."
     ),
     Option(
-        "--scaling none|minmax", "minmax is the authors' rescaling, which looks at the test rows."
+        "--new-classes SHARE",
+        "Withhold this fraction of the unknown classes from the references, and report them "
+        "separately.",
+        float,
+    ),
+    Option(
+        "--scaling none|minmax",
+        "minmax rescales scores as the paper's code does, using the test rows. Default: none.",
     ),
     shared.TUNE,
     shared.TIES,
@@ -208,25 +216,29 @@ def calibrate(given: Given) -> None:
 
 @command(
     argument("BASELINE", "A run, a file or a score file.", required=True),
-    argument("CANDIDATE", "Another such input. Leave it out to compare methods with the first."),
+    argument(
+        "CANDIDATE",
+        "The input to compare with it. Without one, each later method is compared with the first "
+        "method.",
+    ),
     shared.METHODS,
     shared.BANK,
     Option(
         "--no-regression METRIC[:MARGIN]",
-        "Exit with 1 if the candidate is significantly worse by more than the margin.",
+        "Exit with status 1 if the candidate is significantly worse by more than the margin.",
         list[str],
     ),
     Option(
         "--non-inferior METRIC:MARGIN",
-        "Exit with 1 unless the candidate is proven to be within the margin.",
+        "Exit with status 1 unless the candidate is shown to be no worse than the margin allows.",
         list[str],
     ),
     shared.TUNE,
     Option("--by label", "Add the accuracy on each class, and apply the gates to each."),
     Option(
         "--bootstrap N",
-        "Take every standard error from N resampling draws. By default, only those that have no "
-        "formula are, from 1,000.",
+        "Take every standard error from N resampling draws. By default, a formula is used where "
+        "one applies, and 1,000 draws elsewhere.",
         int,
     ),
     shared.NO_REFERENCES,
@@ -239,7 +251,7 @@ def calibrate(given: Given) -> None:
     example="uosr compare sample_data -m msp -m knn",
 )
 def compare(given: Given) -> None:
-    """Test whether two inputs, or two methods on one input, really differ."""
+    """Test whether two inputs, or two methods on one input, differ by more than chance."""
     sources = [given["baseline"], given["candidate"]]
     several_methods = len(given.keywords.get("methods", ())) > 1
     if sources[1] is None or (sources[1] == sources[0] and several_methods):

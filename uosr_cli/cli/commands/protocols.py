@@ -15,7 +15,12 @@ _SOURCE = (
     shared.METHODS,
 )
 _SHARED = (
-    Option("--trials N", "The number of seeded draws of the classes.", int, least=1),
+    Option(
+        "--trials N",
+        "The number of trials, each with its own random split of the classes.",
+        int,
+        least=1,
+    ),
     Option("--train-rows N", "Train on a file's first N rows. Default: 80% of each class.", int),
     shared.SEED,
     *shared.OUTPUT,
@@ -44,8 +49,8 @@ def _threshold_rule(text: str) -> str | float:
     Option("--unknown N", "Test with this many unknown classes. Repeatable.", list[int]),
     Option(
         "--threshold RULE",
-        "validated (on known classes; the default), oracle (the papers' 0.5 x openness), or a "
-        "number.",
+        "How to set the threshold: validated (by holding out known classes; the default), oracle "
+        "(0.5 x the true openness, as in the papers), or a number.",
         convert=_threshold_rule,
     ),
     *_SHARED,
@@ -58,9 +63,11 @@ def openness(given: Given) -> None:
 
 @command(
     *_SOURCE,
-    Option("--initial N", "The classes to start with. Default: a third.", int),
-    Option("--step N", "The classes to add at a time. Default: enough for three steps.", int),
-    Option("--unknown N", "The classes that are never learned. Default: a third.", int),
+    Option("--initial N", "The number of classes to start with. Default: a third.", int),
+    Option(
+        "--step N", "The number of classes to add at a time. Default: enough for three steps.", int
+    ),
+    Option("--unknown N", "The number of classes that are never learned. Default: a third.", int),
     *_SHARED,
     example="uosr openworld sample_data --initial 5 --step 3 --unknown 4",
 )
@@ -73,7 +80,7 @@ def openworld(given: Given) -> None:
     *_SOURCE,
     shared.BANK,
     Option("--live LABEL", "The genuine class; all others are spoofs. Default: live.", list[str]),
-    Option("--known N", "The spoof subtypes that are seen in training. Default: 2.", int),
+    Option("--known N", "The number of spoof subtypes that are seen in training. Default: 2.", int),
     *_SHARED,
     example="uosr adapt sample_data --live A --trials 3",
 )

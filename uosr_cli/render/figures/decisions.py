@@ -43,7 +43,8 @@ def operating_point(result: Threshold) -> Iterator[Picture]:
     style.legend(figure, entries)
     yield Picture(
         "operating-point",
-        "On the calibration rows. A promise keeps a margin for their noise.",
+        "Measured on the calibration rows. A rejector with a promise stays below its target, to "
+        "allow for sampling noise.",
         figure,
     )
 
@@ -61,7 +62,9 @@ def score_bands(result: Monitored) -> Iterator[Picture]:
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     style.legend(figure, entries)
     yield Picture(
-        "score-bands", "New classes that pass as known ones swell the middle two.", figure
+        "score-bands",
+        "New classes that resemble known ones make the two middle bands grow.",
+        figure,
     )
 
 
@@ -124,6 +127,7 @@ def trend(periods: Sequence[Monitored]) -> Iterator[Picture]:
     panels[-1].set_xticks(shown, names, rotation=30, ha="right")
     figure.align_ylabels()
     caption = (
-        "Red periods have drifted. Grey is the 95% interval, and the dashed line is calibration."
+        "Red periods have drifted. Grey is the 95% interval, and the dashed line is the value in "
+        "calibration."
     )
     yield Picture("trend", caption, figure)

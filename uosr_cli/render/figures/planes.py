@@ -125,7 +125,7 @@ def two_aurocs(group: Mapping[str, Result], palette: Palette) -> Iterator[Pictur
     if baseline:
         axes.axvline(points[baseline][0], color=GREY, linewidth=1, linestyle="--")
         axes.axhline(points[baseline][1], color=GREY, linewidth=1, linestyle="--")
-        caption += f" The lines cross at {baseline}, and Q1 beats it at both."
+        caption += f" The lines cross at {baseline}, and the methods in Q1 beat it on both axes."
     if bunch:
         low, high = np.min(list(bunch.values()), axis=0), np.max(list(bunch.values()), axis=0)
         axes.add_patch(Rectangle(low - 0.5, *high - low + 1, fill=False, edgecolor=GREY))

@@ -192,7 +192,11 @@ def operating_curves(group: Group, palette: Palette) -> Iterator[Picture]:
         "oscr",
         oscr,
     ):
-        yield style.picture("oscr", "It ends at the accuracy. The legend gives its area.", axes)
+        yield style.picture(
+            "oscr",
+            "Upper left is better. Each curve ends at the accuracy, and the legend gives its area.",
+            axes,
+        )
     for axes in _rates(
         group, palette, ("DET", "OoD rows accepted", "Known rows rejected"), "eer", det
     ):
@@ -228,7 +232,8 @@ def fusion(group: Group, palette: Palette) -> Iterator[Picture]:
         line = axes.axhline(level, color="black", linestyle="--", linewidth=1.2)
         style.kind_legend(figure, np.isin(KINDS, kinds).tolist(), (line, f"lambda = {level:.3g}"))
         caption = (
-            "Above lambda, u1 is added to u0. A sample of the rows, as in the paper's Figure 5."
+            "Where u1 is above lambda, it is added to u0. This shows a sample of the rows, as in "
+            "the paper's Figure 5."
         )
         yield Picture("fusion", caption, figure)
 
@@ -252,5 +257,5 @@ def reliability(group: Group, palette: Palette) -> Iterator[Picture]:
     axes.set(xlim=(0, 1.03), ylim=(-0.03, 1.04))
     _in_percent(axes)
     style.legend(figure, entries)
-    caption = "Below the diagonal is overconfident. A dot's area follows the rows in its bin."
+    caption = "Below the diagonal is overconfident. A larger dot stands for more rows."
     yield Picture("reliability", caption, figure)

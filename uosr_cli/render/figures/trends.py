@@ -116,7 +116,7 @@ def sweeps(group: Mapping[str, Result]) -> Iterator[Picture]:
         shown = ticks[:: -(-len(ticks) // 10)]
         axes.set_xticks(shown, [f"{tick:g}" for tick in shown])
         picture = style.picture(
-            f"sweep-{name}-{key}", "On the test rows. To choose a value, use --tune.", axes
+            f"sweep-{name}-{key}", "Measured on the test rows. To choose a value, use --tune.", axes
         )
         palette.legend(picture.figure, {line: label(line) for line in series}, dots=True)
         yield picture
@@ -149,7 +149,7 @@ def comparisons(report: Report[Comparison]) -> Iterator[Picture]:
         results = [result for result in shown if result.metric == key]
         metric = METRICS[key]
         names = [comparison_title(r, brief=len({r.ood for r in shown}) == 1) for r in results]
-        title = f"{metric.title}: candidate less baseline"
+        title = f"{metric.title}: candidate minus baseline"
         baselines = {name.partition(" against ")[2] for name in names}
         if len(baselines) == 1 and all(baselines):
             title = f"{metric.title}: change from {label(baselines.pop(), 60)}"
@@ -232,5 +232,8 @@ def adaptation(report: Report[AdaptResult]) -> Iterator[Picture]:
         layout.name_bars(axes, list(SPOOF_GROUPS.values()))
         style.legend(figure, entries)
         yield Picture(
-            f"adapt-{result.method}", "On the untouched half. Bars are standard errors.", figure
+            f"adapt-{result.method}",
+            "Measured on the half of the rows that was not used to adapt. Bars are standard "
+            "errors.",
+            figure,
         )

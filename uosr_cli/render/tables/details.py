@@ -43,7 +43,9 @@ def _risk_grid(title: str, detail: Detail) -> Grid:
             if kind[-1]
         ),
     ]
-    caption = "Read off the test rows. For a threshold to deploy, use `uosr fit`."
+    caption = (
+        "These are measured on the test rows. To choose a threshold to deploy, use `uosr fit`."
+    )
     return Grid(title, columns, [caption], subtitle="risk at coverage")
 
 

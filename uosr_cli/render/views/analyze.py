@@ -45,6 +45,9 @@ class AnalyzeView(View[AnalysisReport]):
                         for k, t in _PAIRS.items()
                     ),
                 ]
-                caption = "Mean cosine to the nearest row, among as many InC as OoD rows."
+                caption = (
+                    "The mean cosine from each row of the first kind to the nearest row of the "
+                    "second. InC and OoD rows are sampled to the same number."
+                )
                 grids.append(Grid("Similarity", columns, [caption], subtitle=subtitle))
         return grids

@@ -65,7 +65,7 @@ class CompareView(View[Report[Comparison]]):
                 Grid(title, columns, subtitle="paired" if results[0].paired else "not paired")
             )
         note = scale_note(unique(result.metric for result in report.results))
-        correction = "95% intervals and p-values are corrected for all these rows."
+        correction = "95% intervals and p-values are corrected for the number of tests."
         captions = [
             f"{note}. {correction}" if note else correction,
             *uses_caption(uses for r in report.results for uses in (r.uses, r.baseline_uses)),

@@ -37,7 +37,8 @@ class OpenWorldView(View[Report[OpenWorldResult]]):
                 )
         captions = [
             f"Accuracy in percent. {about_trials(report.results[0])}",
-            "The error is the share of known rows missed plus that of unknown rows accepted.",
+            "The open-world error, from 0 to 2, is the fraction of known rows that are rejected "
+            "or misclassified plus the fraction of unknown rows that are accepted.",
         ]
         return [*grids[:-1], grids[-1]._replace(captions=captions)]
 
