@@ -148,7 +148,7 @@ def test_tuning_is_marked_in_every_format_and_through_a_score_file(tmp_path):
         assert f"knn: {tuned['choice']}" in " ".join(text.split())
     printed = cli("evaluate", folder, *options, "--format", "csv")
     assert f",aurc,{tuned['choice']}," in printed.stdout
-    assert "left entropy as given" in printed.stderr
+    assert "left entropy unchanged" in printed.stderr
     piped = cli_json("evaluate", "-", stdin=cli("score", folder, *options).stdout)["results"][0]
     assert all(piped[key] == tuned[key] for key in ("tuned_by", "choice", "uses"))
 

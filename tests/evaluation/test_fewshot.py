@@ -72,7 +72,7 @@ def test_references_set_aside_are_not_judged(run):
 def test_impossible_episodes_are_refused(run):
     with pytest.raises(InputError, match=r"11 shots .* class 0 has only 10 rows"):
         uosr.fewshot(run, shots=11)
-    with pytest.raises(InputError, match="gives 2 episodes of 5 shots, not 3"):
+    with pytest.raises(InputError, match="enough for 2 episodes of 5 shots, not 3"):
         uosr.fewshot(run, shots=5, episodes=3, shuffle=False)
 
 
