@@ -49,8 +49,8 @@ def test_each_unknown_set_gets_its_own_results(two_sets):
 
 
 def test_excluding_an_unknown_class(folder):
-    (found,) = cli_json("evaluate", folder, "-m", "msp", "--exclude-ood-class", 1)["results"]
-    assert (found["counts"]["ood"], sum(found["counts"].values())) == (60, 220)
+    (result,) = cli_json("evaluate", folder, "-m", "msp", "--exclude-ood-class", 1)["results"]
+    assert (result["counts"]["ood"], sum(result["counts"].values())) == (60, 220)
 
 
 @pytest.mark.parametrize(
@@ -108,7 +108,7 @@ def test_a_stated_prediction_wins(run):
 
 def test_default_methods_that_cannot_run_are_listed(folder):
     report = cli_json("evaluate", folder / "test.parquet")
-    assert {"msp", "energy"} <= {each["method"] for each in report["results"]}
+    assert {"msp", "energy"} <= {result["method"] for result in report["results"]}
     assert "train split" in {s["method"]: s["reason"] for s in report["skipped"]}["knn"]
     assert "knn cannot run: it needs the train" in refusal(
         "evaluate", folder / "test.parquet", "-m", "knn"

@@ -24,10 +24,10 @@ def measured(table, **options):
 def test_weights_match_scikit_learn_and_repeated_rows(seed):
     table, random = tied_rows(seed), np.random.default_rng(seed)
     wrong, u, w = table["label"] != table["prediction"], table["uncertainty"], random.random(300)
-    found = measured(table | {"w": w}, weight="w")
-    assert found["auroc_uosr"] == pytest.approx(roc_auc_score(wrong, u, sample_weight=w))
-    assert found["aupr_uosr"] == pytest.approx(average_precision_score(wrong, u, sample_weight=w))
-    assert found == pytest.approx(measured(table | {"w": w / 1000}, weight="w"))
+    metrics = measured(table | {"w": w}, weight="w")
+    assert metrics["auroc_uosr"] == pytest.approx(roc_auc_score(wrong, u, sample_weight=w))
+    assert metrics["aupr_uosr"] == pytest.approx(average_precision_score(wrong, u, sample_weight=w))
+    assert metrics == pytest.approx(measured(table | {"w": w / 1000}, weight="w"))
     counts = random.integers(4, size=300)
     repeated = measured({name: np.repeat(column, counts) for name, column in table.items()})
     assert measured(table | {"w": counts}, weight="w") == pytest.approx(repeated)
@@ -39,10 +39,10 @@ def test_share_and_balance():
     balanced = balanced_accuracy_score(table["label"][known], table["prediction"][known])
     assert measured(table, balanced=True)["accuracy"] == pytest.approx(balanced)
     report = uosr.evaluate(table, metrics=["risk@1"], unknown_share=0.1, bootstrap=20, details=True)
-    found = report.results[0]
-    assert found.metrics["risk@1"] == pytest.approx(1 - 0.9 * found.metrics["accuracy"])
-    assert found.detail.curve.risk()[-1] == pytest.approx(found.metrics["risk@1"])
-    assert found.intervals["risk@1"][0] < found.metrics["risk@1"] < found.intervals["risk@1"][1]
+    result = report.results[0]
+    assert result.metrics["risk@1"] == pytest.approx(1 - 0.9 * result.metrics["accuracy"])
+    assert result.detail.curve.risk()[-1] == pytest.approx(result.metrics["risk@1"])
+    assert result.intervals["risk@1"][0] < result.metrics["risk@1"] < result.intervals["risk@1"][1]
 
 
 def test_operating_points_by_a_loop(tmp_path):
@@ -73,8 +73,8 @@ def test_a_sweep_is_a_row_and_a_figure_for_each_value():
     figures = uosr.figures(report, highlight="knn:k=5", size=(4, 3))
     assert list(figures["sweep-knn-k"].get_size_inches()) == [4, 3]
 
-    def colour(found):
-        return next(c.get_color() for c in found["roc-osr"].axes[0].lines if c.get_label() == "msp")
+    def colour(drawn):
+        return next(c.get_color() for c in drawn["roc-osr"].axes[0].lines if c.get_label() == "msp")
 
     assert colour(figures) == colour(uosr.figures(uosr.evaluate(make_run(), "msp", details=True)))
 
@@ -91,9 +91,9 @@ def test_tuning_is_a_loop_over_validation_rows(unknown):
     aurocs = [roc_auc_score(wrong, scores(held, f"knn:k={k}")) for k in ks]
     fresh = make_run(4, head=run["head"])
     for other in (run, run | {"test": fresh["test"], "ood": fresh["ood"]}):
-        (found,) = uosr.evaluate(other, "knn:k=1,3,10,40", tune="auroc_uosr").results
-        assert (found.method, found.spec) == ("knn", f"knn:k={ks[np.argmax(aurocs)]}")
-        assert list(found.tuned.values()) == pytest.approx(aurocs)
+        (result,) = uosr.evaluate(other, "knn:k=1,3,10,40", tune="auroc_uosr").results
+        assert (result.method, result.spec) == ("knn", f"knn:k={ks[np.argmax(aurocs)]}")
+        assert list(result.tuned.values()) == pytest.approx(aurocs)
 
 
 def test_tuning_never_judges_rows_that_taught():

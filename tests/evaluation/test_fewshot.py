@@ -25,15 +25,15 @@ def test_episodes_are_blocks_of_every_class(run):
 
 
 def test_the_table_is_the_mean_over_episodes(run):
-    (found,) = uosr.fewshot(run, ["fs-knns"], shots=5, shuffle=False).results
-    each = [
+    (evaluated,) = uosr.fewshot(run, ["fs-knns"], shots=5, shuffle=False).results
+    by_episode = [
         result(run | {"reference": {k: v[rows] for k, v in run["reference"].items()}}, "fs-knns")
         for rows in (slice(0, 15), slice(15, 30))
     ]
-    values = [one.metrics["aurc"] for one in each]
-    assert (found.shots, found.episodes) == (5, 2)
-    assert found.metrics["aurc"] == pytest.approx(np.mean(values))
-    assert found.std["aurc"] == pytest.approx(np.std(values))
+    values = [one.metrics["aurc"] for one in by_episode]
+    assert (evaluated.shots, evaluated.episodes) == (5, 2)
+    assert evaluated.metrics["aurc"] == pytest.approx(np.mean(values))
+    assert evaluated.std["aurc"] == pytest.approx(np.std(values))
 
 
 def test_min_max_scaling(run):
@@ -49,8 +49,8 @@ def test_min_max_scaling(run):
     everything = np.r_[u1, 1 - kth(pool, train) + kth(pool, pool), kth(train, pool)]
     u = (u0 - u0.min()) / np.ptp(u0) + (u1 - everything.min()) / np.ptp(everything)
     kinds = np.r_[run["test"]["logits"].argmax(axis=1) != run["test"]["label"], [2] * 90]
-    (found,) = uosr.fewshot(run, ["fs-knn-sum"], shots=10, scaling="minmax").results
-    assert found.metrics["aurc"] == pytest.approx(Outcomes(u, kinds).metrics()["aurc"])
+    (result,) = uosr.fewshot(run, ["fs-knn-sum"], shots=10, scaling="minmax").results
+    assert result.metrics["aurc"] == pytest.approx(Outcomes(u, kinds).metrics()["aurc"])
 
 
 def test_seeds_and_several_shots(run):

@@ -52,8 +52,8 @@ def test_ties_in_file_order_by_hand():
     """In float32, 1 - u ties the first three rows, and the unknown one goes last."""
     table = {"label": [-1, 0, 1, 1], "prediction": [0, 1, 1, 1]}
     table["uncertainty"] = np.array([0, 2e-9, 1e-9, 0.5], np.float32)
-    found = uosr.evaluate(table, ties="file-order").results[0].metrics["aurc"]
-    assert found == pytest.approx(np.mean([1, 1 / 2, 2 / 3, 2 / 4]))
+    aurc = uosr.evaluate(table, ties="file-order").results[0].metrics["aurc"]
+    assert aurc == pytest.approx(np.mean([1, 1 / 2, 2 / 3, 2 / 4]))
     assert not any("ties" in note for note in uosr.evaluate(table).notes)
     notes = " ".join(uosr.evaluate(table | {"uncertainty": [0.1, 0.9, 0.1, 0.5]}).notes)
     assert "over a range of 250.0 points" in notes
@@ -67,10 +67,10 @@ def test_analyze_by_hand(tmp_path):
     means = [tops[:160][right].mean(), tops[:160][~right].mean(), tops[160:].mean()]
     assert list(report.results[0].mean_score.values()) == pytest.approx(means)
     known, unknown = unit(run["test"]["features"]), unit(run["ood"]["features"])
-    found = report.similarities[0]
-    assert found.inw_inc == pytest.approx((known[~right] @ known[right].T).max(axis=1).mean())
-    assert found.inw_ood == pytest.approx((known[~right] @ unknown.T).max(axis=1).mean())
-    assert f"{found.inw_inc:.3f}" in uosr.as_text(report)
+    similarity = report.similarities[0]
+    assert similarity.inw_inc == pytest.approx((known[~right] @ known[right].T).max(axis=1).mean())
+    assert similarity.inw_ood == pytest.approx((known[~right] @ unknown.T).max(axis=1).mean())
+    assert f"{similarity.inw_inc:.3f}" in uosr.as_text(report)
 
 
 def test_openness_says_which_differences_are_significant():

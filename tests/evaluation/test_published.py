@@ -16,8 +16,8 @@ DATA = SHARED / "data"
 
 
 def assert_matches(result, truth, tolerance):
-    found = {key: result.metrics[key] for key in truth}
-    assert found == pytest.approx(truth, abs=tolerance), (result.source, result.method)
+    metrics = {key: result.metrics[key] for key in truth}
+    assert metrics == pytest.approx(truth, abs=tolerance), (result.source, result.method)
 
 
 def test_the_papers_score_files():
@@ -43,7 +43,7 @@ def test_few_shot_episodes(name):
     truth = expected("fewshot")
     rows = truth["runs"][name]["shots"]
     report = uosr.fewshot(DATA / name, list(rows["5"]), shots=[5, 1], shuffle=False)
-    results = [each for each in report.results if each.ood == truth["runs"][name]["ood"]]
+    results = [r for r in report.results if r.ood == truth["runs"][name]["ood"]]
     assert len(results) == 16
     for result in results:
         assert_matches(result, rows[str(result.shots)][result.method], truth["tolerance"])
@@ -54,7 +54,7 @@ def test_pytorch_ood(name):
     truth = expected("pytorch-ood")
     rows = truth["runs"][name]["methods"]
     report = uosr.evaluate(DATA / name, list(rows))
-    results = [each for each in report.results if each.ood == truth["runs"][name]["ood"]]
+    results = [r for r in report.results if r.ood == truth["runs"][name]["ood"]]
     assert len(results) == 15
     for result in results:
         assert_matches(result, rows[result.method], truth["tolerance"])
@@ -70,8 +70,8 @@ def test_libmr():
             case["scale"], rel=1e-5
         )
         survival = np.exp(-hazard(np.array(case["queries"]), tail))
-        found = survival if case["fit"] == "inclusion" else 1 - survival
-        assert found == pytest.approx(case["w_scores"], abs=1e-5)
+        w_scores = survival if case["fit"] == "inclusion" else 1 - survival
+        assert w_scores == pytest.approx(case["w_scores"], abs=1e-5)
 
 
 @pytest.mark.parametrize("split", range(3))
@@ -99,14 +99,18 @@ def test_libsvm_openset(split):
         rows = np.isin(letters[16_000:], list(present))
         right = np.array(scores.table[f"prediction_{spec}"].to_pylist()) == letters[16_000:]
         kinds, u = row_kinds(~known[16_000:], right)[rows], scores.uncertainty[spec][rows]
-        found = threshold_metrics(kinds, u < (1 - row["threshold"] if row["translation"] else 0))
+        metrics = threshold_metrics(kinds, u < (1 - row["threshold"] if row["translation"] else 0))
         checked += 1
         if row["translation"] is None:  # a level to reach
-            assert found["f_measure"] >= row["f_measure"]
+            assert metrics["f_measure"] >= row["f_measure"]
             continue
         allowed = truth["tolerance"][row["method"]]
-        assert found["f_measure"] == pytest.approx(row["f_measure"], abs=allowed["f_measure"]), row
-        assert found["open_set_accuracy"] == pytest.approx(row["accuracy"], abs=allowed["accuracy"])
+        assert metrics["f_measure"] == pytest.approx(row["f_measure"], abs=allowed["f_measure"]), (
+            row
+        )
+        assert metrics["open_set_accuracy"] == pytest.approx(
+            row["accuracy"], abs=allowed["accuracy"]
+        )
         auroc = Outcomes(u, kinds).metrics().get("auroc_osr")
         assert auroc == pytest.approx(row["auroc"], abs=allowed["auroc"])
     assert checked == 21

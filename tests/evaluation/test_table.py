@@ -47,15 +47,15 @@ def test_the_table_matches_a_plain_script(pattern):
             for f in formulas.values()
         ]
     )
-    found = {(r["ood"], r["method"]): r for r in results if r["block"] == {"model": "net_1"}}
+    cells = {(r["ood"], r["method"]): r for r in results if r["block"] == {"model": "net_1"}}
     assert len(results) == 2 * 2 * 5
     near = values[0, :, :2].mean(axis=1)
-    assert found["near", "energy"]["metrics"]["auroc_osr"] == pytest.approx(near.mean())
-    assert found["near", "energy"]["std"]["auroc_osr"] == pytest.approx(near.std(ddof=1))
-    assert found["d", "max-logit"]["metrics"]["auroc_osr"] == pytest.approx(values[1, :, 3].mean())
+    assert cells["near", "energy"]["metrics"]["auroc_osr"] == pytest.approx(near.mean())
+    assert cells["near", "energy"]["std"]["auroc_osr"] == pytest.approx(near.std(ddof=1))
+    assert cells["d", "max-logit"]["metrics"]["auroc_osr"] == pytest.approx(values[1, :, 3].mean())
     rank = 1.5 + np.sign(values[1] - values[0]).mean() / 2
-    assert found["a", "energy"]["mean_rank"] == pytest.approx(rank)
-    (p_value,) = filter(None, (found["a", name]["p_value"] for name in formulas))
+    assert cells["a", "energy"]["mean_rank"] == pytest.approx(rank)
+    (p_value,) = filter(None, (cells["a", name]["p_value"] for name in formulas))
     assert p_value == pytest.approx(ttest_rel(*values.mean(axis=2)).pvalue)
 
 

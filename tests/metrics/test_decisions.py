@@ -68,7 +68,7 @@ def test_correlations_within_units():
 
 
 def test_decisions_by_hand():
-    found = decision_metrics(KINDS, ACCEPTED, None, None)
+    estimates = decision_metrics(KINDS, ACCEPTED, None, None)
     by_hand = {
         "coverage": (9, 15),
         "risk": (3, 9),
@@ -79,7 +79,9 @@ def test_decisions_by_hand():
         "unknown_share": (5, 15),
     }
     for key, (hits, rows) in by_hand.items():
-        assert [found[key][0], *found[key][1]] == pytest.approx([hits / rows, *wilson(hits, rows)])
+        assert [estimates[key][0], *estimates[key][1]] == pytest.approx(
+            [hits / rows, *wilson(hits, rows)]
+        )
 
 
 def test_decisions_at_a_share_are_those_of_repeated_rows():
@@ -183,9 +185,9 @@ def test_differences_of_rates_are_agrestis():
 
 
 def test_a_curve_by_hand():
-    found = curve(Outcomes(np.arange(5.0), np.array([1, 0, 0, 2, 0])))
-    assert found.risk().tolist() == pytest.approx([1, 1, 1 / 2, 1 / 3, 1 / 2, 2 / 5])
-    assert [found.keeping(share) for share in (1 / 3, 2 / 3, 1)] == [2, 3, 5]
+    points = curve(Outcomes(np.arange(5.0), np.array([1, 0, 0, 2, 0])))
+    assert points.risk().tolist() == pytest.approx([1, 1, 1 / 2, 1 / 3, 1 / 2, 2 / 5])
+    assert [points.keeping(share) for share in (1 / 3, 2 / 3, 1)] == [2, 3, 5]
 
 
 @pytest.mark.parametrize(

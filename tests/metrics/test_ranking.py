@@ -25,36 +25,36 @@ def random_rows(seed):
 def test_matches_scikit_learn_with_ties(seed, monkeypatch):
     monkeypatch.setattr(ranking, "_BLOCK", 7)
     u, kinds = random_rows(seed)
-    found = measure(u, kinds)
+    metrics = measure(u, kinds)
     for task, reject in (("uosr", kinds > 0), ("osr", kinds == 2)):
-        assert found[f"auroc_{task}"] == pytest.approx(roc_auc_score(reject, u))
-        assert found[f"aupr_{task}"] == pytest.approx(average_precision_score(reject, u))
+        assert metrics[f"auroc_{task}"] == pytest.approx(roc_auc_score(reject, u))
+        assert metrics[f"aupr_{task}"] == pytest.approx(average_precision_score(reject, u))
         for name, positive, score in (("frr95", reject, u), ("fpr95", ~reject, -u)):
             false, true, _ = roc_curve(positive, score, drop_intermediate=False)
-            assert found[f"{name}_{task}"] == pytest.approx(false[np.argmax(true >= 0.95)])
+            assert metrics[f"{name}_{task}"] == pytest.approx(false[np.argmax(true >= 0.95)])
     for name, absent, positive in (("inc_inw", 2, 1), ("inc_ood", 1, 2), ("inw_ood", 0, 2)):
         keep = kinds != absent
-        assert found[f"auroc_{name}"] == pytest.approx(
+        assert metrics[f"auroc_{name}"] == pytest.approx(
             roc_auc_score(kinds[keep] == positive, u[keep])
         )
     false, true, _ = roc_curve(kinds == 2, u, drop_intermediate=False)
-    assert found["eer"] == pytest.approx(np.interp(0, false - (1 - true), false))
-    assert found["accuracy"] == pytest.approx((kinds == 0).sum() / (kinds < 2).sum())
+    assert metrics["eer"] == pytest.approx(np.interp(0, false - (1 - true), false))
+    assert metrics["accuracy"] == pytest.approx((kinds == 0).sum() / (kinds < 2).sum())
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_areas_match_their_curves(seed):
     u, kinds = random_rows(seed)
-    found, count = measure(u, kinds), np.arange(1, len(u) + 1)
+    metrics, count = measure(u, kinds), np.arange(1, len(u) + 1)
     shared_errors = np.array([np.mean(kinds[u == value] > 0) for value in np.sort(u)])
     aurc = np.mean(np.cumsum(shared_errors) / count)
-    assert found["aurc"] == pytest.approx(aurc)
-    assert found["eaurc"] == pytest.approx(aurc - np.mean(np.cumsum(np.sort(kinds > 0)) / count))
+    assert metrics["aurc"] == pytest.approx(aurc)
+    assert metrics["eaurc"] == pytest.approx(aurc - np.mean(np.cumsum(np.sort(kinds > 0)) / count))
     accepted = u <= np.r_[-np.inf, np.unique(u)][:, None]
     risk = (accepted & (kinds > 0)).mean(axis=1)
-    assert found["augrc"] == pytest.approx(np.trapezoid(risk, accepted.mean(axis=1)))
+    assert metrics["augrc"] == pytest.approx(np.trapezoid(risk, accepted.mean(axis=1)))
     correct = accepted[:, kinds == 0].sum(axis=1) / (kinds < 2).sum()
-    assert found["oscr"] == pytest.approx(
+    assert metrics["oscr"] == pytest.approx(
         np.trapezoid(correct, accepted[:, kinds == 2].mean(axis=1))
     )
 
@@ -70,44 +70,44 @@ def test_large_scores_are_not_squashed():
 
 
 def test_the_two_meanings_of_fpr95():
-    found = measure([*range(1, 21), 10.5, 21, 22, 23], [0] * 20 + [2] * 4)
-    assert (found["fpr95_uosr"], found["frr95_uosr"]) == (0.25, 0.5)
+    metrics = measure([*range(1, 21), 10.5, 21, 22, 23], [0] * 20 + [2] * 4)
+    assert (metrics["fpr95_uosr"], metrics["frr95_uosr"]) == (0.25, 0.5)
 
 
 def test_confidences_of_0_and_1_fall_in_bins():
     terms = np.c_[[0, 0.92, 1, 1], np.zeros((4, 2))]
-    found = Calibration(terms, np.array([1, 1, 1, 0]), bins=10).metrics()
-    assert found["ece"] == pytest.approx(0.48)
+    metrics = Calibration(terms, np.array([1, 1, 1, 0]), bins=10).metrics()
+    assert metrics["ece"] == pytest.approx(0.48)
 
 
 def test_probability_metrics(run):
     probs, labels = softmax(run["test"]["logits"], axis=1), run["test"]["label"]
-    found = result(run).metrics
-    assert found["nll"] == pytest.approx(log_loss(labels, probs))
-    assert found["brier"] == pytest.approx(((probs - np.eye(4)[labels]) ** 2).sum(axis=1).mean())
+    metrics = result(run).metrics
+    assert metrics["nll"] == pytest.approx(log_loss(labels, probs))
+    assert metrics["brier"] == pytest.approx(((probs - np.eye(4)[labels]) ** 2).sum(axis=1).mean())
     gaps, bins = (
         (probs.argmax(axis=1) == labels) - probs.max(axis=1),
         np.ceil(probs.max(axis=1) * 15),
     )
-    assert found["ece"] == pytest.approx(
+    assert metrics["ece"] == pytest.approx(
         sum(abs(gaps[bins == b].sum()) for b in range(16)) / len(gaps)
     )
     assert result(run, "energy").metrics["ece"] is None
 
 
 def test_one_kind_of_row_has_no_auroc():
-    found = result(
+    evaluated = result(
         {"uncertainty": [1, 2, 3, 4], "label": [0] * 4, "prediction": [0] * 4}, "uncertainty"
     )
-    assert found.metrics["auroc_uosr"] is None
-    assert found.undefined["auroc_uosr"] == "there are no InW or OoD rows"
-    assert found.metrics["aurc"] == 0
+    assert evaluated.metrics["auroc_uosr"] is None
+    assert evaluated.undefined["auroc_uosr"] == "there are no InW or OoD rows"
+    assert evaluated.metrics["aurc"] == 0
 
 
 def test_unknown_labels_may_collide_with_known_ones():
     test = {"label": [0, 1], "prediction": [0, 1], "uncertainty": [0.1, 0.2]}
     ood = {"label": [0, 0], "prediction": [0, 0], "uncertainty": [0.8, 0.9]}
-    found = result({"test": test, "ood": ood}, "uncertainty")
-    assert found.counts == {"inc": 2, "inw": 0, "ood": 2}
-    assert found.metrics["auroc_uosr"] == 1
-    assert found.metrics["aurc"] == pytest.approx(5 / 24)
+    evaluated = result({"test": test, "ood": ood}, "uncertainty")
+    assert evaluated.counts == {"inc": 2, "inw": 0, "ood": 2}
+    assert evaluated.metrics["auroc_uosr"] == 1
+    assert evaluated.metrics["aurc"] == pytest.approx(5 / 24)

@@ -75,17 +75,17 @@ def test_weights_equal_repeated_rows(seed):
     )
     weights = random.multinomial(60, [1 / 60] * 60)
     repeated = judged.take(np.repeat(np.arange(60), weights)).metrics()
-    found = [Weighable(judged).metrics(weights * 1.0, ()).get(key, np.nan) for key in METRICS]
-    assert dict(zip(METRICS, found)) == pytest.approx(repeated)
+    metrics = [Weighable(judged).metrics(weights * 1.0, ()).get(key, np.nan) for key in METRICS]
+    assert dict(zip(METRICS, metrics)) == pytest.approx(repeated)
 
 
 def test_intervals_cover_the_truth():
     truth, hits = stats.norm.cdf(0.5**0.5), 0
     for seed in range(100):
-        (found,) = uosr.evaluate(normal_scores(seed), bootstrap=100, seed=seed).results
-        hits += found.intervals["auroc_osr"][0] <= truth <= found.intervals["auroc_osr"][1]
+        (result,) = uosr.evaluate(normal_scores(seed), bootstrap=100, seed=seed).results
+        hits += result.intervals["auroc_osr"][0] <= truth <= result.intervals["auroc_osr"][1]
     assert 89 <= hits <= 99
-    assert found.intervals["auroc_inc_inw"] is None
+    assert result.intervals["auroc_inc_inw"] is None
 
 
 def test_every_method_gets_the_same_draws(folder):
@@ -94,9 +94,11 @@ def test_every_method_gets_the_same_draws(folder):
         table | {"uncertainty_x": 3 * table["uncertainty"]}, bootstrap=50
     ).results
     assert first.intervals == second.intervals
-    (found,) = cli_json("fewshot", folder, "-m", "fs-knn", "--bootstrap", 50)["results"]
-    assert found["intervals"]["aurc"][0] < found["metrics"]["aurc"] < found["intervals"]["aurc"][1]
-    assert found["std"]["aurc"] > 0
+    (result,) = cli_json("fewshot", folder, "-m", "fs-knn", "--bootstrap", 50)["results"]
+    assert (
+        result["intervals"]["aurc"][0] < result["metrics"]["aurc"] < result["intervals"]["aurc"][1]
+    )
+    assert result["std"]["aurc"] > 0
 
 
 def test_rows_are_paired_by_id():

@@ -166,7 +166,7 @@ def _leaks(run: OpenRun, has_test: bool) -> Iterator[str]:
         shared = shared_rows(rows, others, ((prints(split, c), prints(other, c)) for c in columns))
         if shared.any():
             yield (
-                f"{shared.sum():,} {'test or unknown' if split == EVALUATED else split} rows are "
+                f"{shared.sum():,} {'evaluated' if split == EVALUATED else split} rows are "
                 f"{shared_with(rows, other)}, first {rows.locate(int(shared.argmax()))}. A method "
                 "looks better than it is on rows that it was fitted on, so remove them from one "
                 "of the two splits."
