@@ -188,9 +188,9 @@ def test_inspect_finds_what_spoils_a_benchmark(run):
     run["test"]["prediction"][5:8] ^= 1
     run["val"]["label"] = run["val"]["label"] + 1
     warnings = uosr.inspect(run).warnings
-    wanted = ["the labels look shifted", "on 3 of 160 rows", "7 judged rows are also in train"]
+    wanted = ["the labels look shifted", "on 3 of 160 rows", "7 evaluated rows are also in train"]
     for words, warning in zip(
-        [*wanted, "3 judged rows are also in reference"], warnings, strict=True
+        [*wanted, "3 evaluated rows are also in reference"], warnings, strict=True
     ):
         assert words in warning
     assert "fs-knn" in [skip.method for skip in uosr.inspect(without(run, "reference")).skipped]
