@@ -277,7 +277,8 @@ class Sweep:
         """Whether the unknown classes are enough to state a probability for new ones.
 
         No margin covers a kind of class that the sample missed altogether. So a kind that is common
-        enough to break the promise by itself must be missed with a chance of at most `delta`.
+        enough to break the promise by itself must be missed with a chance of at most half of
+        `delta`. The margin matters, because a sample that only just passes is often a lucky one.
         """
         if self._classes is None or not self._share:
             return True
@@ -287,7 +288,7 @@ class Sweep:
         tolerable = min(spare / (self._share * (1 - risk)), 1)
         classes = np.count_nonzero(self._classes.sizes(self._unknown))
         return bool(
-            classes >= LEAST_CLASSES_FOR_A_PROBABILITY and (1 - tolerable) ** classes <= delta
+            classes >= LEAST_CLASSES_FOR_A_PROBABILITY and (1 - tolerable) ** classes <= delta / 2
         )
 
     def least_risk(self, above: float, delta: float) -> tuple[float, int] | None:
