@@ -81,6 +81,7 @@ def observed_correlation(hits: Array, sizes: Array, level: float) -> float:
 
 
 Rate: TypeAlias = tuple[float, float]  # a rate, and the number of independent rows behind it
+Estimate: TypeAlias = tuple[float, list[float]]  # a value, and its 95% interval
 
 
 def rate_interval(rate: float, size: float, level: float = LEVEL) -> tuple[float, float]:
@@ -97,9 +98,7 @@ def rate_interval(rate: float, size: float, level: float = LEVEL) -> tuple[float
     return (limit(-1), limit(1)) if size else (0.0, 1.0)
 
 
-def estimate(
-    function: Callable[..., float], *rates: Rate, level: float = LEVEL
-) -> tuple[float, list[float]] | None:
+def estimate(function: Callable[..., float], *rates: Rate, level: float = LEVEL) -> Estimate | None:
     """A share that is a function of independent rates, and its interval; None if undefined.
 
     Each rate goes to its own limits in turn, and the moves add in quadrature.
@@ -122,7 +121,14 @@ def estimate(
     return middle, [low, high]
 
 
-Estimates: TypeAlias = dict[str, tuple[float, list[float]] | None]  # values with their intervals
+def as_rate(estimated: Estimate) -> Rate:
+    """An estimated share, with the number of rows that would give an interval of its width."""
+    share, (low, high) = estimated
+    middle, z = (low + high) / 2, NormalDist().inv_cdf(1 - LEVEL / 2)
+    return share, middle * (1 - middle) * (2 * z / (high - low)) ** 2 if high > low else math.inf
+
+
+Estimates: TypeAlias = dict[str, Estimate | None]
 
 
 def point_estimates(estimates: Estimates) -> dict[str, float | None]:

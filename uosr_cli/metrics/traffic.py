@@ -3,14 +3,14 @@
 Everything here rests on one assumption: known rows score as they did in calibration.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from statistics import NormalDist
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from uosr_cli.metrics.bounds import Estimates, Rate, estimate
+from uosr_cli.metrics.bounds import Estimate, Estimates, Rate, as_rate, estimate
 from uosr_cli.metrics.ranking import INW, OOD
 from uosr_cli.metrics.shares import share_weights
 from uosr_cli.numerics.arrays import Array
@@ -175,7 +175,7 @@ class ScoreBands:
                 return excess[0]
         return None
 
-    def _unknown_share(self, rows: Decided, independence: float) -> tuple[float, list[float]]:
+    def _unknown_share(self, rows: Decided, independence: float) -> Estimate:
         """Estimate the unknown share from the fall in the share of confident rows.
 
         The estimate allows for the few unknown rows that also get confident scores.
@@ -194,31 +194,44 @@ class ScoreBands:
         shares, intervals = zip(*filter(None, by_edge))
         return float(np.mean(shares)), np.mean(intervals, axis=0).tolist()
 
+    def _unknown_rates(self) -> tuple[Rate, Rate]:
+        """The shares of unknown rows that are accepted: as in calibration, and of new classes."""
+        baseline, listed = self._baseline, self._unknown.rate(_ACCEPTED, _ALL)
+        if not len(baseline.of_new_classes):
+            return listed, listed
+        threshold = baseline.uncertainty[baseline.accepted].max(initial=-np.inf)
+        return listed, (float(np.mean(baseline.of_new_classes <= threshold)), listed[1])
+
     def _risk(
-        self, seen: BandCounts, share: float, crowded: Sequence[CrowdedClass]
-    ) -> tuple[float, list[float]] | None:
-        """Estimate the risk, taking the largest of three estimates of the accepted unknown rows."""
-        baseline = self._baseline
-        accepted = int(seen.totals[_ACCEPTED].sum())
+        self, seen: BandCounts, share: Estimate, crowded: Sequence[CrowdedClass]
+    ) -> Estimate | None:
+        """Estimate the risk in three ways that each see some unknown rows, and take the largest."""
+        baseline, accepted = self._baseline, int(seen.totals[_ACCEPTED].sum())
         if not accepted:
             return None
-        let_in = of_new = self._unknown.rate(_ACCEPTED, _ALL)[0]
-        if len(baseline.of_new_classes):
-            threshold = baseline.uncertainty[baseline.accepted].max(initial=-np.inf)
-            of_new = float(np.mean(baseline.of_new_classes <= threshold))
-        expected = min(share, baseline.unknown_share)
-        by_share = (expected * let_in + (share - expected) * of_new) / seen.rate(_ACCEPTED, _ALL)[0]
-        by_class = _extra_rows(crowded) / accepted
+        then, coverage = self._known.rate(_DOUBTFUL, _ACCEPTED), seen.rate(_ACCEPTED, _ALL)[0]
+        errors = np.count_nonzero(baseline.accepted & (baseline.kinds == INW))
+        wrong = errors / max(int(self._known.totals[_ACCEPTED].sum()), 1), then[1]
 
-        def risk(doubtful_then: float, doubtful_now: float, wrong: float) -> float:
-            unknown = min(max(_excess(doubtful_then, doubtful_now), by_class, by_share), 1)
-            return unknown + (1 - unknown) * wrong
+        def risk(unknown_among_accepted: Callable[..., float], *rates: Rate) -> Estimate | None:
+            def of(wrong: float, *values: float) -> float:
+                unknown = min(max(unknown_among_accepted(*values), 0), 1)
+                return unknown + (1 - unknown) * wrong
 
-        then = self._known.rate(_DOUBTFUL, _ACCEPTED)
-        wrong = np.count_nonzero(baseline.accepted & (baseline.kinds == INW)) / max(
-            int(self._known.totals[_ACCEPTED].sum()), 1
-        )
-        return estimate(risk, then, seen.rate(_DOUBTFUL, _ACCEPTED), (wrong, then[1]))
+            return estimate(of, wrong, *rates)
+
+        def from_share(share: float, listed: float, new: float) -> float:
+            expected = min(share, baseline.unknown_share)
+            return (expected * listed + (share - expected) * new) / coverage
+
+        estimates = [
+            risk(_excess, then, seen.rate(_DOUBTFUL, _ACCEPTED)),
+            risk(lambda: _extra_rows(crowded) / accepted),
+        ]
+        if self._unknown.totals.any():
+            estimates.append(risk(from_share, as_rate(share), *self._unknown_rates()))
+        values, intervals = zip(*filter(None, estimates))
+        return max(values), np.max(intervals, axis=0).tolist()
 
     def estimates(
         self, rows: Decided, seen: BandCounts, crowded: Sequence[CrowdedClass]
@@ -227,7 +240,7 @@ class ScoreBands:
         return {
             "coverage": estimate(lambda rate: rate, seen.rate(_ACCEPTED, _ALL)),
             "unknown_share": share,
-            "risk": self._risk(seen, share[0], crowded),
+            "risk": self._risk(seen, share, crowded),
         }
 
 
