@@ -1,6 +1,6 @@
 import time
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"
 
 
 STARTED = time.time()  # when uosr was imported

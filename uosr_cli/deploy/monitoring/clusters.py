@@ -34,14 +34,14 @@ class Clustering:
 
         self._rows, self._directions = rows, unit_rows(features)
         count = min(count, len(np.unique(fingerprints(self._directions))))
-        self._model = KMeans(count, n_init=3, random_state=seed).fit(self._directions)
+        self._model = KMeans(count, n_init=3, random_state=seed % 2**32).fit(self._directions)
         self._members = sorted(members(self._model.labels_), key=len, reverse=True)
         self._numbers = np.zeros(count, int)
         for number, group in enumerate(self._members, 1):
             self._numbers[self._model.labels_[group[0]]] = number
 
     def numbers(self, rows: Split) -> Array:
-        """The cluster of each of any rows."""
+        """The number of the nearest cluster for each row, also of those outside the sample."""
         batches = rows.batches(["features"], 1024)
         nearest = [self._model.predict(unit_rows(batch["features"])) for batch in batches]
         return self._numbers.take(np.concatenate(nearest))

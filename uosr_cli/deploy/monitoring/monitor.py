@@ -138,7 +138,61 @@ def monitor(
     columns: Mapping[str, str] | None = None,
     seed: int = 0,
 ) -> MonitorReport:
-    """Needs no labels. `clusters` groups the rejected rows, and `sample` draws accepted ones."""
+    """Check whether unlabelled rows still look like those that set a rejector's threshold.
+
+    It raises an alarm if the scores or the mix of predicted classes have moved, and estimates the
+    share of unknown rows and the risk. It can also draw rows for people to label.
+
+    Parameters
+    ----------
+    rejector : Rejector or path
+        A rejector from `fit` or `update`.
+    source : Run, path or table
+        The new rows, with the columns that the rejector needs. They need no labels.
+    method : method, optional
+        Your own scorer's code, if the rejector was fitted with it.
+    by : str, optional
+        A column of periods, such as the day. Each period gets a result of its own.
+    window : int, optional
+        Give a result for each run of this many rows, in place of `by`.
+    clusters : int, optional
+        Group the rejected rows into this many clusters, which may be new classes.
+    sample : int, optional
+        Draw this many random rows as a sheet to label, for `audit` and `update`.
+    sample_from : {"all", "accepted"}, default "all"
+        The rows to draw from. Only a sample of all the rows can set a new threshold.
+    rejected : bool, default False
+        Also make a sheet of every rejected row.
+    fail_on_drift : bool, default False
+        Let an alarm make `report.passed` false.
+    allow_other_model : bool, default False
+        Go on even if the rows seem to come from another model than the rejector's.
+    show : sequence of str, optional
+        Columns of the input to carry into the sheets and clusters, such as a text to read.
+    columns : mapping of str to str, optional
+        The column that has each role, as in {"logits": "scores"}, if not the same as in `fit`.
+    seed : int, default 0
+        The seed of the sample and of the clusters.
+
+    Returns
+    -------
+    MonitorReport
+        Its first result is for all the rows, and any others are for the periods.
+
+    Raises
+    ------
+    InputError
+        If the rows do not suit the rejector, or it has no summary of its calibration rows.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> rejector = uosr.fit("sample_data", "msp", keep_correct=0.9).rejector
+    >>> uosr.monitor(rejector, "sample_data/test.parquet").results[0].drift
+    False
+    >>> uosr.monitor(rejector, "sample_data/ood_letters.parquet").results[0].drift
+    True
+    """
     settings = MonitorSettings.of(locals(), "rejector", "source")
     loaded = as_rejector(rejector, method)
     if (baseline := loaded.baseline) is None or (promise := loaded.promise) is None:

@@ -21,11 +21,44 @@ ASSUMPTIONS = (
 
 @dataclass(frozen=True, kw_only=True)
 class Monitored:
-    """All the new rows, or one period of them. `expected` is of the calibration rows."""
+    """What `monitor` found in all the new rows, or in one period of them.
+
+    Attributes
+    ----------
+    source, method : str
+        The name of the input, and the rejector's method.
+    group : str, int or None
+        The period, or None for all the rows.
+    rows : int
+        The number of rows.
+    drift : bool
+        Whether the rows differ from the calibration rows by more than chance.
+    reasons : list of str
+        A sentence for each sign of drift.
+    metrics : dict of str to float or None
+        The `coverage`, and estimates of the `unknown_share` and the `risk`. An estimate is None
+        where its assumptions visibly fail.
+    intervals : dict of str to [low, high] or None
+        The 95% interval of each of those.
+    expected : dict of str to float or None
+        The same three values in calibration.
+    assumptions : str
+        What the estimates rest on.
+    bands : tuple of two arrays of shape (4,), or None
+        For the figure: the shares of rows expected and seen in four bands of the score.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> rejector = uosr.fit("sample_data", "msp", keep_correct=0.9).rejector
+    >>> result = uosr.monitor(rejector, "sample_data/test.parquet").results[0]
+    >>> result.rows, round(result.metrics["coverage"], 1)
+    (2077, 0.8)
+    """
 
     source: str
     method: str
-    group: Value = optional()  # the period
+    group: Value = optional()
     rows: int
     drift: bool
     reasons: list[str]
@@ -38,10 +71,33 @@ class Monitored:
 
 @dataclass(frozen=True)
 class MonitorReport(Report[Monitored]):
-    classes: list[dict[str, Any]] = field(default_factory=list)  # with too many doubtful rows
+    """The report of `monitor`, with the sheets and clusters that were asked for.
+
+    Attributes
+    ----------
+    classes : list of dict
+        Each predicted `class` with more low-confidence rows than in calibration. `doubtful` is
+        their number, and `due` the number that was expected.
+    clusters : list or None
+        The clusters of rejected rows, the largest first. Each has a `size`, a `nearest_class`, that
+        class's share of its predictions, and a few `typical` rows.
+    sample : pyarrow.Table or None
+        A sheet of random rows with an empty `label` column, for `audit` and `update`.
+    rejected : pyarrow.Table or None
+        A sheet of every rejected row.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> rejector = uosr.fit("sample_data", "msp", keep_correct=0.9).rejector
+    >>> uosr.monitor(rejector, "sample_data/test.parquet", sample=20).sample.num_rows
+    20
+    """
+
+    classes: list[dict[str, Any]] = field(default_factory=list)
     clusters: list[Cluster] | None = optional()
-    sample: pa.Table | None = for_figures()  # a sheet to label, for `audit` and `update`
-    rejected: pa.Table | None = for_figures()  # a sheet of every rejected row
+    sample: pa.Table | None = for_figures()
+    rejected: pa.Table | None = for_figures()
 
 
 def drift_reasons(drift: Drift, expected_share: float, classes: Sequence[Value]) -> Iterator[str]:
@@ -69,8 +125,8 @@ def drift_reasons(drift: Drift, expected_share: float, classes: Sequence[Value])
         )
     if drift.border_excess:
         yield (
-            "There are more rows near the threshold than expected: about "
-            f"{drift.border_excess:.0%} of those up to it are extra."
+            "There are more rows near the threshold than expected. The extra ones are about "
+            f"{drift.border_excess:.0%} of the rows that are accepted or nearly accepted."
         )
     if drift.crowded_classes:
         crowded = listing([names[c.position] for c in drift.crowded_classes], 5)

@@ -86,7 +86,9 @@ class Traffic:
         shards = unpadded_rows(rejector.scorer.intake, source, reading)
         decided = [self._add(rejector, incoming) for incoming in shards]
         if not decided:
-            raise InputError("every label marks padding. Ignore them with `--column label=`")
+            raise InputError(
+                "every row has a padding label. To ignore the labels, pass `--column label=`"
+            )
         self.decided = Decided.joined(decided)
 
     def _add(self, rejector: Rejector, incoming: Incoming) -> Decided:
