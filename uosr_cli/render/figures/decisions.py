@@ -34,9 +34,8 @@ def operating_point(result: Threshold) -> Iterator[Picture]:
     dot.set_markersize(8 * style.scale())
     entries = [(curve, "any one threshold"), (dot, "this rejector")]
     if AIMS[result.aim].promises_risk:
-        entries.append(
-            (axes.axhline(result.target, color=KIND_COLOURS[1], linestyle="--"), "the promise")
-        )
+        target = axes.axhline(result.target, color=KIND_COLOURS[1], linestyle="--")
+        entries.append((target, "the target" if result.bound == "estimate" else "the promise"))
     axes.set(xlim=(0, 1), ylim=(0, None))
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
@@ -93,12 +92,12 @@ def audit_risks(results: Sequence[Audited], promised: float | None) -> Iterator[
         colour = style.ALARM if result.promise == "broken" else "black"
         axes.plot(np.array(result.intervals["risk"]), [line, line], color=colour)
         axes.plot(result.metrics["risk"] or 0, line, "o", color=colour)
-    axes.set_xlim(0, None)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     if promised is not None:
         promise = axes.axvline(promised, color=KIND_COLOURS[1], linestyle="--")
-        axes.autoscale(axis="x")
         style.legend(picture.figure, [(promise, "the promise")])
+    axes.autoscale(axis="x")
+    axes.set_xlim(0, None)
     yield picture
 
 
