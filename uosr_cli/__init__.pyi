@@ -1,9 +1,9 @@
 from uosr_cli.data.run import Run as Run
 from uosr_cli.deploy.applying.apply import Applied as Applied
 from uosr_cli.deploy.applying.apply import apply as apply
-from uosr_cli.deploy.auditing.audit import Audited as Audited
-from uosr_cli.deploy.auditing.audit import AuditReport as AuditReport
 from uosr_cli.deploy.auditing.audit import audit as audit
+from uosr_cli.deploy.auditing.report import Audited as Audited
+from uosr_cli.deploy.auditing.report import AuditReport as AuditReport
 from uosr_cli.deploy.explanations import Explanation as Explanation
 from uosr_cli.deploy.exporting.export import Exported as Exported
 from uosr_cli.deploy.exporting.export import export as export

@@ -60,7 +60,7 @@ def test_the_file_is_standard_and_says_what_it_promises(folder, tmp_path):
     assert {node.domain for node in model.graph.node} == {""} and not model.functions
     facts = {entry.key: entry.value for entry in model.metadata_props}
     assert json.loads(facts["classes"]) == list(TREES)
-    assert "the risk is at most 0.2" in json.loads(facts["promise"])["guarantee"]
+    assert "the risk is at most 20%" in json.loads(facts["promise"])["guarantee"]
     assert "is the input" in refusal("export", saved, "-o", saved)
 
 

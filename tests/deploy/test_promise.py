@@ -209,7 +209,7 @@ def test_repeating_rows_does_not_narrow_an_interval(run):
 
 def test_one_unknown_row_is_no_sample(run):
     run["val"]["label"][0] = -1
-    with pytest.raises(InputError, match="only 1, which is no sample"):
+    with pytest.raises(InputError, match="only 1 unknown row,"):
         uosr.fit(run, "msp", max_risk=0.3)
     found = uosr.fit(run, "msp", max_risk=0.3, unknown_share=0.1, unknowns="listed")
     assert found.report.results[0].counts["ood"] == 30

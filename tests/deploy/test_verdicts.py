@@ -351,7 +351,7 @@ def test_a_probability_needs_enough_classes(classes, risk, is_promised):
     assert (result.delta, result.bound) == (
         (0.05, "approximate") if is_promised else (None, "estimate")
     )
-    assert ("With probability 0.95" in uosr.as_text(fitted.report)) == is_promised
+    assert ("With 95% probability" in uosr.as_text(fitted.report)) == is_promised
 
 
 @pytest.mark.parametrize(

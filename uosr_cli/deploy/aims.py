@@ -12,13 +12,18 @@ from uosr_cli.metrics.bounds import Estimates, rate_interval
 from uosr_cli.metrics.thresholds import Operating, Sweep
 
 _LEAST_GROUP_ROWS = 50
-_COVERAGE_ROOM = 0.02  # how far from its target a coverage is still about that
+_COVERAGE_ROOM = 0.02  # a coverage this close to its target meets it
 _FRACTION = "a fraction between 0 and 1"
 
 
 def _require(holds: bool, option: str, value: float, wanted: str) -> None:
     if not holds:
         raise InputError(f"`--{option}` must be {wanted}, not {value:g}.")
+
+
+def percentage(fraction: float) -> str:
+    """Write a fraction that the user chose as a percentage, with all its digits."""
+    return f"{100 * fraction:.10g}%"
 
 
 def _about(count: float) -> str:
@@ -64,7 +69,7 @@ class Aim(ABC):
         return True
 
     def why_not_met(self, sweep: Sweep, classes: int) -> str:
-        """`classes` counts the unknown classes, if the promise is about new ones."""
+        """Explain a failure. `classes` counts the unknown classes of a promise about new ones."""
         return "no threshold meets the aim."
 
     def rows_needed(self, sweep: Sweep, classes: int = 0) -> str:
@@ -93,7 +98,8 @@ class Aim(ABC):
 
 
 class MaxRisk(Aim):
-    name, promises_risk = "max-risk", True
+    name = "max-risk"
+    promises_risk = True
 
     def _check_target(self) -> None:
         _require(0 < self.target < 1, self.name, self.target, _FRACTION)
@@ -102,20 +108,21 @@ class MaxRisk(Aim):
         return _at(sweep, sweep.within_risk(self.target, self.delta))
 
     def claim(self, by: str | None) -> str:
-        claim = f"With probability {1 - self.delta:g}, the risk is at most {self.target:g}"
+        probability, risk = percentage(1 - self.delta), percentage(self.target)
+        claim = f"With {probability} probability, the risk is at most {risk}"
         return f"{claim} for every {by} at once" if by else claim
 
     def is_sure(self, sweep: Sweep, point: Operating) -> bool:
         return sweep.has_enough_classes(point.threshold, self.target, self.delta)
 
     def why_not_met(self, sweep: Sweep, classes: int) -> str:
-        possible = "No lower risk than 1 could be met."
+        possible = "No risk below 100% could be met."
         if least := sweep.least_risk(self.target, self.delta):
             risk, coverage = least[0], sweep.at(least[1]).coverage
             possible = f"`--max-risk {risk:g}` could be met, at {coverage:.1%} coverage."
         return (
-            f"no threshold is sure to keep the risk within {self.target:g}. {possible} "
-            f"{self.rows_needed(sweep, classes)}"
+            f"no threshold is sure to keep the risk within {percentage(self.target)}. "
+            f"{possible} {self.rows_needed(sweep, classes)}"
         )
 
     def rows_needed(self, sweep: Sweep, classes: int = 0) -> str:
@@ -144,18 +151,18 @@ class KeepCorrect(Aim):
         return _at(sweep, sweep.keeping(self.target))
 
     def claim(self, by: str | None) -> str:
-        return f"On average, at least {self.target:g} of the correct rows are accepted"
+        return f"On average, at least {percentage(self.target)} of the correct rows are accepted"
 
     def why_not_met(self, sweep: Sweep, classes: int) -> str:
         most = np.floor(1e4 * sweep.most_keepable()) / 1e4
         return (
-            f"no threshold is sure to keep {self.target:.2%} of correct rows: these calibration "
-            f"rows support `--keep-correct {most:g}`. {self.rows_needed(sweep)}"
+            f"no threshold is sure to keep {percentage(self.target)} of correct rows: these "
+            f"calibration rows support `--keep-correct {most:g}`. {self.rows_needed(sweep)}"
         )
 
     def rows_needed(self, sweep: Sweep, classes: int = 0) -> str:
         if self.target == 1:
-            return "No number of rows can promise all of them."
+            return "No number of rows can promise to keep every correct row."
         return f"It takes {math.ceil(self.target / (1 - self.target)):,} correct rows."
 
     def has_enough_rows(self, sweep: Sweep) -> bool:
@@ -172,7 +179,8 @@ class KeepCorrect(Aim):
 
 
 class Coverage(Aim):
-    name, needs_labels = "coverage", False
+    name = "coverage"
+    needs_labels = False
 
     def meet(self, sweep: Sweep) -> Operating | None:
         """Tied rows are accepted together, so the coverage may jump far past the target."""
@@ -196,12 +204,13 @@ class Coverage(Aim):
 
     def why_not_met(self, sweep: Sweep, classes: int) -> str:
         return (
-            f"no threshold accepts about {self.target:.1%} of the rows. {self.rows_needed(sweep)} "
-            "Ask for a coverage that can be reached, or use another method."
+            f"no threshold accepts about {percentage(self.target)} of the rows. "
+            f"{self.rows_needed(sweep)} Ask for a coverage that can be reached, or use another "
+            "method."
         )
 
     def claim(self, by: str | None) -> str:
-        return f"About {self.target:g} of the rows are accepted"
+        return f"About {percentage(self.target)} of the rows are accepted"
 
 
 class ErrorCost(Aim):
@@ -216,11 +225,12 @@ class ErrorCost(Aim):
         return _at(sweep, sweep.cheapest(self.target))
 
     def claim(self, by: str | None) -> str:
-        return f"The cost is about the least there is, at {self.target:g} rejections an error"
+        return f"With an error costing {self.target:g} rejections, the cost is about the lowest"
 
     def why_not_met(self, sweep: Sweep, classes: int) -> str:
         return (
-            f"at `--error-cost {self.target:g}`, no threshold is cheaper than rejecting every row."
+            f"at `--error-cost {self.target:g}`, no threshold is cheaper than rejecting every row. "
+            "Lower the cost, or use a better method."
         )
 
     def cost(self, point: Operating) -> float:
@@ -231,7 +241,8 @@ class ErrorCost(Aim):
 
 
 class GivenThreshold(Aim):
-    name, needs_labels = "threshold", False
+    name = "threshold"
+    needs_labels = False
 
     def _check_target(self) -> None:
         _require(math.isfinite(self.target), self.name, self.target, "a finite number")
@@ -240,7 +251,7 @@ class GivenThreshold(Aim):
         return sweep.below(self.target)
 
     def claim(self, by: str | None) -> str:
-        return "The figures are those to expect"
+        return "These figures can be expected"
 
 
 AIMS: dict[str, type[Aim]] = {

@@ -21,7 +21,33 @@ REASONS = ("ambiguous", "unknown")
 
 
 class Explanation(NamedTuple):
-    """The decisions, and the reasons for them. A field that the rejector cannot give is None."""
+    """A rejector's decisions and the reasons for them, with one entry for each row.
+
+    A field that the rejector's method cannot give is None.
+
+    Attributes
+    ----------
+    prediction, uncertainty, accept : ndarray of shape (rows,)
+        As in `Decisions`.
+    reason : ndarray of shape (rows,)
+        "unknown" or "ambiguous" for a rejected row. It is None for an accepted row, and for every
+        row if the method cannot tell the two apart.
+    p_unknown : ndarray of shape (rows,) or None
+        The estimated probability that the row is of an unknown class.
+    p_wrong : ndarray of shape (rows,) or None
+        The estimated probability that the prediction is wrong, if the row is of a known class.
+    nearest_class, nearest_similarity, nearest_id : ndarray of shape (rows,) or None
+        The class, cosine similarity and id of the nearest training row, for neighbour methods.
+    shortlist : list or None
+        The likely classes of each rejected row, best first, if `fit` was given `shortlist`.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> rejector = uosr.fit("sample_data", "msp", coverage=0.8, shortlist=0.9).rejector
+    >>> rejector.explain(logits=[[9] + [0] * 14, [9, 8.9] + [0] * 13]).shortlist
+    [None, ['A', 'B']]
+    """
 
     prediction: Array
     uncertainty: Array
@@ -69,7 +95,7 @@ def _nearest_row(neighbours: Neighbours) -> Tensor:
 
 
 def explanation_nodes(scorer: FittedScorer) -> dict[str, Node]:
-    """What the scorer can say beyond its score. All of it falls out of the same work."""
+    """The nodes that explain a decision. They reuse the work that the score needs anyway."""
     nodes = {}
     if causes := scorer.formula.causes:
         nodes = {"p_unknown": causes.unknown, "p_wrong": causes.wrong}
@@ -87,7 +113,7 @@ def explanation_columns(
     bank_rows: BankRows | None,
     classes: pa.Array,
 ) -> dict[str, pa.Array]:
-    """From the values of `explanation_nodes`. Only rows that the score rejected have a reason."""
+    """Turn the values of `explanation_nodes` into columns. Only rejected rows have a reason."""
     no_reason = accepted | (uncertainty >= ABSTAINED) | ("is_unknown" not in computed)
     codes = computed.get("is_unknown", no_reason).astype(np.int8)
     columns = {"reason": arrow.from_strings(REASONS).take(arrow.from_numpy(codes, no_reason))}
@@ -118,6 +144,6 @@ def explanation_limits(scorer: FittedScorer, unknown_share: float | None) -> str
     if unknown_share == 0:
         return (
             "the rejector was fitted for known rows only, so it calls no row unknown. Fit it with "
-            "--unknown-share above 0, or update it."
+            "`--unknown-share` above 0, or update it."
         )
     return None

@@ -39,16 +39,13 @@ def describe_rows(
 def worst_failures(
     rows: Split, failed: Array, positions: Array, uncertainty: Array, show: Sequence[str]
 ) -> list[dict[str, Any]]:
-    """The most trusted of the `failed` rows."""
-    shown_columns(
-        rows.where(np.arange(len(rows)) == 0), show
-    )  # a wrong name is refused even with none
+    """Describe the `failed` rows that have the lowest uncertainty."""
+    # Refuse a wrong column name even if no row failed.
+    shown_columns(rows.where(np.arange(len(rows)) == 0), show)
     numbers = np.flatnonzero(failed)
     numbers = numbers[np.argsort(uncertainty[numbers], kind="stable")[:_LISTED]]
-    labels, described = (
-        label_values(rows),
-        describe_rows(rows, numbers, positions, uncertainty, show),
-    )
+    labels = label_values(rows)
+    described = describe_rows(rows, numbers, positions, uncertainty, show)
     return [
         {"id": row["id"], "label": labels.at(int(number)), "unknown": bool(rows.unknown[number])}
         | row

@@ -2,34 +2,29 @@
 
 import hashlib
 import json
-import math
 import os
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
-import pyarrow as pa
 
 from uosr_cli.data.model_sketch import ModelSketch
-from uosr_cli.data.split import Split
 from uosr_cli.data.strata import BY_PREDICTION, stratum_values
+from uosr_cli.deploy.decider import Decider
 from uosr_cli.deploy.explanations import (
     BankRows,
     Explanation,
-    explanation_columns,
-    explanation_nodes,
 )
 from uosr_cli.deploy.promise import Promise
 from uosr_cli.deploy.rule import AcceptRule
-from uosr_cli.deploy.shortlists import SHORTLIST, Shortlist, shortlist_column
+from uosr_cli.deploy.shortlists import SHORTLIST, Shortlist
 from uosr_cli.errors import InputError
 from uosr_cli.io import arrow, values
 from uosr_cli.io.arrow import as_array, from_numpy
 from uosr_cli.io.reader import reading
 from uosr_cli.io.targets import check_target
 from uosr_cli.io.values import Values
-from uosr_cli.metrics.traffic import Baseline, Decided
+from uosr_cli.metrics.traffic import Baseline
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.scorers.choice import MethodLike
 from uosr_cli.scorers.fitted.saved import read_saved, write_saved
@@ -38,50 +33,72 @@ from uosr_cli.scorers.fitted.serving import Answers
 
 
 class Decisions(NamedTuple):
-    """One entry per row. `prediction` holds classes as the labels named them."""
+    """A rejector's decisions, with one entry for each row.
+
+    Attributes
+    ----------
+    prediction : ndarray of shape (rows,)
+        The predicted class, as the labels name it.
+    uncertainty : ndarray of shape (rows,)
+        The row's score. A higher one means that the prediction is less to be trusted.
+    accept : ndarray of bool, shape (rows,)
+        Whether the uncertainty is within the threshold.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> rejector, report = uosr.fit("sample_data", "msp", max_risk=0.05, unknown_share=0)
+    >>> prediction, uncertainty, accept = rejector.decide(logits=[9] + [0] * 14)
+    >>> prediction.tolist(), accept.tolist()
+    (['A'], [True])
+    """
 
     prediction: Array
     uncertainty: Array
     accept: Array
 
 
-class Rejector:
-    """Made by `fit`, or read with `Rejector.load`. One may serve many threads, and can be pickled.
+class Rejector(Decider):
+    """Accept or reject a model's answers, with a fitted scorer and a threshold.
 
-    rejector = Rejector.load("model.uosr")
-    prediction, uncertainty, accept = rejector.decide(logits=logits, features=features)
+    Make one with `fit`, or read one with `Rejector.load`. It does not need the training files.
+    One rejector can serve many threads, and can be pickled.
+
+    Parameters
+    ----------
+    scorer : FittedScorer
+        The scorer that gives each row its uncertainty.
+    threshold : float or AcceptRule
+        The highest uncertainty to accept, or a rule with one threshold for each group.
+    promise : Promise, optional
+        The aim that the threshold meets. `fit` supplies this and the parameters below.
+    baseline : Baseline, optional
+        The summary of the calibration rows that `monitor` compares new rows with.
+    model : ModelSketch, optional
+        How the model's logits follow from its features, to recognise rows of another model.
+    bank_rows : BankRows, optional
+        The labels and ids of the training rows, for `explain`.
+    shortlist : Shortlist, optional
+        The rule that lists the likely classes of a rejected row.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> rejector, report = uosr.fit("sample_data", "msp", max_risk=0.05, unknown_share=0)
+    >>> rejector.save("model.uosr")
+    >>> logits = [[9] + [0] * 14, [1] + [0] * 14]
+    >>> uosr.Rejector.load("model.uosr").decide(logits=logits).accept.tolist()
+    [True, False]
     """
-
-    def __init__(
-        self,
-        scorer: FittedScorer,
-        threshold: float | AcceptRule,
-        promise: Promise | None = None,
-        baseline: Baseline | None = None,
-        model: ModelSketch | None = None,
-        bank_rows: BankRows | None = None,
-        shortlist: Shortlist | None = None,
-    ) -> None:
-        if not isinstance(threshold, AcceptRule):
-            if not math.isfinite(threshold):
-                raise InputError(f"the threshold must be a finite number, not {threshold}.")
-            threshold = AcceptRule(float(threshold))
-        self.scorer, self.rule = scorer, threshold
-        self.promise = promise  # None if the threshold was not set by `fit`
-        self.baseline = baseline  # what `monitor` compares new rows with
-        self.model = model  # None unless the model's logits are linear in its features
-        self.bank_rows, self.shortlist = bank_rows, shortlist
-        self._describers: dict[bool, FittedScorer] = {}
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_describers": {}}
 
     @property
     def method(self) -> str:
+        """The scorer's method, with the values of its parameters."""
         return self.scorer.method
 
     @property
     def threshold(self) -> float:
+        """The highest uncertainty accepted, in every group that has no threshold of its own."""
         return self.rule.threshold
 
     @cached_property
@@ -91,22 +108,30 @@ class Rejector:
         described = json.dumps([self.method, self.rule.description()]).encode()
         return f"r{hashlib.sha256(b''.join([described, *probes])).hexdigest()[:10]}"
 
-    def other_model(self, rows: Split, allowed: bool) -> str | None:
-        """Refuse rows that another model made. If they are `allowed`, say how they show it."""
-        mismatch = self.model.mismatch(rows) if self.model else None
-        if mismatch and not allowed:
-            raise InputError(
-                f"{mismatch}, so they are not from the model that the rejector was fitted for. Fit "
-                "a rejector for this model, or pass `--allow-other-model`."
-            )
-        return mismatch and f"{mismatch}, so they seem to be from another model."
-
     def __repr__(self) -> str:
         return f"Rejector({self.method!r}, threshold={self.threshold:.6g})"
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], method: MethodLike | None = None) -> Self:
-        """A file of your own scorer never has its code imported: supply it as `method`."""
+        """Read a rejector from a file.
+
+        Parameters
+        ----------
+        path : path
+            A file from `save`, `uosr fit` or `uosr update`.
+        method : method, optional
+            Your own scorer's code, if the rejector was fitted with it. Loading a file never
+            imports code by itself.
+
+        Returns
+        -------
+        Rejector
+
+        Raises
+        ------
+        InputError
+            If the file is damaged or is not a rejector.
+        """
         description, arrays = read_saved(path)
         summary, model, bank_rows = (
             {
@@ -138,6 +163,13 @@ class Rejector:
             )
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the rejector to one file.
+
+        Parameters
+        ----------
+        path : path
+            The file to write, such as "model.uosr". It may not be one of the inputs of `fit`.
+        """
         check_target(path, self.scorer.inputs)
         description, arrays = self.scorer.parts()
         for prefix, record in zip(REJECTOR_PREFIXES, (self.baseline, self.model, self.bank_rows)):
@@ -149,67 +181,14 @@ class Rejector:
         description["shortlist"] = self.shortlist._asdict() if self.shortlist else None
         write_saved(path, description, arrays)
 
-    def describer(self, explain: bool) -> FittedScorer:
-        """The scorer, computing the shortlist too, and with `explain` the explanation."""
-        if explain not in self._describers:
-            nodes = explanation_nodes(self.scorer) if explain else {}
-            if self.shortlist:
-                nodes[SHORTLIST] = self.shortlist.node()
-            self._describers[explain] = self.scorer.also_computing(nodes)
-        return self._describers[explain]
-
-    @cached_property
-    def _class_array(self) -> pa.Array:
-        names = self.scorer.recipe.classes.names
-        return Values(np.arange(len(names)), names).to_arrow()
-
-    def _described(self, answers: Answers, accepted: Array, explain: bool) -> dict[str, pa.Array]:
-        columns = {}
-        if explain:
-            columns = explanation_columns(
-                answers.extras, answers.uncertainty, accepted, self.bank_rows, self._class_array
-            )
-        if (listed := answers.extras.get(SHORTLIST)) is not None:
-            columns[SHORTLIST] = shortlist_column(listed, accepted, self._class_array)
-        return columns
-
-    def _decided_batches(
-        self, rows: Split, scorer: FittedScorer
-    ) -> Iterator[tuple[Decided, Answers]]:
-        by, start = self.rule.by, 0
-        stored = (
-            None
-            if by in (None, BY_PREDICTION)
-            else stratum_values(str(by), rows, None, strict=True)
-        )
-        for answers in scorer.answer_rows(rows):
-            span = slice(start, start := start + len(answers.uncertainty))
-            groups = stored and Values(stored.codes[span], stored.distinct)
-            if by == BY_PREDICTION:
-                groups = stratum_values(by, rows, answers.positions)
-            yield Decided(*answers[:2], self.rule.accepts(answers.uncertainty, groups)), answers
-
-    def decide_all(self, rows: Split) -> Decided:
-        return Decided.joined(decided for decided, _ in self._decided_batches(rows, self.scorer))
-
-    def described_batches(
-        self, rows: Split, explain: bool = False
-    ) -> Iterator[tuple[Decided, dict[str, pa.Array]]]:
-        """The decisions, each batch with its columns for the shortlist and the explanation."""
-        for decided, answers in self._decided_batches(rows, self.describer(explain)):
-            yield decided, self._described(answers, decided.accepted, explain)
-
-    def shortlists(self, rows: Split) -> pa.Array:
-        return pa.concat_arrays([more[SHORTLIST] for _, more in self.described_batches(rows)])
-
-    def _groups(self, found: Answers, group: Any) -> Values | None:
+    def _groups(self, answers: Answers, group: Any) -> Values | None:
         if (by := self.rule.by) is None:
             return None
-        if found.rows is not None and group is None:
-            return stratum_values(by, found.rows, found.positions, strict=True)
+        if answers.rows is not None and group is None:
+            return stratum_values(by, answers.rows, answers.positions, strict=True)
         if by == BY_PREDICTION:
-            return Values(found.positions, self.scorer.recipe.classes.answers)
-        if group is None or np.size(group) not in (1, len(found.uncertainty)):
+            return Values(answers.positions, self.scorer.recipe.classes.answers)
+        if group is None or np.size(group) not in (1, len(answers.uncertainty)):
             raise InputError(
                 f"the rejector has a threshold for each '{by}'. Pass group=..., one for each row."
             )
@@ -225,14 +204,32 @@ class Rejector:
         score: Any = None,
         group: Any = None,
     ) -> Decisions:
-        """Accept or reject a batch of arrays, one row as plain vectors, or first a table or run.
+        """Accept or reject each row of a batch.
 
-        `score` is for a rejector that was fitted on a ready-made column, and `group` for one
-        that was fitted `by` a column.
+        Give the inputs that the method reads. A single row may be given as plain vectors.
+
+        Parameters
+        ----------
+        logits : array of shape (rows, classes), Run, path or table, optional
+            The model's logits. A table or run here supplies all the columns.
+        features : array of shape (rows, dimensions), optional
+            The model's features, if the method reads them.
+        probs : array of shape (rows, classes), optional
+            The model's probabilities, in place of `logits`.
+        prediction : array of shape (rows,), optional
+            The predicted classes, if they do not follow from the logits.
+        score : array of shape (rows,), optional
+            The ready-made score or confidence, if the rejector was fitted on such a column.
+        group : array of shape (rows,), optional
+            Each row's group, or one for all, if the rejector was fitted `by` a column.
+
+        Returns
+        -------
+        Decisions
         """
-        found = self.scorer.answers(logits, features, probs, prediction, score)
-        accept = self.rule.accepts(found.uncertainty, self._groups(found, group))
-        return Decisions(self.scorer.class_names(found), found.uncertainty, accept)
+        answers = self.scorer.answers(logits, features, probs, prediction, score)
+        accept = self.rule.accepts(answers.uncertainty, self._groups(answers, group))
+        return Decisions(self.scorer.class_names(answers), answers.uncertainty, accept)
 
     def explain(
         self,
@@ -244,7 +241,27 @@ class Rejector:
         score: Any = None,
         group: Any = None,
     ) -> Explanation:
-        """Decide as `decide` does, and say why each rejected row was rejected."""
+        """Decide as `decide` does, and say why each rejected row was rejected.
+
+        Parameters
+        ----------
+        logits : array of shape (rows, classes), Run, path or table, optional
+            The model's logits. A table or run here supplies all the columns.
+        features : array of shape (rows, dimensions), optional
+            The model's features, if the method reads them.
+        probs : array of shape (rows, classes), optional
+            The model's probabilities, in place of `logits`.
+        prediction : array of shape (rows,), optional
+            The predicted classes, if they do not follow from the logits.
+        score : array of shape (rows,), optional
+            The ready-made score or confidence, if the rejector was fitted on such a column.
+        group : array of shape (rows,), optional
+            Each row's group, or one for all, if the rejector was fitted `by` a column.
+
+        Returns
+        -------
+        Explanation
+        """
         answers = self.describer(True).answers(logits, features, probs, prediction, score)
         accept = self.rule.accepts(answers.uncertainty, self._groups(answers, group))
         fields: dict[str, Any] = {}

@@ -35,8 +35,8 @@ class AcceptRule(NamedTuple):
         def finite(limit: float) -> float | None:
             return float(limit) if math.isfinite(limit) else None
 
-        own = [[name, finite(limit)] for name, limit in self.thresholds.items()]
-        return {"threshold": finite(self.threshold), "by": self.by, "thresholds": own}
+        by_group = [[name, finite(limit)] for name, limit in self.thresholds.items()]
+        return {"threshold": finite(self.threshold), "by": self.by, "thresholds": by_group}
 
     @classmethod
     def from_description(cls, saved: Mapping[str, Any]) -> Self:
@@ -49,5 +49,5 @@ class AcceptRule(NamedTuple):
                 raise ValueError(f"its threshold is {value}")
             return float(value)
 
-        own = {name: limit(value) for name, value in saved.get("thresholds", ())}
-        return cls(limit(saved["threshold"]), by and str(by), own)
+        by_group = {name: limit(value) for name, value in saved.get("thresholds", ())}
+        return cls(limit(saved["threshold"]), by and str(by), by_group)

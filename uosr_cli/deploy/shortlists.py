@@ -25,7 +25,7 @@ def _listed_only(log_probs: Tensor, least: float) -> Tensor:
 
 
 class Shortlist(NamedTuple):
-    """It lists the classes whose log-probability is at least `least`."""
+    """A rule that lists the classes whose log-probability is at least `least`."""
 
     aim: float  # the share of rejected known rows whose true class it should hold
     least: float
@@ -33,7 +33,7 @@ class Shortlist(NamedTuple):
 
     @classmethod
     def calibrated(cls, rejected: Split, aim: float) -> Self:
-        """On the rejected rows of known classes, since the accepted ones are far easier."""
+        """Calibrate on the rejected rows of known classes, since accepted rows are far easier."""
         rank = math.ceil((len(rejected) + 1) * aim - 1e-9)
         if rank > len(rejected):
             raise AimNotMet(

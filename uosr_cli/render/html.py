@@ -57,7 +57,7 @@ def _skipped(report: Report[Any]) -> Iterator[str]:
 
 
 def _banners(report: Report[Any]) -> Iterator[Banner]:
-    """Gates that passed are no good news beside a finding that is bad or open."""
+    """Yield the finding and the gates' outcome. A pass is not shown beside a doubtful finding."""
     if finding := view_of(report).banner(report):
         yield finding
     if failed := sum(not verdict.passed for verdict in report.gates):
@@ -70,9 +70,9 @@ def page(report: Report[Any], images: "Sequence[Image]", metrics: Sequence[str] 
     view = view_of(report)
     body = [
         f"<h1>uosr {report.command}</h1>",
+        *(f'<p class="{tone}">{html_escaped(text)}</p>' for tone, text in _banners(report)),
         f'<p class="lead">{html_escaped(" ".join(view.summary(report)))}</p>',
     ]
-    body[1:1] = (f'<p class="{tone}">{html_escaped(text)}</p>' for tone, text in _banners(report))
     body += (f'<p class="caveat">Caveat: {html_escaped(text)}</p>' for text in report.caveats)
     if glossary := view.glossary():
         body.append(f'<p class="small">{glossary}</p>')
@@ -89,7 +89,8 @@ def page(report: Report[Any], images: "Sequence[Image]", metrics: Sequence[str] 
         "Signature": [f'<p class="small">{html_escaped(report.signature)}</p>'],
     }
     for title, parts in sections.items():
-        body += [f"<h2>{title}</h2>", *parts] if parts else []
+        if parts:
+            body += [f"<h2>{title}</h2>", *parts]
     head = (
         f'<meta charset="utf-8"><meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
         '<meta name="viewport" content="width=device-width,initial-scale=1">'

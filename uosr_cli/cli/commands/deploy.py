@@ -144,7 +144,7 @@ def fit(given: Given) -> None:
 )
 def apply(given: Given) -> None:
     """Accept or reject new rows with a saved rejector. Needs no labels or training files."""
-    from uosr_cli.deploy.applying.apply import ApplySettings, stream_decisions
+    from uosr_cli.deploy.applying.decisions import ApplySettings, stream_decisions
 
     if given["output"] in (None, "-"):
         if "scheduler" in given.keywords:

@@ -13,72 +13,68 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from uosr_cli.data.carried import shown_columns, token_column
-from uosr_cli.data.columns import FORMAT_COLUMN
+from uosr_cli.data.carried import shown_columns
 from uosr_cli.data.layout import protected_paths
-from uosr_cli.data.options import ReadOptions
 from uosr_cli.data.run import Run
-from uosr_cli.data.split import Split
-from uosr_cli.data.strata import BY_PREDICTION, has_strata
-from uosr_cli.data.table import SCORE_FORMAT
-from uosr_cli.data.truth import class_column, truth_columns
 from uosr_cli.deploy.applying.dask_cluster import on_cluster
+from uosr_cli.deploy.applying.decisions import (
+    ApplySettings,
+    decision_tables,
+    stream_decisions,
+)
 from uosr_cli.deploy.applying.incoming import (
-    Incoming,
     ShardPlan,
     batch_small_shards,
-    incoming_rows,
     open_shards,
     plan_shards,
 )
 from uosr_cli.deploy.applying.part_folder import part_folder, stored_stamp, write_part
 from uosr_cli.deploy.applying.shards import content_digest, part_name
-from uosr_cli.deploy.explanations import explanation_limits
 from uosr_cli.deploy.rejector import Rejector
 from uosr_cli.errors import InputError
 from uosr_cli.io import arrow
 from uosr_cli.io.opening import STANDARD_INPUT, TableLike, existing, is_path
 from uosr_cli.io.reader import file_digest
 from uosr_cli.io.saving import names_a_table, save_tables
-from uosr_cli.io.targets import REJECTOR_COLUMN, check_table_target, check_target
-from uosr_cli.io.values import repeated
-from uosr_cli.lists import unique
-from uosr_cli.metrics.traffic import Decided
+from uosr_cli.io.targets import check_table_target, check_target
 from uosr_cli.numerics.blas import held_to
 from uosr_cli.numerics.parallel import parallel_map
-from uosr_cli.reports.settings import Settings
 from uosr_cli.scorers.choice import MethodLike
-from uosr_cli.vocabulary import VERDICT
-
-_WRITTEN_ROWS = 1 << 16
 
 
 @dataclass(frozen=True)
 class Applied:
+    """A summary of what `apply` wrote.
+
+    Attributes
+    ----------
+    rows, accepted : int
+        The number of rows decided on, and of those that were accepted.
+    parts : int
+        The number of Parquet parts in the output folder; 0 if the output is one file.
+    reused_parts : int
+        How many of those an earlier run had already written.
+    removed : tuple of str
+        The parts of an earlier run that were removed, because their input is gone.
+    notes : tuple of str
+        Remarks on what the explanations cannot say.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> rejector, report = uosr.fit("sample_data", "msp", max_risk=0.05, unknown_share=0)
+    >>> rejector.save("model.uosr")
+    >>> applied = uosr.apply("model.uosr", "sample_data/test.parquet", "decisions")
+    >>> applied.rows, applied.parts, applied.reused_parts
+    (2077, 1, 0)
+    """
+
     rows: int
     accepted: int
     parts: int = 0
     reused_parts: int = 0
-    removed: tuple[str, ...] = ()  # parts of an earlier run, whose input is gone
+    removed: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True, kw_only=True)
-class ApplySettings(Settings):
-    """The options that decide what is written for each row."""
-
-    show: tuple[str, ...] = ()
-    explain: bool = False
-    columns: Mapping[str, str] | None = None
-    allow_other_model: bool = False
-
-    def reading(self) -> ReadOptions:
-        return ReadOptions(columns=self.columns or {})
-
-    def notes(self, rejector: Rejector) -> tuple[str, ...]:
-        share = rejector.promise.unknown_share if rejector.promise else None
-        limits = explanation_limits(rejector.scorer, share) if self.explain else None
-        return (limits,) if limits else ()
 
 
 class _SavedRejector(NamedTuple):
@@ -113,53 +109,6 @@ class Task(NamedTuple):
     target: Path
 
 
-def decision_table(
-    rows: Split, ids: pa.Array, decided: Decided, more: Mapping[str, pa.Array]
-) -> pa.Table:
-    """The columns that `apply` writes, and then those of `more` that have other names."""
-    columns = {
-        "id": ids,
-        "prediction": class_column(rows, decided.positions),
-        "uncertainty": arrow.from_numpy(decided.uncertainty),
-        "accept": arrow.from_numpy(decided.accepted),
-    }
-    columns |= {name: column for name, column in more.items() if name not in columns}
-    return pa.Table.from_arrays(list(columns.values()), list(columns))
-
-
-def carried_columns(rejector: Rejector, rows: Split, show: Sequence[str]) -> dict[str, pa.Array]:
-    """The columns in `show`, and those that `audit` needs to test the rejector's promise."""
-    needed = (rejector.rule.by, rejector.scorer.intake.reading.expected_columns.get("group"))
-    present = [name for name in needed if name and name != BY_PREDICTION and has_strata(name, rows)]
-    return token_column(rows) | shown_columns(rows, unique([*show, *present]))
-
-
-def _decisions(
-    rejector: Rejector, incoming: Incoming, settings: ApplySettings
-) -> Iterator[pa.Table]:
-    """With labels, the output is a score file that `evaluate` reads."""
-    rows, ids = incoming.rows, incoming.ids()
-    if not settings.allow_other_model:
-        rejector.other_model(rows, allowed=False)
-    more = carried_columns(rejector, rows, settings.show)
-    first = rows.slices[0]
-    if first.table.has("label") or first.table.has(VERDICT) or first.unknown_set is not None:
-        padding = np.concatenate([part.padding() for part in rows.slices])
-        more |= truth_columns(rows, rows.unknown & ~padding)
-        more[REJECTOR_COLUMN] = repeated(rejector.identity, len(rows)).to_arrow()
-        more[FORMAT_COLUMN] = arrow.from_numpy(np.full(len(rows), SCORE_FORMAT, np.int8))
-    waiting, start, end = [], 0, 0
-    for batch in rejector.described_batches(rows, settings.explain):
-        waiting.append(batch)
-        end += len(batch[0].accepted)
-        if end - start >= _WRITTEN_ROWS or end == len(rows):
-            decided, described = zip(*waiting)
-            columns = {name: pa.concat_arrays([d[name] for d in described]) for name in batch[1]}
-            columns = columns | {name: column[start:end] for name, column in more.items()}
-            yield decision_table(rows, ids[start:end], Decided.joined(decided), columns)
-            waiting, start = [], end
-
-
 def _digest(rejector: Path) -> str:
     return file_digest(rejector, "a uosr rejector")
 
@@ -176,21 +125,25 @@ def _stamp(task: Task) -> str:
     return hashlib.sha256(repr(made_from).encode()).hexdigest()
 
 
-@held_to(1)  # the last digits of a product depend on the threads, and must not on the worker
+@held_to(1)  # with one thread, every worker rounds a matrix product in the same way
 def _write_parts(tasks: Sequence[Task], rejector: Rejector | None = None) -> list[Applied]:
     """Write each part, unless the same rejector already made it from the same bytes."""
-    stamps, first, start, done = list(map(_stamp, tasks)), tasks[0], 0, []
+    stamps = list(map(_stamp, tasks))
     reused = [stored_stamp(task.target) == stamp for task, stamp in zip(tasks, stamps)]
     if all(reused):
         parts = [pq.ParquetFile(task.target).read(["accept"]) for task in tasks]
         return [Applied(len(part), _accepted(part), 1, 1) for part in parts]
     # All are decided again, so that a resumed run gives the bytes that a whole one would.
+    first = tasks[0]
     rejector = rejector or first.rejector.load()
     incoming = open_shards([task.plan for task in tasks], rejector.scorer.intake)
-    table = pa.concat_tables(_decisions(rejector, incoming, first.settings))
+    table = pa.concat_tables(decision_tables(rejector, incoming, first.settings))
     sizes = np.bincount(incoming.places()[0], minlength=len(tasks)).tolist()
+    done = []
+    start = 0
     for task, stamp, is_kept, size in zip(tasks, stamps, reused, sizes):
-        part = table[start : (start := start + size)]
+        part = table[start : start + size]
+        start += size
         if not is_kept:
             write_part(part, task.target, stamp, task.source)
         done.append(Applied(len(part), _accepted(part), 1, is_kept))
@@ -199,23 +152,6 @@ def _write_parts(tasks: Sequence[Task], rejector: Rejector | None = None) -> lis
 
 def _accepted(table: pa.Table) -> int:
     return sum(int(arrow.to_numpy(chunk).sum()) for chunk in table["accept"].chunks)
-
-
-def stream_decisions(
-    rejector: Rejector, source: TableLike, settings: ApplySettings
-) -> Iterator[pa.Table]:
-    """The decisions, in input order, a batch at a time."""
-    schema = None
-    for incoming in incoming_rows(rejector.scorer.intake, source, settings.reading()):
-        for table in _decisions(rejector, incoming, settings):
-            schema = schema or table.schema
-            try:
-                yield table if table.schema == schema else table.cast(schema)
-            except (ValueError, pa.ArrowException):
-                raise InputError(
-                    f"{incoming.rows.slices[0].table.name} differs from the earlier files in its "
-                    "ids or labels, so they cannot go in one file. Name a folder for the output."
-                ) from None
 
 
 def _into_file(tables: Iterable[pa.Table], output: str | os.PathLike[str]) -> Applied:
@@ -240,7 +176,7 @@ def _into_folder(
 ) -> Applied:
     rejector = Rejector.load(saved.path, saved.method)
     intake = rejector.scorer.intake
-    # A file of code goes by its whole path, since workers start in other folders.
+    # Workers start in other folders, so they need the absolute path of a user's code.
     saved = saved._replace(method=rejector.scorer.recipe.own_code)
     plans = plan_shards(source, intake.options(settings.reading()))
     first = open_shards(plans[:1], intake).rows  # a wrong input is refused before any writing
@@ -284,11 +220,50 @@ def apply(
     columns: Mapping[str, str] | None = None,
     allow_other_model: bool = False,
 ) -> Applied:
-    """Write `id`, `prediction`, `uncertainty` and `accept`, and the columns in `show`.
+    """Accept or reject every row of a file or folder, and write the decisions.
 
-    An `output` with a table's extension is one file. Any other is a folder of Parquet parts, which
-    a rerun completes, and which `scheduler` spreads over a Dask cluster. `method` supplies the
-    code of your own scorer.
+    The output has the columns `id`, `prediction`, `uncertainty` and `accept`, in input order. If
+    the input has labels, they are carried along, so that `audit` and `evaluate` can read it.
+
+    Parameters
+    ----------
+    rejector : path
+        A saved rejector.
+    source : path or table
+        The rows to decide on. A run folder means its test rows and unknown sets.
+    output : path
+        With a table's extension, one file. With none, a folder of Parquet parts, which a second
+        call completes if the first was interrupted.
+    method : method, optional
+        Your own scorer's code, if the rejector was fitted with it.
+    show : sequence of str, optional
+        Columns of the input to copy to the output.
+    explain : bool, default False
+        Add the columns of `Explanation`, which say why a row was rejected.
+    scheduler : str, optional
+        The address of a Dask scheduler, whose workers then write the parts of a folder.
+    columns : mapping of str to str, optional
+        The column that has each role, as in {"logits": "scores"}, if not the same as in `fit`.
+    allow_other_model : bool, default False
+        Go on even if the rows seem to come from another model than the rejector's.
+
+    Returns
+    -------
+    Applied
+
+    Raises
+    ------
+    InputError
+        If the rows do not suit the rejector, or the output would replace an input.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> rejector, report = uosr.fit("sample_data", "msp", max_risk=0.05, unknown_share=0)
+    >>> rejector.save("model.uosr")
+    >>> applied = uosr.apply("model.uosr", "sample_data/test.parquet", "decisions.csv")
+    >>> applied.rows, applied.accepted
+    (2077, 1742)
     """
     settings = ApplySettings.of(locals(), "rejector", "source", "output", "method", "scheduler")
     path = existing(rejector).resolve()

@@ -16,7 +16,7 @@ _RETURN_SECONDS = 15  # for another, once the last has gone
 
 
 def _require_uosr(client: Any, address: str) -> None:
-    """The scheduler unpacks each task too. This asks in a way that needs no uosr to answer."""
+    """Check the workers and the scheduler, which unpacks tasks too, without importing uosr."""
     question = "__import__('importlib.util').util.find_spec('uosr_cli') is not None"
     answers = {"the scheduler": client.run_on_scheduler(eval, question, {})}
     answers |= {f"the worker {name}": has for name, has in client.run(eval, question, {}).items()}

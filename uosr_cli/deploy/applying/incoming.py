@@ -22,7 +22,9 @@ from uosr_cli.numerics.arrays import Array
 from uosr_cli.numerics.parallel import in_turn
 from uosr_cli.scorers.fitted.intake import Intake
 
-_MOST_TOGETHER, _MOST_BYTES = 200, 1 << 23
+# The limits on a batch of small shards.
+_MOST_SHARDS = 200
+_MOST_BYTES = 1 << 23
 
 
 class Incoming(NamedTuple):
@@ -55,7 +57,7 @@ class ShardPlan(NamedTuple):
 
 
 def open_shards(plans: Sequence[ShardPlan], intake: Intake) -> Incoming:
-    """As one table. They must be of one batch of `batch_small_shards`."""
+    """Open one batch from `batch_small_shards` as a single table."""
     first = plans[0]
     shards = tuple(plan.shard for plan in plans) if len(plans) > 1 else first.shard
     table = Table(
@@ -66,36 +68,41 @@ def open_shards(plans: Sequence[ShardPlan], intake: Intake) -> Incoming:
 
 
 def batch_small_shards(plans: Sequence[ShardPlan]) -> Iterator[slice]:
-    """Runs of small shards that are read alike. Alone, each would cost more than its rows."""
-    start, size, most = 0, 0, min(len(plans) // 16, _MOST_TOGETHER)
+    """Group neighbouring small shards that are read alike, to share the cost of opening them."""
+    most = min(len(plans) // 16, _MOST_SHARDS)
+    start = size = 0
     for place, plan in enumerate(plans):
         first, path = plans[start], plan.shard.path
-        own = path.stat().st_size if path.is_file() else _MOST_BYTES
+        shard_size = path.stat().st_size if path.is_file() else _MOST_BYTES
         alike = plan.settled is first.settled and plan.unknown_set == first.unknown_set
-        if place > start and (not alike or size + own > _MOST_BYTES or place - start >= most):
+        if place > start and (
+            not alike or size + shard_size > _MOST_BYTES or place - start >= most
+        ):
             yield slice(start, place)
             start, size = place, 0
-        size += own
+        size += shard_size
     yield slice(start, len(plans))
 
 
-def _settled(shards: Sequence[Shard], name: str, options: ReadOptions) -> list[Interpretation]:
-    """One reading for all the shards that have the same columns."""
+def _interpretations(
+    shards: Sequence[Shard], name: str, options: ReadOptions
+) -> list[Interpretation]:
+    """Decide how to read the shards, once for all those that have the same columns."""
     readers = [Table(shard, name, options).stored[0] for shard in shards]
-    found: dict[frozenset[str], Interpretation] = {}
+    by_columns: dict[frozenset[str], Interpretation] = {}
     for key in unique(frozenset(reader.columns) for reader in readers):
         alike = Table(
             tuple(reader for reader in readers if frozenset(reader.columns) == key), name, options
         )
-        found[key] = alike.interpretation
+        by_columns[key] = alike.interpretation
         if (outputs := TableSlice(alike).outputs).role:
-            found[key].outputs = outputs.form
-    return [found[frozenset(reader.columns)] for reader in readers]
+            by_columns[key].outputs = outputs.form
+    return [by_columns[frozenset(reader.columns)] for reader in readers]
 
 
 def plan_shards(source: Path, options: ReadOptions) -> list[ShardPlan]:
     shards = find_shards(source)
-    readings = _settled([shard for shard, _ in shards], str(source), options)
+    readings = _interpretations([shard for shard, _ in shards], str(source), options)
     return [
         ShardPlan(
             shard,
@@ -109,10 +116,10 @@ def plan_shards(source: Path, options: ReadOptions) -> list[ShardPlan]:
 
 
 def incoming_rows(
-    intake: Intake, source: Run | TableLike, given: ReadOptions
+    intake: Intake, source: Run | TableLike, overrides: ReadOptions
 ) -> Iterator[Incoming]:
-    """In input order. A run folder means its test rows and unknown sets."""
-    options = intake.options(given)
+    """Yield the rows in input order. A run folder means its test rows and unknown sets."""
+    options = intake.options(overrides)
     if is_path(source) and source != STANDARD_INPUT and existing(source).is_dir():
         plans = plan_shards(existing(source), options)
         for span in in_turn(list(batch_small_shards(plans)), "Files"):
@@ -129,9 +136,9 @@ def incoming_rows(
 
 
 def unpadded_rows(
-    intake: Intake, source: Run | TableLike, given: ReadOptions
+    intake: Intake, source: Run | TableLike, overrides: ReadOptions
 ) -> Iterator[Incoming]:
     """`incoming_rows` as traffic: without the rows that only pad a batch."""
-    for incoming in incoming_rows(intake, source, given):
+    for incoming in incoming_rows(intake, source, overrides):
         if not (padding := np.concatenate([part.padding() for part in incoming.rows.slices])).all():
             yield incoming._replace(rows=incoming.rows.where(~padding))

@@ -28,7 +28,7 @@ def stored_stamp(path: Path) -> str | None:
 
 
 def _origin(source: Path, part: Path) -> str:
-    """Of the input and of the part's own name, so that a user's copy is not taken for a part."""
+    """Hash the input's path and the part's name, so that a user's copy is not taken for a part."""
     return hashlib.sha256(bytes(source / part.name)).hexdigest()
 
 
@@ -46,7 +46,8 @@ def _stale_parts(
         if not format_of(path) and not path.is_dir():
             continue
         if _metadata(path, _ORIGIN) == _origin(source, path):
-            stale += [] if path in stamps else [path]
+            if path not in stamps:
+                stale.append(path)
         elif (stamp := stored_stamp(path)) is None and path not in stamps:
             raise InputError(
                 f"{folder} holds {path.name}, which apply did not write. Name another folder."
@@ -85,9 +86,10 @@ def _writing(folder: Path) -> Iterator[None]:
 def part_folder(
     folder: Path, source: Path, stamps: Mapping[Path, Callable[[], str]]
 ) -> Iterator[list[Path]]:
-    """Marked incomplete until the block ends well. It gives the stale parts, which then go.
+    """Lock the folder, and mark it incomplete until the block succeeds.
 
-    `stamps` works out the stamp of each part that is to be there.
+    It yields the stale parts, and removes them on success. `stamps` maps the path of each wanted
+    part to a function that computes its stamp.
     """
     with _writing(folder):
         folder.mkdir(exist_ok=True)

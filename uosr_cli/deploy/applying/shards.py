@@ -16,7 +16,7 @@ from uosr_cli.io.reader import reading
 LEAST_SHARD_ROWS = 50_000  # smaller row groups are taken together
 
 
-def _of_file(path: Path, root: Path) -> Iterator[Shard]:
+def _file_shards(path: Path, root: Path) -> Iterator[Shard]:
     if format_of(path) != "Parquet":
         yield Shard(path, root)
         return
@@ -34,7 +34,8 @@ def _of_file(path: Path, root: Path) -> Iterator[Shard]:
 
 def find_shards(source: Path) -> list[tuple[Shard, str | None]]:
     """The rows to judge, in order, each with its unknown set if its split makes it one."""
-    layout, found = find_layout(source), []
+    layout = find_layout(source)
+    shards = []
     for split in sorted(layout, key=lambda split: split != "test"):
         tables = layout[split] if isinstance(layout[split], tuple) else (layout[split],)
         if split != "test" and not split.startswith("ood"):
@@ -44,14 +45,14 @@ def find_shards(source: Path) -> list[tuple[Shard, str | None]]:
             files = part_paths(table) if table.is_dir() else [table]
             root = table if table.is_dir() else table.parent
             unknown_set = None if split == "test" else set_name(split)
-            found += [(shard, unknown_set) for file in files for shard in _of_file(file, root)]
-    if not found:
+            shards += [(shard, unknown_set) for file in files for shard in _file_shards(file, root)]
+    if not shards:
         raise InputError(f"{source} has no test rows. Name the file or folder to decide on.")
-    return found
+    return shards
 
 
 def content_digest(shard: Shard) -> str:
-    """Of the bytes that the shard's rows are read from."""
+    """Hash the bytes that the shard's rows are read from."""
     digest = hashlib.sha256()
     with reading(str(shard.path), "a file"):
         for path in sorted(shard.path.glob("*.npy")) if shard.path.is_dir() else [shard.path]:
@@ -65,10 +66,8 @@ def content_digest(shard: Shard) -> str:
                     for c in range(footer.num_columns)
                 ]
                 starts = [c.dictionary_page_offset or c.data_page_offset for c in chunks]
-                start, end = (
-                    min(starts),
-                    max(s + c.total_compressed_size for s, c in zip(starts, chunks)),
-                )
+                start = min(starts)
+                end = max(s + c.total_compressed_size for s, c in zip(starts, chunks))
             with path.open("rb") as file:
                 file.seek(start)
                 while block := file.read(min(1 << 20, end - file.tell())):
@@ -77,7 +76,7 @@ def content_digest(shard: Shard) -> str:
 
 
 def part_name(relative: str, shard: Shard, is_unknown: bool) -> str:
-    """Sorts in input order, and stays the same when other files come and go."""
+    """Name a part so that it sorts in input order, whatever other files come and go."""
     readable = re.sub(r"\d+", lambda n: n[0].zfill(6), re.sub(r"[^A-Za-z0-9]+", "_", relative))
     mark = hashlib.sha256(relative.encode(errors="replace")).hexdigest()[:8]
     return f"part-{int(is_unknown)}-{readable[:180]}-x{mark}-{shard.first_row:012}.parquet"

@@ -1,8 +1,8 @@
 """What a rejector does on labelled rows, and whether its promise stands."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from uosr_cli.deploy.auditing.decided import (
     shortlist_outcomes,
 )
 from uosr_cli.deploy.auditing.judged import Judged, compare_with_baseline
+from uosr_cli.deploy.auditing.report import Audited, AuditReport
 from uosr_cli.deploy.auditing.verdicts import promise_verdicts
 from uosr_cli.deploy.failures import worst_failures
 from uosr_cli.deploy.promise import Promise
@@ -36,7 +37,7 @@ from uosr_cli.metrics.shares import share_weights
 from uosr_cli.metrics.significance import LEVEL
 from uosr_cli.numerics.arrays import Array
 from uosr_cli.reports.gates import ALL_ROWS, Gate, Subject, check_gates, parse_gates
-from uosr_cli.reports.report import Report, Verdict, optional
+from uosr_cli.reports.report import Verdict
 from uosr_cli.reports.settings import Settings, signature, unsigned
 from uosr_cli.scorers.choice import MethodLike
 from uosr_cli.vocabulary import EVALUATED
@@ -72,49 +73,24 @@ class _AuditSettings(Settings):
         return [gate._replace(scope=gate.scope or ALL_ROWS) for gate in gates]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Audited:
-    """All the rows, or one group of them. `promise` is "kept", "broken" or "unclear"."""
-
-    source: str
-    method: str
-    group: Value = optional()
-    counts: dict[str, int]
-    accepted: dict[str, int]
-    metrics: dict[str, float | None]
-    intervals: dict[str, list[float] | None]
-    promise: str | None
-    baseline: dict[str, Any] | None = optional()
-
-
-@dataclass(frozen=True)
-class AuditReport(Report[Audited]):
-    aim: str | None = None
-    target: float | None = None
-    by: str | None = optional()
-    failures: list[dict[str, Any]] = field(default_factory=list)
-
-
-def _share_to_weigh_to(promise: Promise | None, rows: Split, given: float | None) -> float | None:
+def _share_to_weigh_to(promise: Promise | None, rows: Split, asked: float | None) -> float | None:
     """By default that of the promise, unless the rows are known to be a sample of real traffic."""
     has_both_kinds = rows.unknown.any() and not rows.unknown.all()
     name = rows.slices[0].table.name
-    if given is None:
-        return (
-            promise.unknown_share or None
-            if promise and has_both_kinds and not kind_of(rows)
-            else None
-        )
+    if asked is None:
+        if promise and has_both_kinds and not kind_of(rows):
+            return promise.unknown_share or None
+        return None
     if kind_of(rows) is SheetKind.accepted:
         raise InputError("a sample of accepted rows cannot be reweighted. Drop `--unknown-share`.")
-    if given == 0 and rows.unknown.all():
+    if asked == 0 and rows.unknown.all():
         raise InputError(f"{name} has no known rows. Drop `--unknown-share 0`.")
-    if given and not has_both_kinds:
+    if asked and not has_both_kinds:
         raise InputError(
             f"`--unknown-share` needs both known and unknown rows, and {name} has one kind. "
             "Add some, or drop it."
         )
-    return given
+    return asked
 
 
 class _Auditor:
@@ -132,11 +108,13 @@ class _Auditor:
         )
         self.rows.require_labels()
         self.share = _share_to_weigh_to(rejector.promise, self.rows, settings.unknown_share)
-        unknown, self._weights = int(self.rows.unknown.sum()), None
+        self._weights = None
         if self.share is not None:
+            unknown = int(self.rows.unknown.sum())
             self._weights = share_weights(len(self.rows) - unknown, unknown, self.share)
         self._is_counted = ~self.rows.unknown | (self.share != 0)
-        self.judged, self._baseline = Judged.of(self.rows, self.decided), None
+        self.judged = Judged.of(self.rows, self.decided)
+        self._baseline = None
         if settings.baseline is not None:
             earlier = baseline_decisions(settings.baseline, self.rows, settings.method)
             self._baseline = Judged.of(self.rows, earlier)
@@ -161,14 +139,16 @@ class _Auditor:
         return estimates
 
     def _result(self, numbers: Array, group: Value, verdict: str | None) -> Audited:
-        estimates, change = self._estimates(numbers), None
+        estimates = self._estimates(numbers)
         numbers, units = self._counted(numbers)
-        judged, sizes = self.judged.take(numbers), {}
+        judged = self.judged.take(numbers)
+        sizes = {}
         if self._shortlists:
             holds, lengths = (column[numbers] for column in self._shortlists)
             listed = ~judged.accepted & (judged.kinds != OOD)
             estimates["shortlist_coverage"] = share_estimate(holds, listed, units)
             sizes = {"shortlist_size": float(lengths[listed].mean()) if listed.any() else None}
+        change = None
         if self._baseline:
             change = compare_with_baseline(
                 self._baseline.take(numbers), judged, units, self._weights
@@ -254,12 +234,57 @@ def audit(
     allow_other_model: bool = False,
     show: Sequence[str] = (),
 ) -> AuditReport:
-    """The whole first, and then each group of `by`, worst first.
+    """Measure a rejector on labelled rows, and test whether it keeps its promise.
 
-    `source` is labelled rows, or a labelled output of `apply` or of `monitor`'s sample.
+    Parameters
+    ----------
+    rejector : Rejector or path
+        A rejector from `fit` or `update`.
+    source : Run, path or table
+        Labelled model outputs, a labelled output of `apply`, or a labelled sheet from `monitor`.
+    method : method, optional
+        Your own scorer's code, if the rejector was fitted with it.
+    unknown_share : float, optional
+        Reweight the rows so that this fraction is unknown. By default it is the share that the
+        promise assumed, except for a sheet, which is a sample of real traffic.
+    by : str, optional
+        Also give a result for each value of this column, or of "prediction" or "label".
+    baseline : Rejector, path or table, optional
+        An earlier rejector, or the output of its `apply`, to compare with on the same rows.
+    blank_labels : {"unknown", "skip"}, optional
+        Whether a row with a blank label is of an unknown class, or is left out.
+    require : sequence of str, optional
+        Gates that decide `report.passed`, such as "risk<=0.05".
+    fail_on : {"broken", "unclear"}, optional
+        Add a gate that fails if the promise is broken, or with "unclear" unless it is kept.
+    allow_other_model : bool, default False
+        Go on even if the rows seem to come from another model than the rejector's.
+    show : sequence of str, optional
+        Columns of the input to show beside the most confident errors.
+
+    Returns
+    -------
+    AuditReport
+        Its first result is for all the rows. The groups follow, with the highest risk first.
+
+    Raises
+    ------
+    InputError
+        If the rows have no labels, do not suit the rejector, or hold another rejector's decisions.
+
+    Examples
+    --------
+    A promise for known classes does not survive unknown ones.
+
+    >>> import uosr_cli as uosr
+    >>> rejector, report = uosr.fit("sample_data", "msp", max_risk=0.05, unknown_share=0)
+    >>> (result,) = uosr.audit(rejector, "sample_data").results
+    >>> round(result.metrics["risk"], 2), result.promise
+    (0.4, 'broken')
     """
     settings = _AuditSettings.of(locals(), "rejector", "source")
-    gates, loaded = settings.gates(), as_rejector(rejector, method)
+    gates = settings.gates()
+    loaded = as_rejector(rejector, method)
     run = loaded.scorer.intake.open_run(source)
     auditor = _Auditor(loaded, run, settings)
     results = [auditor.whole(), *(auditor.groups(by) if by else ())]

@@ -32,17 +32,18 @@ _ROUNDING = 1e-4
 
 def _is_decided(part: TableSlice) -> bool:
     """Whether it is an output of `apply`."""
-    found = all(map(part.table.columns.find, ("accept", "uncertainty"))) and part.table.has(
-        "prediction"
-    )
-    return found and not part.outputs.role and not part.table.has("features")
+    table = part.table
+    if not all(map(table.columns.find, ("accept", "uncertainty"))) or not table.has("prediction"):
+        return False
+    return not part.outputs.role and not table.has("features")
 
 
 def _stored(rows: Split) -> Decided:
     wanted: list[ColumnName] = [Stored("uncertainty")]
     if rows.verdicts is None or rows.values("prediction").present() != [None]:
         wanted.append("prediction")
-    batch, flags = next(rows.batches(wanted, len(rows))), []
+    batch = next(rows.batches(wanted, len(rows)))
+    flags = []
     for part in rows.slices:
         key = part.table.key_of("accept")
         part.table.check(
@@ -72,7 +73,7 @@ def _stored_shortlists(rows: Split) -> list[list[Any] | None] | None:
                     list(json.loads(cell or "[]") if isinstance(cell, str) else cell or ())
                 )
             except (ValueError, TypeError):
-                part.table.refuse((column,), row, "it is no list. Restore it, or drop the column.")
+                part.table.refuse((column,), row, "it is not a list. Restore or drop the column.")
     return lists
 
 
@@ -90,8 +91,10 @@ def shortlist_outcomes(
             return None
         names = [str(name) for name in rows.classes.answers]
         pairs = zip(rejected.labels.tolist(), lists)
-        holds[~decided.accepted] = [names[label] in map(str, found or ()) for label, found in pairs]
-        sizes[~decided.accepted] = [len(found or ()) for found in lists]
+        holds[~decided.accepted] = [
+            names[label] in map(str, classes or ()) for label, classes in pairs
+        ]
+        sizes[~decided.accepted] = [len(classes or ()) for classes in lists]
     return holds, sizes
 
 
@@ -151,10 +154,8 @@ def baseline_decisions(
     if isinstance(baseline, Rejector) or is_file:
         is_own = is_file and "own_code" in read_saved_description(baseline)  # type: ignore[arg-type]
         rejector = as_rejector(baseline, method if is_own else None)  # type: ignore[arg-type]
-        if (
-            list(rejector.scorer.intake.classes.names)
-            != list(rows.classes.names)[: len(rejector.scorer.intake.classes.names)]
-        ):
+        names = list(rejector.scorer.intake.classes.names)
+        if names != list(rows.classes.names)[: len(names)]:
             raise InputError(
                 "the baseline has other classes. Give the output of its `apply` as `--baseline`."
             )
@@ -164,17 +165,17 @@ def baseline_decisions(
                 "outputs, and give the result as `--baseline`."
             )
         return rejector.decide_all(rejector.scorer.intake.split_of(rows.slices))
-    other = open_run(baseline, rows.classes)
-    theirs = other.rows(EVALUATED)
-    if not _is_decided(theirs.slices[0]):
+    baseline_run = open_run(baseline, rows.classes)
+    baseline_rows = baseline_run.rows(EVALUATED)
+    if not _is_decided(baseline_rows.slices[0]):
         raise InputError(
-            f"{other.name} is neither a rejector nor an output of `apply`. Give one as "
+            f"{baseline_run.name} is neither a rejector nor an output of `apply`. Give one as "
             "`--baseline`."
         )
-    ours, ids = (each.ids().cast(pa.large_string()) for each in (rows, theirs))
-    if ours.equals(ids) or (not rows.has_ids() and len(rows) == len(theirs)):
-        return _stored(theirs)
-    places = arrow.compute().index_in(ours, ids)
+    wanted_ids, ids = (split.ids().cast(pa.large_string()) for split in (rows, baseline_rows))
+    if wanted_ids.equals(ids) or (not rows.has_ids() and len(rows) == len(baseline_rows)):
+        return _stored(baseline_rows)
+    places = arrow.compute().index_in(wanted_ids, ids)
     if places.null_count or len(ids.unique()) < len(ids):
         problem = (
             f"lacks the id of {rows.locate(int(arrow.nulls(places).argmax()))}"
@@ -182,7 +183,7 @@ def baseline_decisions(
             else "repeats ids"
         )
         raise InputError(
-            f"{other.name} {problem}, so the rows cannot be paired. Apply the baseline to "
+            f"{baseline_run.name} {problem}, so the rows cannot be paired. Apply the baseline to "
             f"the same rows."
         )
-    return _stored(theirs).take(arrow.to_numpy(places))
+    return _stored(baseline_rows).take(arrow.to_numpy(places))

@@ -34,14 +34,14 @@ def compare_with_baseline(
     old: Judged, new: Judged, units: Array | None, weights: ShareWeights | None
 ) -> dict[str, Any]:
     before = decision_metrics(*old, units, weights)
-    every = np.ones(len(old.kinds))
+    ones = np.ones(len(old.kinds))
     per_row = (
-        every if weights is None else np.where(old.kinds == OOD, weights.unknown, weights.known)
+        ones if weights is None else np.where(old.kinds == OOD, weights.unknown, weights.known)
     )
-    units = np.arange(len(every)) if units is None else units
+    units = np.arange(len(ones)) if units is None else units
     accepted = (old.accepted, new.accepted)
     changes = {
-        "coverage": paired_change(accepted, (every, every), per_row, units),
+        "coverage": paired_change(accepted, (ones, ones), per_row, units),
         "risk": paired_change((old.errors(), new.errors()), accepted, per_row, units),
     }
     return {

@@ -27,7 +27,22 @@ _SATURATED = 1000  # times the logits, so that every term of the softmax but one
 
 @dataclass(frozen=True)
 class Exported:
-    """The names of the model's inputs and outputs, and the size of its file."""
+    """A summary of the ONNX model that `export` wrote.
+
+    Attributes
+    ----------
+    inputs, outputs : tuple of str
+        The names of the model's inputs and outputs.
+    size : int
+        The size of the file in bytes.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> rejector, report = uosr.fit("sample_data", "msp", max_risk=0.05, unknown_share=0)
+    >>> uosr.export(rejector, "rule.onnx").outputs
+    ('prediction', 'uncertainty', 'accept', 'class_name')
+    """
 
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
@@ -42,8 +57,8 @@ def _refusal(method: str) -> InputError:
 
 
 def _exportable(rejector: RejectorLike) -> Rejector:
-    if is_path(rejector) and (own := read_saved_description(rejector).get("own_code")):
-        raise _refusal(f"your own scorer, {str(own['name'])[:200]},")
+    if is_path(rejector) and (own_code := read_saved_description(rejector).get("own_code")):
+        raise _refusal(f"your own scorer, {str(own_code['name'])[:200]},")
     loaded = as_rejector(rejector, None)
     if not is_portable(loaded.describer(explain=True).outputs):
         raise _refusal(loaded.method)
@@ -58,11 +73,8 @@ def _exportable(rejector: RejectorLike) -> Rejector:
 
 def _probe_inputs(rejector: Rejector, names: list[str]) -> dict[str, Array]:
     """The rejector's probe rows, and the same again with a saturated softmax."""
-    recipe, stored, random = (
-        rejector.scorer.recipe,
-        rejector.scorer.probes,
-        np.random.default_rng(0),
-    )
+    recipe, stored = rejector.scorer.recipe, rejector.scorer.probes
+    random = np.random.default_rng(0)
 
     def probe(shape: tuple[int, ...], *roles: str) -> Array:
         fitting = (rows for rows in probes.of_roles(stored, roles) if rows.shape[1:] == shape)
@@ -88,12 +100,12 @@ def _probe_inputs(rejector: Rejector, names: list[str]) -> dict[str, Array]:
 
 
 def _require_same_decisions(rejector: Rejector, session: Any) -> None:
-    given = _probe_inputs(rejector, [each.name for each in session.get_inputs()])
-    positions, uncertainty, accept = session.run(["prediction", "uncertainty", "accept"], given)
+    inputs = _probe_inputs(rejector, [argument.name for argument in session.get_inputs()])
+    positions, uncertainty, accept = session.run(["prediction", "uncertainty", "accept"], inputs)
     names = np.array(rejector.scorer.recipe.classes.answers, object)
-    if "model_prediction" in given:
-        given["prediction"] = names[given.pop("model_prediction")]
-    wanted = rejector.decide(**given)
+    if "model_prediction" in inputs:
+        inputs["prediction"] = names[inputs.pop("model_prediction")]
+    wanted = rejector.decide(**inputs)
     halves = (slice(_PROBE_ROWS), slice(_PROBE_ROWS, None))
     # Rounding may tip one near tie.
     if (
@@ -110,7 +122,36 @@ def _require_same_decisions(rejector: Rejector, session: Any) -> None:
 def export(
     rejector: RejectorLike, output: str | os.PathLike[str], *, probs: bool = False
 ) -> Exported:
-    """Write a rejector as an ONNX model, which any ONNX runtime can serve."""
+    """Write a rejector as an ONNX model, which any ONNX runtime can serve.
+
+    The model is written only if it decides as the rejector does on some test rows. This needs the
+    `onnx` extra.
+
+    Parameters
+    ----------
+    rejector : Rejector or path
+        A rejector from `fit` or `update`.
+    output : path
+        The file to write, such as "rule.onnx".
+    probs : bool, default False
+        Make the model take probabilities in place of logits.
+
+    Returns
+    -------
+    Exported
+
+    Raises
+    ------
+    InputError
+        If the method cannot be exported, or the rejector is too large for an ONNX file.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> rejector, report = uosr.fit("sample_data", "msp", max_risk=0.05, unknown_share=0)
+    >>> uosr.export(rejector, "rule.onnx").inputs
+    ('logits',)
+    """
     check_target(output, protected_paths(rejector))
     loaded = _exportable(rejector)
     recipe = loaded.scorer.recipe
@@ -127,7 +168,6 @@ def export(
     _require_same_decisions(loaded, session)
     with atomic(output) as file:
         file.write(model)
-    inputs, outputs = (
-        tuple(each.name for each in side) for side in (session.get_inputs(), session.get_outputs())
-    )
+    inputs = tuple(argument.name for argument in session.get_inputs())
+    outputs = tuple(result.name for result in session.get_outputs())
     return Exported(inputs, outputs, len(model))

@@ -44,13 +44,16 @@ class _Inputs:
         self._checks: list[Tensor] = []
         self.batch: dict[Any, Tensor] = {}
         by_outputs = "logits" in recipe.shapes and not recipe.needs_predictions
-        of_outputs = {"logits", "log_probs", "passes", "argmax", *["prediction"] * by_outputs}
+        of_outputs = {"logits", "log_probs", "passes", "argmax"}
+        if by_outputs:
+            of_outputs.add("prediction")
         if of_outputs & set(columns):
             outputs = self._log_probs() if takes_probs else self._logits()
             self.batch.update(
                 output_columns(outputs, [*columns, "argmax"], recipe.reading.keep_outputs)
             )
-            self.batch |= {"prediction": self.batch["argmax"]} if by_outputs else {}
+            if by_outputs:
+                self.batch["prediction"] = self.batch["argmax"]
         for column in columns:
             if column == "features":
                 self.batch[column] = self._numbers(
@@ -94,8 +97,10 @@ class _Inputs:
 
     def _predictions(self) -> Tensor:
         """Any number that is no class's position stands for an abstention."""
-        given = self.argument("prediction", (), xp.int64)
-        return self._checked(given, (given >= 0) & (given < len(self._recipe.classes.names)))
+        positions = self.argument("prediction", (), xp.int64)
+        return self._checked(
+            positions, (positions >= 0) & (positions < len(self._recipe.classes.names))
+        )
 
 
 def _thresholds(rejector: Rejector, inputs: _Inputs, positions: Tensor) -> Tensor | float:
@@ -107,10 +112,10 @@ def _thresholds(rejector: Rejector, inputs: _Inputs, positions: Tensor) -> Tenso
         return look_up(np.array([rule.thresholds.get(n, rule.threshold) for n in names]), positions)
     groups: list[Value] = list(rule.thresholds)
     are_numbers = all(isinstance(name, int) for name in groups)
-    given = inputs.argument("group", (), xp.int64 if are_numbers else xp.utf8)
+    row_groups = inputs.argument("group", (), xp.int64 if are_numbers else xp.utf8)
     if not groups:
         return rule.threshold
-    matches = given[:, None] == xp.asarray(np.array(groups, int if are_numbers else str))
+    matches = row_groups[:, None] == xp.asarray(np.array(groups, int if are_numbers else str))
     numbers = xp.sum(xp.astype(matches, xp.int64) * np.arange(1, len(groups) + 1), axis=1)
     return look_up(np.array([rule.threshold, *rule.thresholds.values()]), numbers)
 

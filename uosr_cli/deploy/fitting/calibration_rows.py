@@ -33,7 +33,7 @@ _FITTING_SHARE = 1 / 3
 
 
 class CalibrationRows(NamedTuple):
-    """`run` has them as the rows to score, and has lost them from the splits that fit scorers."""
+    """The rows that set the threshold. `run` scores them, and fits no scorer on them."""
 
     run: OpenRun
     rows: Split
@@ -63,6 +63,10 @@ class Source(NamedTuple):
         return self.run.judging(self.rows if self.sample is None else self.rows + self.sample)
 
 
+def rows_if_any(run: OpenRun, split: str) -> Split:
+    return run.rows(split) if run.has(split) else Split([], run.classes)
+
+
 def calibration_source(run: OpenRun, settings: FitSettings) -> Source:
     if settings.calibration is not None or run.has("val"):
         run.note_unused("test", "ood")
@@ -70,7 +74,7 @@ def calibration_source(run: OpenRun, settings: FitSettings) -> Source:
         return Source(*run.with_rows_of(settings.calibration))
     if run.has("val"):
         return Source(run, run.all_rows("val"), is_val=True)
-    if settings.threshold is not None:  # no rows need set it, so any will do to say what it does
+    if settings.threshold is not None:  # it is given, so any rows can show its effect
         return Source(run, run.rows(EVALUATED))
     raise InputError(
         f"{run.name} has no val split to set the threshold on. Add val.parquet, or pass "
@@ -96,7 +100,7 @@ def _without_training_rows(run: OpenRun, rows: Split) -> Split:
 def _held_out_from_fitting(
     source: Source, splits: Iterable[str], seed: int
 ) -> tuple[OpenRun, Split]:
-    """Share out the rows that are both in a split that fits the scorer and among these."""
+    """Give each row that could both fit the scorer and set the threshold only one of the jobs."""
     run, rows, is_val = source[:3]
     shared = {
         split: np.ones(len(rows), bool)
@@ -106,7 +110,8 @@ def _held_out_from_fitting(
     }
     if not (overlapping := [split for split, mask in shared.items() if mask.any()]):
         return run, rows
-    in_both, names = np.logical_or.reduce(list(shared.values())), " and ".join(overlapping)
+    in_both = np.logical_or.reduce(list(shared.values()))
+    names = " and ".join(overlapping)
     if in_both.mean() <= FEW_REPEATS:
         run.note(
             f"{in_both.sum():,} calibration rows are {shared_with(rows, names)}, which the scorer "
@@ -123,8 +128,8 @@ def _held_out_from_fitting(
             remaining = run.rows(split).where(~shared_rows(run.rows(split), kept))
         run = run.replacing(**{split: remaining})
     run.note(
-        f"the scorer learns from {names}, so a seeded {len(kept):,} of the {len(rows):,} "
-        "calibration rows are kept from it to set the threshold."
+        f"the scorer learns from {names}, so a random {len(kept):,} of the {len(rows):,} "
+        "calibration rows are held out from fitting to set the threshold."
     )
     return run, kept
 
@@ -156,11 +161,11 @@ def _for_new_classes(run: OpenRun, rows: Split, references: Split) -> tuple[Spli
     stays = ~rows.unknown | ((row_classes >= 0) & ~shared_rows(rows, references))
     joins = reference_classes >= 0
     if unnamed := int((rows.unknown & (row_classes < 0)).sum() + (~joins).sum()):
-        run.note(f"{unnamed:,} unknown rows have no class label, and set no threshold.")
+        run.note(f"{unnamed:,} unknown rows have no class label, so they are left out.")
     if joins.all() and len(np.unique(reference_classes)) == 1:
         run.note(
             "all the references are of one class, which therefore cannot be withheld from the "
-            "scorer. Its rows set no threshold."
+            "scorer. Its rows are not used to set the threshold."
         )
         return rows.where(stays & (row_classes != reference_classes[0])), ~joins
     return rows.where(stays), joins
@@ -170,7 +175,7 @@ def _with_unknown_rows(
     run: OpenRun, rows: Split, settings: FitSettings
 ) -> tuple[Split, Array, Unknowns]:
     """The calibration rows that stay, the references that join them, and what they stand for."""
-    references = run.rows("reference") if run.has("reference") else Split([], run.classes)
+    references = rows_if_any(run, "reference")
     unknown = rows.where(rows.unknown)
     if len(unknown) < LEAST_UNKNOWN_ROWS and not len(references):
         raise InputError(
@@ -192,17 +197,18 @@ def _with_unknown_rows(
         return rows, np.zeros(len(references), bool), "listed"
     if len(unknown):
         run.note(
-            f"the {len(unknown)} unknown calibration rows are no sample; the references stand in."
+            f"the calibration rows hold only {counted(len(unknown), 'unknown row')}, which is too "
+            "few, so the references are used instead."
         )
     return rows.where(~rows.unknown), np.ones(len(references), bool), "listed"
 
 
 def _require_sample_of_unknown_rows(rows: Split) -> None:
     if (count := int(rows.unknown.sum())) < LEAST_UNKNOWN_ROWS:
-        few = f"only {count}, which is no sample" if count else "none"
+        few = f"only {counted(count, 'unknown row')}" if count else "no unknown rows"
         raise InputError(
-            f"of unknown rows, the calibration rows hold {few}, so their risk says nothing of the "
-            "risk once some appear. Pass `--unknown-share` with the share to expect; 0 asks about "
+            f"the calibration rows hold {few}, so they cannot show the risk once unknown classes "
+            "appear. Pass `--unknown-share` with the share to expect, or 0 for a promise about "
             "known rows only."
         )
 
@@ -217,10 +223,9 @@ def _with_sample(
         splits = ["val"] if "val" in fitted_on else []
         run, known = _held_out_from_fitting(source._replace(rows=known), splits, settings.seed)
     if source.more_val is not None and len(source.more_val):
-        own = run.rows("val") if run.has("val") else Split([], run.classes)
-        run = run.replacing(val=own + source.more_val)
+        run = run.replacing(val=rows_if_any(run, "val") + source.more_val)
     rows = known + sample
-    references = run.rows("reference") if run.has("reference") else Split([], run.classes)
+    references = rows_if_any(run, "reference")
     reference_rows = np.full(len(rows), -1)
     if source.sample_teaches:
         count = int(rows.unknown.sum())

@@ -12,6 +12,7 @@ from uosr_cli.deploy.fitting.calibration_rows import (
     CalibrationRows,
     count_classes,
     named_classes,
+    rows_if_any,
 )
 from uosr_cli.deploy.promise import Unknowns
 from uosr_cli.engine.graph import Node
@@ -46,7 +47,7 @@ def _by_class(rows: Split, references: Split, seed: int) -> list[Array]:
 
 
 def _by_unit(calibration: CalibrationRows, references: Split, seed: int) -> list[Array]:
-    """The same, for the references that joined the calibration rows, with each unit in one fold."""
+    """Like `_by_class`, but only for references that also calibrate, and in whole units."""
     joined = calibration.reference_rows >= 0
     of_rows = _deal(np.where(joined, calibration.rows.units, -1), seed)
     of_references = np.full(len(references), -1)
@@ -59,7 +60,7 @@ def reference_folds(
 ) -> dict[Unknowns, list[Fold]]:
     """For each kind of unknown classes whose risk can be estimated, the folds that do so."""
     run, rows = calibration.run, calibration.rows
-    references = run.rows("reference") if run.has("reference") else Split([], run.classes)
+    references = rows_if_any(run, "reference")
     dealt: dict[Unknowns, list[Array]] = {}
     if count_classes(rows) >= LEAST_CLASSES:
         dealt["new"] = _by_class(rows, references, seed)

@@ -41,6 +41,23 @@ _NOVEL_SHARES = {"new": 0.6, "listed": 0.02}
 
 
 class Fitted(NamedTuple):
+    """The result of `fit` or `update`, which unpacks as a pair.
+
+    Attributes
+    ----------
+    rejector : Rejector
+        The fitted scorer and its threshold.
+    report : FitReport
+        What to expect of the rejector. From `update`, it is an `UpdateReport`.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> rejector, report = uosr.fit("sample_data", "msp", max_risk=0.05, unknown_share=0)
+    >>> rejector.threshold == report.results[0].threshold
+    True
+    """
+
     rejector: Rejector
     report: FitReport
 
@@ -56,8 +73,8 @@ def _shares_in(sample: Split) -> tuple[float, float]:
     return round((unknown + 0.5) / (len(sample) + 1), 6), round(novel, 3)
 
 
-def _told_the_share(request: Request, settings: FitSettings, sample: Split | None) -> Request:
-    """A method that has a parameter for what the aim says of the unknown rows gets its value."""
+def _with_unknown_share(request: Request, settings: FitSettings, sample: Split | None) -> Request:
+    """Pass the expected share of unknown rows to a method that has a parameter for it."""
     if request.spec is None or settings.unknown_share is None:
         return request
     share, novel_share = float(settings.unknown_share), _NOVEL_SHARES[settings.unknowns]
@@ -88,7 +105,7 @@ def _candidate_requests(source: Source, settings: FitSettings) -> list[Request]:
             "method."
         )
     return [
-        _told_the_share(request, settings, source.sample)._replace(probability=None)
+        _with_unknown_share(request, settings, source.sample)._replace(probability=None)
         for request in requests
     ]
 
@@ -97,7 +114,7 @@ def _summary_for_monitor(trial: Trial, seed: int) -> Baseline:
     scores, unknown = trial.scores, trial.scores.kinds == OOD
     rows = np.sort(np.random.default_rng(seed).permutation(len(unknown))[:_SUMMARY_ROWS])
     share = float(unknown.mean() if scores.unknown_share is None else scores.unknown_share)
-    if share and scores.sample_rows:  # any share that the sample leaves open is no drift
+    if share and scores.sample_rows:  # a share within the sample's interval must not count as drift
         share = upper_bound(share, scores.sample_rows, LEVEL / 2)
     return Baseline(
         scores.uncertainty[rows],
@@ -113,7 +130,8 @@ def _calibrated_trials(
     source: Source, settings: FitSettings
 ) -> tuple[CalibrationRows, list[Trial], ScoringPlan]:
     """The calibration rows, and every candidate method's scores of them."""
-    offered, requests = source.judged(), _candidate_requests(source, settings)
+    offered = source.judged()
+    requests = _candidate_requests(source, settings)
     fitted_on = {split for request in requests for split in splits_needed(offered, request)}
     earlier_notes = len(source.run.notes)
     calibration = calibration_rows(source, fitted_on, settings)
@@ -128,8 +146,9 @@ def _calibrated_trials(
             "alone set the threshold. Label more of them to accept more."
         )
         return _calibrated_trials(source._replace(rows=Split([], source.run.classes)), settings)
-    for caveat in require_skill(calibration.run, plan.model_prediction()) if is_labelled else ():
-        calibration.run.caveat(caveat)
+    if is_labelled:
+        for caveat in require_skill(calibration.run, plan.model_prediction()):
+            calibration.run.caveat(caveat)
     return calibration, trials, plan
 
 
@@ -147,15 +166,16 @@ def fit_rejector(source: Source, settings: FitSettings) -> Fitted:
     shortlist = _shortlist(best, calibration.rows, settings.shortlist)
     report = fit_report(trials, best, calibration, plan, settings, shortlist)
     scorer = best.builder.fitted(protected_paths(settings.calibration))
+    bank_rows = None
+    if "bank" in scorer.state:
+        bank_rows = BankRows.of(calibration.run.rows("train"), best.builder.bank_sources())
     rejector = Rejector(
         scorer,
         best.rule,
         report.results[0],
         _summary_for_monitor(best, settings.seed),
         calibration.run.model_sketch(),
-        BankRows.of(calibration.run.rows("train"), best.builder.bank_sources())
-        if "bank" in scorer.state
-        else None,
+        bank_rows,
         shortlist,
     )
     return Fitted(rejector, report)
@@ -186,9 +206,73 @@ def fit(
 ) -> Fitted:
     """Fit a scorer, and choose the threshold at which it rejects a row.
 
-    Give one aim, and one method or several to choose among. `by` gives each prediction, or each
-    value of a column, its own threshold. Raises `AimNotMet`, saying what could be met, if no
-    threshold meets the aim.
+    Give exactly one aim: `max_risk`, `keep_correct`, `coverage`, `error_cost` or `threshold`. The
+    threshold is set on calibration rows, which are held out from fitting. The risk is the share
+    of accepted rows that are misclassified or of an unknown class.
+
+    Parameters
+    ----------
+    run : Run, path or table
+        The model's outputs. The val split supplies the calibration rows by default.
+    method : method or sequence of methods, optional
+        The scorer. Given several, `fit` keeps the one that does best at the aim.
+    score : str, optional
+        A ready-made column to use as a scorer, in which higher means less certain.
+    confidence : str, optional
+        The same, for a column in which higher means more certain.
+    max_risk : float, optional
+        Keep the risk within this fraction, with probability 1 - `delta`.
+    delta : float, default 0.05
+        The chance that the promise of `max_risk` may fail.
+    keep_correct : float, optional
+        Accept at least this fraction of the correct rows, on average.
+    coverage : float, optional
+        Accept about this fraction of all the rows. It needs no labels.
+    error_cost : float, optional
+        Minimise the cost, where one wrong answer costs as much as this many rejections.
+    threshold : float, optional
+        Use this as the highest uncertainty to accept, or with `confidence` the lowest confidence.
+    calibration : path or table, optional
+        The rows to set the threshold on, in place of val.
+    unknown_share : float, optional
+        The fraction of rows in use that will be of unknown classes; 0 means none. By default, it
+        is as in the calibration rows.
+    unknowns : {"new", "listed"}, default "new"
+        Whether those rows will be of new classes, or only of the classes of the examples given.
+    by : str, optional
+        "prediction" or a column. Each of its values with enough rows gets its own threshold.
+    group_risks : mapping, optional
+        A stricter `max_risk` for some values of `by`, as in {"A": 0.01}.
+    shortlist : float, optional
+        List likely classes for each rejected row, so that the list holds the true class for this
+        fraction of the rejected rows of known classes.
+    blank_labels : {"unknown", "skip"}, optional
+        Whether a row with a blank label is of an unknown class, or is left out.
+    show : sequence of str, optional
+        List the most confident calibration errors in the report, with these columns.
+    bank : float, optional
+        Shrink the training rows that neighbour methods keep to this fraction, or this number.
+    seed : int, default 0
+        The seed of every random draw.
+
+    Returns
+    -------
+    Fitted
+        The rejector and the report.
+
+    Raises
+    ------
+    AimNotMet
+        If no threshold meets the aim. The message says what could be met.
+    InputError
+        If the options conflict, or the calibration rows cannot support the aim.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> rejector, report = uosr.fit("sample_data", "msp", max_risk=0.05, unknown_share=0)
+    >>> print(f"{report.results[0].coverage:.0%} accepted, {report.results[0].risk:.1%} wrong")
+    86% accepted, 3.9% wrong
     """
     settings = FitSettings.of(locals(), "run")
     return fit_rejector(calibration_source(settings.open(run), settings), settings)

@@ -57,13 +57,13 @@ def _stricter_aims(
 ) -> dict[Value, Aim]:
     aims = {}
     for text, risk in group_risks.items():
-        given = parse_value(str(text))
-        alike = (
-            [given]
-            if given in names
-            else [n for n in names if str(n).casefold() == str(given).casefold()]
+        wanted = parse_value(str(text))
+        matches = (
+            [wanted]
+            if wanted in names
+            else [n for n in names if str(n).casefold() == str(wanted).casefold()]
         )
-        if len(alike) != 1:
+        if len(matches) != 1:
             raise InputError(
                 f"`--group-risk`: no calibration row is of '{text}' (they are of "
                 f"{listing(list(names))})."
@@ -73,7 +73,7 @@ def _stricter_aims(
                 f"`--group-risk` for '{text}' must be above 0 and at most `--max-risk`, not "
                 f"{risk:g}."
             )
-        aims[alike[0]] = replace(aim, target=risk)
+        aims[matches[0]] = replace(aim, target=risk)
     return aims
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from uosr_cli.deploy.aims import Aim
+from uosr_cli.deploy.aims import Aim, percentage
 from uosr_cli.deploy.failures import worst_failures
 from uosr_cli.deploy.fitting.calibration_rows import CalibrationRows, count_classes
 from uosr_cli.deploy.fitting.group_thresholds import GroupThreshold
@@ -29,17 +29,39 @@ _WORST_CASE_SHARES = (0.01, 0.05, 0.1, 0.2, 0.5)
 
 @dataclass(frozen=True, kw_only=True)
 class Threshold(Promise):
-    """The result of `fit`: the promise, and the input that it was made from."""
+    """The result of `fit`: the threshold, its promise, and the input that it was set on.
+
+    It has every field of `Promise`, such as `threshold`, `coverage`, `risk` and `guarantee`.
+
+    Attributes
+    ----------
+    source : str
+        The name of the run.
+    is_confidence : bool or None
+        Whether the uncertainty is the negative of a confidence column.
+    pools_val : bool or None
+        After `update`, whether the known rows of val joined the labelled sample.
+    curve : pair of ndarrays, or None
+        The coverage and the risk over the range of thresholds, if the rows have labels.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> rejector, report = uosr.fit("sample_data", "msp", max_risk=0.05, unknown_share=0)
+    >>> (result,) = report.results
+    >>> round(result.threshold, 2), result.bound
+    (0.38, 'exact')
+    """
 
     source: str = placed(-1)
-    is_confidence: bool | None = for_figures()  # whether the score is a column's negative
-    pools_val: bool | None = for_figures()  # whether val's known rows joined a labelled sample
+    is_confidence: bool | None = for_figures()
+    pools_val: bool | None = for_figures()
     curve: tuple[Array, Array] | None = for_figures()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Candidate:
-    """The figures are None for a method that cannot meet the aim."""
+    """One of the methods that `fit` chose among. Its figures are None if it cannot meet the aim."""
 
     method: str
     uses: list[str]
@@ -50,9 +72,32 @@ class Candidate:
 
 @dataclass(frozen=True)
 class FitReport(Report[Threshold]):
+    """The report of `fit`, whose one result is a `Threshold`.
+
+    Attributes
+    ----------
+    candidates : list of Candidate, or None
+        Each method's coverage and risk, best first, if there were several to choose among.
+    thresholds : list of GroupThreshold, or None
+        With `by`, each group's threshold, coverage and risk.
+    worst_case : list of dict, or None
+        If no calibration row is unknown, the risk at several shares of unknown rows, supposing
+        that all of those are accepted.
+    failures : list of dict, or None
+        With `show`, the most confident errors among the calibration rows.
+
+    Examples
+    --------
+    >>> import uosr_cli as uosr
+    >>> rejector, report = uosr.fit("sample_data", "msp", max_risk=0.05, unknown_share=0)
+    >>> case = report.worst_case[2]
+    >>> case["unknown_share"], round(case["risk"], 2)
+    (0.1, 0.15)
+    """
+
     candidates: list[Candidate] | None = optional()
     thresholds: list[GroupThreshold] | None = optional()
-    worst_case: list[dict[str, float]] | None = optional()  # if every unknown row were accepted
+    worst_case: list[dict[str, float]] | None = optional()
     failures: list[dict[str, Any]] | None = optional()
 
 
@@ -62,15 +107,15 @@ def _guarantee(
     rows, aim, share = calibration.rows, settings.aim, settings.unknown_share
     if calibration.unknowns == "new":
         mix = (
-            f"a share of {share:.4g} is of new unknown classes, drawn like the "
+            f"{percentage(share or 0)} of them are of new unknown classes, drawn like the "
             f"{count_classes(rows)} that set the threshold"
         )
     elif share:
-        mix = f"a share of {share:.4g} is of the listed unknown classes, and none is of another"
+        mix = f"{percentage(share)} of them are of the listed unknown classes, and none of another"
     elif not rows.unknown.any():
         mix = "none of them is of an unknown class"
     else:
-        mix = f"a share of {rows.unknown.mean():.4g} is unknown, as it is there"
+        mix = f"{100 * rows.unknown.mean():.3g}% of them are unknown, as in calibration"
     condition = f"new rows are drawn like the calibration rows and {mix}"
     if calibration.sample is not None:
         condition = f"new traffic is like the {len(calibration.sample):,} labelled rows"
@@ -78,9 +123,9 @@ def _guarantee(
             condition += ", and its known rows are no harder than those of val"
     if not best.is_sure:
         return (
-            f"The risk is estimated to be within {aim.target:g}, if {condition}. No probability "
-            "is given, because so few classes may "
-            "have missed a kind that is hard to reject. Add references of more classes for one."
+            f"The risk is estimated to be within {percentage(aim.target)}, if {condition}. "
+            "No probability is given, because so few unknown classes may have missed a kind that "
+            "is hard to reject. To get one, add references of more classes."
         )
     if not aim.promises_risk:
         limit = "Nothing is promised about the risk."
@@ -185,10 +230,12 @@ def fit_report(
     settings: FitSettings,
     shortlist: Shortlist | None,
 ) -> FitReport:
-    rows, result = calibration.rows, _threshold(best, calibration, settings, len(trials))
+    rows = calibration.rows
+    result = _threshold(best, calibration, settings, len(trials))
     if shortlist:
         result = replace(result, shortlist=shortlist.aim, shortlist_size=shortlist.mean_size)
-    is_judged, failures = result.counts is not None, None
+    is_judged = result.counts is not None
+    failures = None
     if settings.show:
         failed = best.accepted() & (best.scores.kinds != INC) & is_judged
         failures = worst_failures(

@@ -63,10 +63,10 @@ class FitSettings(Settings):
     @cached_property
     def aim(self) -> Aim:
         targets = {aim: getattr(self, name.replace("-", "_")) for name, aim in AIMS.items()}
-        given = [aim(target, self.delta) for aim, target in targets.items() if target is not None]
-        if len(given) != 1:
+        aims = [aim(target, self.delta) for aim, target in targets.items() if target is not None]
+        if len(aims) != 1:
             raise InputError(f"give exactly one aim: {', '.join(f'`--{name}`' for name in AIMS)}.")
-        return given[0]
+        return aims[0]
 
     def open(self, source: Run | TableLike) -> OpenRun:
         run = as_run(source)

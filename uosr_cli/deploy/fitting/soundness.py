@@ -37,8 +37,8 @@ def require_unselected_rows(rows: Split) -> None:
         if is_selected(part.table):
             raise InputError(
                 f"{part.table.name} holds only rows that a rejector accepted, or only rows that "
-                "it rejected, so it is no sample of the traffic. Calibrate on rows drawn from all "
-                "of it."
+                "it rejected, so it is not a random sample of the traffic. Calibrate on rows "
+                "drawn from all of it."
             )
 
 
@@ -91,7 +91,7 @@ def require_unknown_references(references: Split) -> None:
 
 
 def require_placed_unknown_rows(by: str, groups: Values, rows: Split) -> None:
-    """A group whose unknown rows cannot be told would get a threshold as if it had none."""
+    """Refuse unknown rows that are in no group, since no threshold would allow for them."""
     known = groups.take(~rows.unknown)
     of_known_rows = set(known.present()) - {None}
     stray = rows.unknown & ~groups.among(of_known_rows)

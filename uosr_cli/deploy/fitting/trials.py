@@ -58,7 +58,8 @@ def scored_trials(
 ) -> tuple[list[Trial], ScoringPlan]:
     """Fit every candidate, and score the calibration rows with it."""
     run, rows, unknowns = calibration[:3]
-    given, by = GivenValues(), settings.by
+    given = GivenValues()
+    by = settings.by
     folds = reference_folds(calibration, given, settings.seed) if unknowns else {}
     plan = ScoringPlan(run, given, settings.seed)
     needs_prediction = settings.aim.needs_labels or by == BY_PREDICTION
@@ -68,7 +69,8 @@ def scored_trials(
         if (fitting := CrossFitting(plan, request, folds, needs_prediction)).job
     ]
     plan.compute()
-    trials, classes = [], named_classes(rows) if unknowns == "new" else None
+    trials = []
+    classes = named_classes(rows) if unknowns == "new" else None
     share, sample_rows = settings.unknown_share, calibration.sample_rows()
     if calibration.sample is not None and sample_rows is None:
         share = None  # the rows are one sample, and need no weights

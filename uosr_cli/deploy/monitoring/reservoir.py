@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from uosr_cli.deploy.applying.apply import carried_columns, decision_table
+from uosr_cli.deploy.applying.decisions import carried_columns, decision_table
 from uosr_cli.deploy.applying.incoming import Incoming
 from uosr_cli.deploy.rejector import Rejector
 from uosr_cli.deploy.sheets import row_keys

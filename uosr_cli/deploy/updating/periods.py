@@ -96,7 +96,7 @@ class _Join:
 def _require_same_rows(
     rejector: Rejector, sheet: Split, order: Array, rows: Split, traffic: str
 ) -> None:
-    """Ids that only number the rows would match in any file."""
+    """Check the join by the predictions, since ids that are row numbers match in any file."""
     if not sheet.slices[0].table.has("prediction") or not rejector.scorer.predicts:
         return
     now = values.decode(class_column(rows, rejector.decide_all(rows).positions))
@@ -124,12 +124,14 @@ def labelled_periods(
             raise InputError(f"{reason}.")
         sheet = labelled_part(run, sheet, blank_labels)
         sheet.require_labels()
-        name, join = str(traffic) if is_path(traffic) else "the traffic", _Join(sheet)
+        name = str(traffic) if is_path(traffic) else "the traffic"
+        join = _Join(sheet)
         for incoming in unpadded_rows(intake, traffic, run.options):
             if mismatch := rejector.other_model(incoming.rows, run.options.allow_other_model):
                 run.caveat(mismatch)
             join.look_in(incoming)
-        truth, parts, order = _truth(sheet, spellings), [], []
+        truth = _truth(sheet, spellings)
+        parts, order = [], []
         for rows, of_sheet in join.matches(name):
             for part, chosen in zip(rows.slices, rows.by_slice(of_sheet)):
                 roles = {

@@ -31,7 +31,7 @@ from uosr_cli.reports.settings import Settings, always_signed, signature, unsign
 from uosr_cli.scorers.choice import Choice, MethodLike
 from uosr_cli.scorers.running.requests import ScoreColumn
 
-_LEAST_TO_TEACH = 4  # unknown rows, so that each fold of the cross-fitting leaves some
+_LEAST_TO_TEACH = 4  # fewer unknown units would leave some fold with no references
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,10 +53,31 @@ class _UpdateSettings(Settings):
 
 @dataclass(frozen=True)
 class UpdateReport(FitReport):
-    """`previous` has the old rule's figures for traffic like the sample."""
+    """The report of `update`: that of `fit`, and a comparison with the old rejector.
+
+    Attributes
+    ----------
+    previous : dict
+        The old rejector's "spec" and "threshold", and its "coverage", "risk" and "correct_kept" on
+        traffic like the labelled sample.
+    new_classes : list of dict
+        Each unknown class in the labels, largest first: its name ("class"), its "share" of the
+        sample, and its labelled "rows" in all the periods.
+
+    Examples
+    --------
+    Here the traffic already has labels, so it serves as its own sheet.
+
+    >>> import uosr_cli as uosr
+    >>> old = uosr.fit("sample_data", "msp", keep_correct=0.9).rejector
+    >>> rows = "sample_data/test.parquet"
+    >>> new, report = uosr.update(old, "sample_data", labels=rows, traffic=rows)
+    >>> report.previous["threshold"] == old.threshold, report.new_classes
+    (True, [])
+    """
 
     previous: dict[str, Any] = field(default_factory=dict)
-    new_classes: list[dict[str, Any]] = field(default_factory=list)  # the largest first
+    new_classes: list[dict[str, Any]] = field(default_factory=list)
 
 
 def _opened(rejector: Rejector, source: Run | TableLike, bank: float | None) -> OpenRun:
@@ -105,7 +126,7 @@ def _fit_settings(rejector: Rejector, promise: Promise, sample: Split, seed: int
 
 
 def _source(run: OpenRun, sample: Split, earlier: Sequence[Period]) -> Source:
-    """No row that teaches the scorer may be in the sample, unless it is cross-fitted."""
+    """Gather the rows for the new fit. The sample's rows fit the scorer only by cross-fitting."""
 
     def apart(rows: Split) -> Split:
         return rows.where(~shared_rows(rows, sample))
@@ -163,7 +184,53 @@ def update(
     bank: float | None = None,
     seed: int = 0,
 ) -> Fitted:
-    """Fit a rejector again, so that its promise holds for traffic like a labelled sample."""
+    """Fit a rejector again, so that its promise holds for traffic like a labelled sample.
+
+    The method and the aim stay the same. The latest random sample sets the threshold and the share
+    of unknown rows, and the unknown rows of every sheet become references for the scorer.
+
+    Parameters
+    ----------
+    rejector : Rejector or path
+        A rejector from `fit` or `update`.
+    run : Run, path or table
+        The run that the rejector was fitted on.
+    labels : path or table, or a sequence of them
+        The labelled sheet of each period, oldest first, as `monitor` drew it.
+    traffic : path or table, or a sequence of them
+        For each sheet, the model's outputs that it was drawn from.
+    method : method, optional
+        Your own scorer's code, if the rejector was fitted with it.
+    blank_labels : {"unknown", "skip"}, optional
+        Whether a row with a blank label is of an unknown class, or is left out.
+    bank : float, optional
+        As in `fit`. By default, it is what the rejector was fitted with.
+    seed : int, default 0
+        The seed of every random draw.
+
+    Returns
+    -------
+    Fitted
+        The new rejector and an `UpdateReport`.
+
+    Raises
+    ------
+    AimNotMet
+        If no threshold meets the aim on such traffic.
+    InputError
+        If no sheet is a random sample, or a sheet's rows are not in its traffic.
+
+    Examples
+    --------
+    Here the traffic already has labels, so it serves as its own sheet.
+
+    >>> import uosr_cli as uosr
+    >>> old = uosr.fit("sample_data", "msp", keep_correct=0.9).rejector
+    >>> rows = "sample_data/test.parquet"
+    >>> new, report = uosr.update(old, "sample_data", labels=rows, traffic=rows)
+    >>> report.results[0].sample_rows
+    2077
+    """
     settings = _UpdateSettings.of(locals(), "rejector", "run")
     old = as_rejector(rejector, method)
     if (promise := old.promise) is None:
@@ -173,8 +240,9 @@ def update(
     periods = list(labelled_periods(old, opened, pairs, blank_labels))
     if (last := next((p for p in reversed(periods) if p.is_random), None)) is None:
         raise InputError(
-            "rows that were chosen by their score can teach a scorer, but cannot set its "
-            "threshold. Add a sheet from `uosr monitor --sample`."
+            "no sheet is a random sample of the traffic. Rows that were chosen by their score "
+            "can help to fit a scorer, but cannot set its threshold. Add a sheet from "
+            "`uosr monitor --sample`."
         )
     if (sample := last.rows).unknown.all():
         raise InputError("no labelled row is of a known class. Check the labels' spelling.")

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.ticker import PercentFormatter
 
 from uosr_cli.deploy.aims import AIMS
-from uosr_cli.deploy.auditing.audit import Audited
+from uosr_cli.deploy.auditing.report import Audited
 from uosr_cli.deploy.fitting.report import Threshold
 from uosr_cli.deploy.monitoring.report import Monitored
 from uosr_cli.metrics.names import COUNT_TITLES, DECISION_METRICS

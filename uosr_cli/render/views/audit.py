@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from uosr_cli.deploy.aims import AIMS
-from uosr_cli.deploy.auditing.audit import Audited, AuditReport
+from uosr_cli.deploy.aims import AIMS, percentage
+from uosr_cli.deploy.auditing.report import Audited, AuditReport
 from uosr_cli.metrics.names import DECISION_METRICS
 from uosr_cli.render.tables.decisions import (
     DECISION_WORDS,
@@ -38,7 +38,7 @@ def _promise(report: AuditReport) -> list[str]:
         if AIMS[str(report.aim)].promises_risk
         else "keeping {} of correct rows"
     )
-    return [_PROMISES[status].format(words.format(percent(report.target)))]
+    return [_PROMISES[status].format(words.format(percentage(report.target or 0)))]
 
 
 def _figure(key: str, value: float | None) -> str:
@@ -100,7 +100,7 @@ class AuditView(View[AuditReport]):
         return [
             _whole(report),
             *groups,
-            *rows_listing("The wrong answers that it trusts most", report.failures),
+            *rows_listing("The most confident wrong answers", report.failures),
         ]
 
     def summary(self, report: AuditReport) -> list[str]:

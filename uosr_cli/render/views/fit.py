@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from uosr_cli.deploy.aims import ErrorCost, percentage
 from uosr_cli.deploy.fitting.group_thresholds import GroupThreshold
 from uosr_cli.deploy.fitting.report import Candidate, FitReport, Threshold
 from uosr_cli.render.tables.decisions import (
@@ -50,7 +51,7 @@ def _rejector(result: Threshold) -> Grid:
         "Aim": f"--{result.aim} {result.target:g}",
         "Accept when": rule,
         **{title: None if share is None else f"{share:.1%}" for title, share in shares.items()},
-        "Expected cost": None if result.cost is None else f"{result.cost:.3f} rejections a row",
+        "Expected cost": None if result.cost is None else f"{result.cost:.3f} rejections per row",
         "Shortlists": result.shortlist
         and (
             f"They hold the true class for {result.shortlist:.1%} of the rejected known rows, "
@@ -72,34 +73,38 @@ def _standing(candidate: Candidate) -> str:
     return "cannot meet the aim" if candidate.coverage is None else ""
 
 
-def _candidates(found: Sequence[Candidate]) -> Grid:
+def _candidates(candidates: Sequence[Candidate]) -> Grid:
     columns = [
-        text_column("Method", (marked(each.method, each.uses) for each in found)),
-        texts_column("Coverage", (percent(each.coverage) for each in found)),
-        texts_column("Risk", (percent(each.risk) for each in found)),
-        text_column("", map(_standing, found)),
+        text_column(
+            "Method", (marked(candidate.method, candidate.uses) for candidate in candidates)
+        ),
+        texts_column("Coverage", (percent(candidate.coverage) for candidate in candidates)),
+        texts_column("Risk", (percent(candidate.risk) for candidate in candidates)),
+        text_column("", map(_standing, candidates)),
     ]
-    return Grid("Candidates", columns, uses_caption(each.uses for each in found))
+    return Grid("Candidates", columns, uses_caption(candidate.uses for candidate in candidates))
 
 
-def _groups(by: str, found: Sequence[GroupThreshold]) -> Grid:
-    names = (f"{len(each.pooled):,} pooled" if each.pooled else each.group for each in found)
+def _groups(result: Threshold, groups: Sequence[GroupThreshold]) -> Grid:
+    by = str(result.by)
+    as_text = "{:g}".format if result.aim == ErrorCost.name else percentage
+    names = (f"{len(group.pooled):,} pooled" if group.pooled else group.group for group in groups)
     columns = [
         text_column(by, names),
-        number_column("Rows", (each.rows for each in found)),
-        number_column("Aim", (each.target for each in found), "g"),
-        number_column("Threshold", (each.threshold for each in found), ".4g"),
-        texts_column("Coverage", (percent(each.coverage) for each in found)),
-        texts_column("Risk", (percent(each.risk) for each in found)),
+        number_column("Rows", (group.rows for group in groups)),
+        texts_column("Aim", (as_text(group.target) for group in groups)),
+        number_column("Threshold", (group.threshold for group in groups), ".4g"),
+        texts_column("Coverage", (percent(group.coverage) for group in groups)),
+        texts_column("Risk", (percent(group.risk) for group in groups)),
     ]
-    rest = "shares the pool's threshold" if found[-1].pooled else "is rejected"
+    rest = "shares the pool's threshold" if groups[-1].pooled else "is rejected"
     return Grid("Thresholds", columns, [f"A row of any other {by} {rest}."])
 
 
-def _worst_case(found: Sequence[dict[str, float]]) -> Grid:
+def _worst_case(cases: Sequence[dict[str, float]]) -> Grid:
     columns = [
-        number_column("Unknown share", (each["unknown_share"] for each in found), ".0%"),
-        texts_column("Risk, at worst", (percent(each["risk"]) for each in found)),
+        number_column("Unknown share", (case["unknown_share"] for case in cases), ".0%"),
+        texts_column("Risk, at worst", (percent(case["risk"]) for case in cases)),
     ]
     caption = "With no unknown examples, this assumes that every unknown row is accepted."
     return Grid("If unknown rows come", columns, [caption])
@@ -111,9 +116,9 @@ class FitView(View[FitReport]):
         return [
             _rejector(result),
             *([_candidates(report.candidates)] if report.candidates else []),
-            *([_groups(str(result.by), report.thresholds)] if report.thresholds else []),
+            *([_groups(result, report.thresholds)] if report.thresholds else []),
             *([_worst_case(report.worst_case)] if report.worst_case else []),
-            *rows_listing("The calibration errors that it trusts most", report.failures),
+            *rows_listing("The most confident calibration errors", report.failures),
         ]
 
     def summary(self, report: FitReport) -> list[str]:

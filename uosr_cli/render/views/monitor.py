@@ -14,24 +14,26 @@ from uosr_cli.render.view import Banner, View
 if TYPE_CHECKING:
     from uosr_cli.render.figures.style import Picture
 
-_CALM = "No drift was found. That is no proof of the promise: only labels can show that it holds."
+_CALM = "No drift was found. Only labelled rows can show that the promise still holds."
 _NO_ESTIMATE = "The share of wrong answers cannot be estimated for these rows without labels."
-_ESTIMATED = "The unknown share and the risk are estimates, and the interval is at 95%."
+_ESTIMATED = "The unknown share and the risk are estimates, and the risk has a 95% interval."
 _EXPLAINED_PERIODS = 3
 
 
-def _clusters(found: Sequence[Cluster]) -> list[Grid]:
+def _clusters(clusters: Sequence[Cluster]) -> list[Grid]:
     columns = [
-        number_column("Cluster", range(1, len(found) + 1)),
-        number_column("Rows", (each.size for each in found)),
-        text_column("Nearest known class", (each.nearest_class for each in found)),
-        number_column("Taken for it", (each.nearest_class_share for each in found), ".0%"),
+        number_column("Cluster", range(1, len(clusters) + 1)),
+        number_column("Rows", (cluster.size for cluster in clusters)),
+        text_column("Nearest known class", (cluster.nearest_class for cluster in clusters)),
+        number_column(
+            "Predicted as it", (cluster.nearest_class_share for cluster in clusters), ".0%"
+        ),
     ]
     typical = [
         {"cluster": number}
         | {k: v for k, v in row.items() if k not in ("prediction", "uncertainty")}
-        for number, each in enumerate(found, 1)
-        for row in each.typical
+        for number, cluster in enumerate(clusters, 1)
+        for row in cluster.typical
     ]
     return [Grid("Rejected rows, in clusters", columns), *rows_listing("Typical rows", typical)]
 
