@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import cli, cli_json, make_run, refusal, scores, without
+from helpers import SAMPLE, cli, cli_json, make_run, refusal, scores, without
 from scipy import stats
 from scipy.special import softmax
 
@@ -99,3 +99,10 @@ def test_predictions_that_are_not_the_argmax_must_come_again():
     assert rejector.decide([9, 0, 0, 0], prediction=[2]).prediction == [2]
     with pytest.raises(InputError, match="not the argmax"):
         rejector.decide([9, 0, 0, 0])
+
+
+def test_reports_state_a_small_target_as_a_percentage_in_full():
+    rejector, report = uosr.fit(SAMPLE, "msp", keep_correct=0.9994)
+    assert "at least 99.94% of the correct rows" in report.results[0].guarantee
+    assert report.results[0].target == 0.9994
+    assert "keeping 99.94% of" in uosr.as_text(uosr.audit(rejector, SAMPLE))

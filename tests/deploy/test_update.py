@@ -193,7 +193,7 @@ def test_rejected_rows_teach_but_never_calibrate_or_audit(loop):
     assert "only rejected rows" in refusal("audit", "v1.uosr", rejected)
     assert "chosen by their score" in refusal(*update(rejected))
     calibrate = ["--calibration", rejected, "--score", "uncertainty", "--coverage", 0.5]
-    assert "no sample of the traffic" in refusal("fit", *calibrate, "-o", "r.uosr")
+    assert "not a random sample" in refusal("fit", *calibrate, "-o", "r.uosr")
     sheet = rewritten(loop / "sheet.csv")
     alone, taught = (cli_json(*update(*sheets)) for sheets in ([sheet], [sheet, rejected]))
     for key in ("counts", "unknown_share"):

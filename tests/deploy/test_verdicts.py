@@ -312,7 +312,7 @@ def test_references_must_have_a_group(team):
 
 @pytest.mark.parametrize("mark", [{"accept": True, "uncertainty": 0.5}, {"uosr_sampled_from": 900}])
 def test_accepted_rows_alone_cannot_calibrate(mark):
-    with pytest.raises(InputError, match="no sample of the traffic"):
+    with pytest.raises(InputError, match="not a random sample"):
         fit(rows(300, **mark), max_risk=0.1, unknown_share=0)
 
 
