@@ -144,6 +144,6 @@ def explanation_limits(scorer: FittedScorer, unknown_share: float | None) -> str
     if unknown_share == 0:
         return (
             "the rejector was fitted for known rows only, so it calls no row unknown. Fit it with "
-            "`--unknown-share` above 0, or update it."
+            "an unknown share above 0, or update it."
         )
     return None
