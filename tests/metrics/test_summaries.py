@@ -65,7 +65,11 @@ def test_reliability_is_scikit_learns_calibration_curve():
 
 def test_units_are_drawn_apart_by_the_kinds_that_they_hold():
     unknown, units = np.array([0, 1, 0, 1, 0, 0], bool), np.array([0, 1, 2, 2, 3, 3])
-    assert [each.tolist() for each in bootstrap._strata(unknown, units)] == [[0, 3], [1], [2]]
+    assert [each.tolist() for each in bootstrap.resampling_strata(unknown, units)] == [
+        [0, 3],
+        [1],
+        [2],
+    ]
 
 
 def test_an_interval_is_the_central_part_of_the_draws_that_define_it():
