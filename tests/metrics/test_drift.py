@@ -77,9 +77,13 @@ def test_the_excess_near_the_threshold_allows_for_the_expected_unknown_rows():
 def test_the_risk_counts_the_unknown_rows_that_a_share_lets_in(new, let_in):
     bands, seen = ScoreBands(baseline(new), 2, 1), counts([300, 200, 0, 0, 500])
     for share, unknown in ((0.1, 0.01 / 0.5), (0.5, (0.02 + 0.3 * let_in) / 0.5)):
-        assert bands._risk(seen, share, [])[0] == approx(unknown + (1 - unknown) * 0.05)
-    assert bands._risk(seen, 0, [CrowdedClass(0, 150, 50)])[0] == approx(0.2 + 0.8 * 0.05)
-    assert bands._risk(counts([0, 0, 5]), 0.5, []) is None
+        assert bands._risk(seen, (share, [share - 0.05, share + 0.05]), [])[0] == approx(
+            unknown + (1 - unknown) * 0.05
+        )
+    assert bands._risk(seen, (0.1, [0.05, 0.15]), [CrowdedClass(0, 150, 50)])[0] == approx(
+        0.2 + 0.8 * 0.05
+    )
+    assert bands._risk(counts([0, 0, 5]), (0.5, [0.4, 0.6]), []) is None
 
 
 @pytest.mark.parametrize(("new", "sure"), [((), 0), ((1, *[5000] * 9), 0.1), ((1,), None)])

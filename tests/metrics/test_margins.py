@@ -73,8 +73,8 @@ def test_enough_classes_make_a_hard_kind_unlikely_to_be_missed(classes, wrong):
     sweep = Sweep(np.arange(400.0 + classes), kinds, 0.4, classes=names)
     tolerable = 0.6 * (0.1 * 300 - wrong) / 400 / (0.4 * 0.9)
     missed = (1 - tolerable) ** classes
-    assert sweep.has_enough_classes(299, 0.1, missed * 1.001) == (classes >= 20)
-    assert not sweep.has_enough_classes(299, 0.1, missed * 0.999)
+    assert sweep.has_enough_classes(299, 0.1, 2 * missed * 1.001) == (classes >= 20)
+    assert not sweep.has_enough_classes(299, 0.1, 2 * missed * 0.999)
 
 
 def test_the_cheapest_threshold_is_that_of_a_moving_mean():
