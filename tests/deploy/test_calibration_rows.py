@@ -76,7 +76,7 @@ def test_only_unknown_rows_that_name_their_class_speak_for_new_classes():
     run = opened(val=table(0, 30, [*range(10, 19), -1, -1]), reference=table(1, 0, [30, 31, -1]))
     found = calibrated(run, unknown_share=0.1)
     assert (found.unknowns, found.reference_rows.tolist()) == ("new", [-1] * 39 + [0, 1])
-    assert "3 unknown rows have no class label, and set no threshold." in run.notes
+    assert "3 unknown rows have no class label, so they are left out." in run.notes
     run = opened(val=table(0, 30, range(10, 20)), reference=table(1, 0, [10, 10]))
     assert calibrated(run, unknown_share=0.1).rows.unknown.sum() == 9
     run = opened(val=table(0, 30, [*range(10, 19), *[-1] * 11]))
@@ -169,7 +169,7 @@ def test_twenty_unknown_rows_are_a_sample():
         return calibration_rows(calibration_source(run, settings), (), settings)
 
     assert len(calibrate(20).rows) == 29 and len(calibrate(20, unknown_share=0).rows) == 9
-    for unknown, words in ((19, "only 19"), (0, "hold none")):
+    for unknown, words in ((19, "only 19"), (0, "hold no unknown rows")):
         with pytest.raises(InputError, match=words):
             calibrate(unknown)
 

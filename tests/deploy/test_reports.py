@@ -36,8 +36,8 @@ MIXED = table((190, 0, 0.0), (2, 1, 0.0), (28, 1, 2.0), (20, -1, 2.0))
     ("rows", "share", "bound", "words"),
     [
         (KNOWN, 0, "exact", "none of them is of an unknown class"),
-        (MIXED, None, "exact", "a share of 0.08333 is unknown, as it is there"),
-        (MIXED, 0.1, "approximate", "a share of 0.1 is of the listed unknown classes"),
+        (MIXED, None, "exact", "8.33% of them are unknown, as in calibration"),
+        (MIXED, 0.1, "approximate", "10% of them are of the listed unknown classes"),
     ],
 )
 def test_the_guarantee_names_its_mix(rows, share, bound, words):
