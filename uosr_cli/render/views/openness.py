@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _RULES = {
     "validated": "threshold from cross-class validation",
-    "oracle": "ORACLE threshold of 0.5 x openness",
+    "oracle": "ORACLE threshold of half the openness",
     "zero": "threshold 0",
     "fixed": "fixed threshold",
     "never rejects": "never rejects",
