@@ -291,7 +291,7 @@ def test_nothing_is_dropped_in_silence(folder, tmp_path):
     assert "is a pickle" in refusal("evaluate", tmp_path / "dict.npy")
     cli("fit", folder, "-mknn", "--coverage", 0.5, "-o", tmp_path / "r.uosr")
     assert cli_json("inspect", tmp_path / "r.uosr")["rejector"]["state"] == ["bank", "k"]
-    assert "About 0.5 of the rows" in cli("inspect", tmp_path / "r.uosr").stdout
+    assert "About 50% of the rows" in cli("inspect", tmp_path / "r.uosr").stdout
 
 
 @needs_shared
