@@ -59,18 +59,15 @@ def middling():
 
 
 def sets():
+    compared = {}
     for count in (2, 20):
         run = synthetic_run(f"sets-{count}", 10, 16, {"test": 5000, "ood": 2000})
         named = [f"--ood=set{number}={run}/ood.parquet" for number in range(count)]
         both = [run, "-mmsp", "-menergy", *named]
         print(count, "unknown sets")
-        race(
-            {
-                "report": uosr("evaluate", *both, "--report", SCRATCH / "sets.html"),
-                "compare": uosr("compare", *both),
-            },
-            1,
-        )
+        race({"report": uosr("evaluate", *both, "--report", SCRATCH / "sets.html")}, 1)
+        compared |= race({count: uosr("compare", *both)})
+    verdict("compare on 20 sets, over 2", compared[20] / compared[2], at_most=3)
 
 
 def shots():

@@ -48,9 +48,29 @@ def _same_places(rows: Split, others: Split) -> Array:
     return np.concatenate(masks)
 
 
+def _are_plain_numbers(ids: pa.Array) -> bool:
+    """NumPy can match these, which saves importing Arrow's functions and making text of them."""
+    return bool(ids.type == pa.int64() and not ids.null_count)
+
+
+def _first_places(ids: pa.Array, others: pa.Array) -> Array:
+    """The first place of each id among the others, or -1."""
+    if _are_plain_numbers(ids) and _are_plain_numbers(others):
+        numbers = arrow.to_numpy(ids)
+        distinct, firsts = np.unique(arrow.to_numpy(others), return_index=True)
+        nearest = distinct.searchsorted(numbers).clip(max=len(distinct) - 1)
+        return np.where(distinct[nearest] == numbers, firsts[nearest], -1)
+    texts = (side.cast(pa.large_string()) for side in (ids, others))
+    places, matches = np.full(len(ids), -1), arrow.compute().index_in(*texts, skip_nulls=True)
+    places[~arrow.nulls(matches)] = arrow.to_numpy(matches.drop_null())
+    return places
+
+
 def _is_row_counter(ids: pa.Array) -> bool:
     try:
-        numbers = arrow.to_numpy(ids.drop_null().cast(pa.int64()))
+        numbers = arrow.to_numpy(
+            ids if _are_plain_numbers(ids) else ids.drop_null().cast(pa.int64())
+        )
     except pa.ArrowInvalid:
         return False
     return not len(numbers) or (numbers.min() in (0, 1) and numbers.max() <= len(numbers))
@@ -64,7 +84,7 @@ def _real_ids(rows: Split) -> tuple[Array, pa.Array]:
     ]
     mask = np.concatenate(is_real)
     ids = rows.where(mask).ids() if mask.any() else arrow.from_strings([])
-    return mask, ids.cast(pa.large_string())
+    return mask, ids
 
 
 def _picked(rows: Split, numbers: Array, column: str) -> Array:
@@ -93,9 +113,9 @@ def _same_ids(rows: Split, others: Split) -> Array:
     mask, ids = _real_ids(rows)
     other_mask, other_ids = _real_ids(others)
     if len(ids) and len(other_ids):
-        places = arrow.compute().index_in(ids, other_ids, skip_nulls=True)
-        ours = np.flatnonzero(mask)[~arrow.nulls(places)]
-        theirs = np.flatnonzero(other_mask)[arrow.to_numpy(places.drop_null())]
+        places = _first_places(ids, other_ids)
+        ours = np.flatnonzero(mask)[places >= 0]
+        theirs = np.flatnonzero(other_mask)[places[places >= 0]]
         is_shared[ours] = len(ours) and _look_alike(rows, others, ours, theirs)
     return is_shared
 

@@ -8,7 +8,7 @@ Equal nodes are one object, so whatever two scorers have in common runs once.
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from enum import Enum, auto
 from functools import wraps
 from typing import Any
@@ -158,19 +158,19 @@ def _after(_: Any, value: Any) -> Any:
     return value
 
 
-def walk(roots: Iterable[Node], enter: Callable[[Node], bool] = lambda _: True) -> Iterator[Node]:
-    """Visit each node once, inputs first. Descend only into the nodes that `enter` allows."""
-    seen: set[Node] = set()
+def walk(roots: Iterable[Node], enter: Callable[[Node], bool] = lambda _: True) -> list[Node]:
+    """List each node once, inputs first. Descend only into the nodes that `enter` allows."""
+    visited: dict[Node, None] = {}
 
-    def visit(node: Node) -> Iterator[Node]:
-        if node not in seen:
-            seen.add(node)
-            for child in node.inputs if enter(node) else ():
-                yield from visit(child)
-            yield node
+    def visit(nodes: Iterable[Node]) -> None:
+        for node in nodes:
+            if node not in visited:
+                if enter(node):
+                    visit(node.inputs)
+                visited[node] = None
 
-    for root in roots:
-        yield from visit(root)
+    visit(roots)
+    return list(visited)
 
 
 def siblings(nodes: Iterable[Node]) -> dict[Hashable, list[Node]]:

@@ -86,16 +86,15 @@ class Session:
     def _pending(self, roots: Sequence[Node]) -> list[Node]:
         """The state still to compute, leaving out what only failed nodes wanted."""
 
-        def uncomputed() -> list[Node]:
-            nodes = walk(roots, lambda node: node not in self.values)
-            return [node for node in nodes if not node.per_row and node not in self.values]
-
-        for node in uncomputed():
+        nodes = walk(roots, lambda node: node not in self.values)
+        pending = [node for node in nodes if not node.per_row and node not in self.values]
+        known = len(self.values)
+        for node in pending:
             for value in map(self.values.get, self._inputs(node)):
                 if isinstance(value, Unavailable):
                     self.values[node] = value
                     break
-        return uncomputed()
+        return pending if len(self.values) == known else self._pending(roots)
 
     def _run_steps(self, steps: list[Node]) -> None:
         groups = [[node] for node in steps if node.kind is not Kind.JOINT]

@@ -78,24 +78,21 @@ def _mean_variance(trace: float, width: int) -> float:
     return trace / width
 
 
-def _inverse_lower(lower: Array) -> Array:
-    """The inverse of a lower triangle, by halves.
-
-    NumPy's general inverse takes 6x as long. SciPy's is no faster, and costs 0.2 s to import.
-    """
-    half = len(lower) // 2
-    if half < 32:
-        return np.linalg.inv(lower)
-    inverse = np.zeros_like(lower)
-    inverse[:half, :half] = _inverse_lower(lower[:half, :half])
-    inverse[half:, half:] = _inverse_lower(lower[half:, half:])
-    inverse[half:, :half] = -inverse[half:, half:] @ lower[half:, :half] @ inverse[:half, :half]
-    return inverse
-
-
 def inverse_root(matrix: Array) -> Array:
-    """An upper triangle W with W W' equal to the inverse of a positive definite matrix."""
-    return np.ascontiguousarray(_inverse_lower(np.linalg.cholesky(matrix)).T)
+    """An upper triangle W with W W' equal to the inverse of a positive definite matrix.
+
+    It is the inverse of the Cholesky factor, built by halves so that most of the work is in
+    products. That is faster than NumPy's own functions, and SciPy's cost 0.2 s to import.
+    """
+    half = len(matrix) // 2
+    if half < 48:
+        return np.ascontiguousarray(np.linalg.inv(np.linalg.cholesky(matrix)).T)
+    root = np.zeros_like(matrix)
+    first = root[:half, :half] = inverse_root(matrix[:half, :half])
+    below = matrix[half:, :half] @ first
+    last = root[half:, half:] = inverse_root(matrix[half:, half:] - below @ below.T)
+    root[:half, half:] = -(first @ below.T) @ last
+    return root
 
 
 def whitener(covariance: Array, shrinkage: float = 0.0) -> Array:
