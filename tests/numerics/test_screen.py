@@ -49,6 +49,7 @@ def test_the_bound_holds_and_the_search_is_exact(kind, processor, monkeypatch):
     for name in ("LEAST_QUERIES", "LEAST_ROWS", "LEAST_WIDTH", "ROWS_PER_NEIGHBOUR"):
         monkeypatch.setattr(screen, name, 1)
     monkeypatch.setattr(screen, "TILE_ROWS", 1500)
+    monkeypatch.setattr(screen, "_CACHED_PRODUCTS", 30_000)  # three parts to a tile
     monkeypatch.setattr(screen, "multiplier", lambda: PROCESSORS[processor])
     random = np.random.default_rng(0)
     bank = rows(kind, 4000, random)
@@ -56,7 +57,8 @@ def test_the_bound_holds_and_the_search_is_exact(kind, processor, monkeypatch):
     truth, made = queries.astype(float) @ bank.T, screen.screen_for(queries, bank, 5)
     probe = made.probe(queries)
     for tile, codes in zip(made.tiles, made.codes):
-        rough = probe.offset + probe.step * made.multiply(codes, probe.codes)
+        products = np.concatenate([part for _, part in made.products(codes, probe)])
+        rough = probe.offset + probe.step * products
         assert (np.abs(rough - truth.T[tile]) <= probe.bound + 1e-20).all()
     for k in (1, 5):
         found = neighbours.nearest(queries, bank, k)

@@ -172,6 +172,16 @@ def _tile_buffer(values: int) -> Array:
     return buffer
 
 
+def _reaching(products: Iterable[tuple[slice, Array]], levels: Array) -> tuple[Array, Array]:
+    """The flat places in a tile, and the values, of the products that reach their query's level."""
+    places, values = [], []
+    for span, part in products:
+        reached = np.flatnonzero(part >= levels)
+        places.append(reached + span.start * len(levels))
+        values.append(part.take(reached))
+    return np.concatenate(places), np.concatenate(values)
+
+
 def _screened(queries: Array, bank: Array, screen: Screen, reader: Largest) -> list[slice]:
     """Offer the reader every row that the screen cannot rule out. Gives the tiles left unread."""
     probe, count = screen.probe(queries), len(queries)
@@ -192,19 +202,21 @@ def _screened(queries: Array, bank: Array, screen: Screen, reader: Largest) -> l
             offer(query[kept := rough >= floor[query]], rows[kept])
 
     for done, (tile, codes) in enumerate(zip(screen.tiles, screen.codes)):
-        products, first = screen.multiply(codes, probe.codes), Largest(reader.k)
+        products: Iterable[tuple[slice, Array]] = screen.products(codes, probe)
         if not done:  # the first tile's rough best give a floor to start from
-            first.read(products, slice(0, len(codes), 1))
+            products, first = list(products), Largest(reader.k)
+            for span, part in products:
+                first.read(part, span)
             seeds = first.result().rows
             floor = np.vecdot(bank[tile][seeds], queries[:, None]).min(axis=1)
         else:
             floor = best.values[:, -1]
-        places = np.flatnonzero(products >= probe.level(floor, 1))
-        if len(places) > _MOST_CANDIDATES * products.size:
+        places, rough = _reaching(products, probe.level(floor, 1))
+        if len(places) > _MOST_CANDIDATES * len(codes) * count:
             screen.failures += 1
             offer_waiting()
             return screen.tiles[done:]
-        (row, query), rough = np.divmod(places, count), products.take(places)
+        row, query = np.divmod(places, count)
         rows, likely = tile.start + row * tile.step, rough >= probe.level(floor, 0)[query]
         if not done:
             likely |= (seeds[query] == row[:, None]).any(axis=1)

@@ -7,6 +7,7 @@ d.c is an exact integer, and Cauchy-Schwarz bounds the last two terms.
 
 import threading
 import weakref
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ LEAST_QUERIES, LEAST_ROWS, LEAST_WIDTH, ROWS_PER_NEIGHBOUR = 400, 16_000, 256, 1
 _MOST_QUERIES = 2048  # at once, for the size of a tile's products
 _MOST_WIDTH = 1 << 16  # or a sum could pass 32 bits
 _CACHED_VALUES = 1 << 16
+_CACHED_PRODUCTS = 1 << 19  # the 8-bit product runs at half speed once its result leaves the cache
 _lock = threading.Lock()
 _screens: dict[int, "Screen"] = {}  # by the id of a living bank
 
@@ -46,7 +48,7 @@ def _extremes(rows: Array) -> tuple[Array, Array]:
 
 class Screen:
     def __init__(self, bank: Array, product: Multiplier) -> None:
-        self.multiply, self._limit = product
+        self._multiply, self._limit = product
         self.failures = 0  # blocks of queries for which it ruled out too little
         count = -(-len(bank) // TILE_ROWS)
         # Strided tiles sample a bank that is sorted by class evenly, so the floor rises early.
@@ -86,6 +88,11 @@ class Screen:
         bound = 1.01 * (row_norms(scaled) * spread + row_norms(queries) * (residual + rounding))
         offset = (queries @ self._low).astype(np.float64) + scaled @ self._centre
         return Probe(np.ascontiguousarray(codes.astype(np.int8).T), offset, step, bound)
+
+    def products(self, codes: Array, probe: Probe) -> Iterator[tuple[slice, Array]]:
+        """The integer [rows, queries] products of a tile's bytes, some rows at a time."""
+        for span in blocks(len(codes), _CACHED_PRODUCTS // len(probe.step)):
+            yield span, self._multiply(codes[span], probe.codes)
 
 
 def screen_for(queries: Array, bank: Array, k: int) -> Screen | None:
