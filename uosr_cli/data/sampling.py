@@ -1,5 +1,7 @@
 """Seeded ways to divide rows. Each keeps the rows of one unit, such as a subject, together."""
 
+from __future__ import annotations  # or the annotations would import numpy.random at every start
+
 from collections.abc import Callable, Iterable
 
 import numpy as np
