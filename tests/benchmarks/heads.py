@@ -7,8 +7,8 @@ from harness import DATA
 import uosr_cli as uosr
 
 METHODS = (
-    "msp vos-head opengan crl-head oltr-head corp weiper vra neco logistic:per_class=100 "
-    "platt-svm:per_class=100 mas:per_class=100"
+    "msp vos-head opengan crl-head oltr-head corp weiper vra:below=clip neco "
+    "logistic:per_class=100 platt-svm:per_class=100 mas:per_class=100"
 )
 for method in METHODS.split():
     cells = []

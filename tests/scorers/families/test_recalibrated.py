@@ -60,6 +60,16 @@ def test_masked_logits_and_a_class_that_val_lacks(noisy, method):
     assert 0 not in scored.table[f"prediction_{method}"].to_pylist()[:160]
 
 
+def test_fewer_val_rows_than_classes_need_a_penalty(noisy):
+    val = noisy["val"]
+    noisy["val"] = {key: rows[:4] for key, rows in val.items()}
+    assert np.isfinite(scores(noisy, "vector-scaling")).all()
+    noisy["val"] = {key: rows[:3] for key, rows in val.items()}
+    assert np.isfinite(scores(noisy, "vector-scaling:penalty=10")).all()
+    with pytest.raises(InputError, match="3 rows for 4 classes"):
+        scores(noisy, "vector-scaling")
+
+
 @METHODS
 def test_a_saved_scorer_reads_rows_as_it_was_fitted(noisy, method, tmp_path):
     logits, labels = noisy["val"]["logits"], noisy["val"]["label"]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from uosr_cli.engine.graph import Node, collect, named, portable_step, step, when
+from uosr_cli.errors import Unavailable
 from uosr_cli.io.vectors import MASKED
 from uosr_cli.numerics.arrays import Array, blocks
 from uosr_cli.numerics.logistic import minimise
@@ -52,10 +53,14 @@ def _overfitting_note(predictions: Array, labels: Array, names: Array) -> str:
 @step
 def _fit_scaling(logits: Array, labels: Array, names: Array, penalty: float) -> dict[str, Any]:
     """The search starts from temperature scaling, and moves in units of the logits' spread."""
+    rows, classes = logits.shape
+    if rows < classes and not penalty:
+        raise Unavailable(
+            f"val has {rows:,} rows for {classes:,} classes, and the classes that it lacks would "
+            "never be predicted. Use temperature, or vector-scaling:penalty=10."
+        )
     possible = pick(logits, labels) > MASKED
-    logits = logits[possible]
-    labels = labels[possible]
-    classes = logits.shape[1]
+    logits, labels = logits[possible], labels[possible]
     if (pick(logits, labels) == logits.max(axis=1)).all():
         note = "val has no errors, so vector-scaling leaves the logits as they are."
         return {"scale": np.ones(classes), "bias": np.zeros(classes), "note": note}
@@ -84,7 +89,7 @@ def vector_scaling(penalty: NonNegative = 0) -> Formula:
     It predicts the class with the largest new logit. With few val rows for each class it overfits,
     and then a `penalty` above 0 pulls it towards temperature scaling. The penalty is the precision
     of a Gaussian prior on each class's change of bias and of slope, in units of the logits'
-    standard deviation.
+    standard deviation. Without one, val needs at least as many rows as there are classes.
     """
     logits = when(TRUE_LOGITS, TRUE_LOGITS, terms.log_probs(SOFTMAX))
     fit = _fit_scaling(collect("val", logits), _VAL_LABELS, CLASS_NAMES, penalty)
@@ -97,19 +102,17 @@ def _fit_curves(probs: Array, labels: Array, names: Array) -> dict[str, Any]:
     from sklearn.isotonic import IsotonicRegression
 
     absent = np.bincount(labels, minlength=probs.shape[1]) == 0
-    curves = []
-    for position, column in enumerate(probs.T):
-        fit = IsotonicRegression().fit(column, labels == position)
-        curves.append(
-            ([0, 1], [0, 1]) if absent[position] else (fit.X_thresholds_, fit.y_thresholds_)
-        )
+    curves = [([0, 1], [0, 1])] * len(absent)
+    for position in np.flatnonzero(~absent).tolist():
+        fit = IsotonicRegression().fit(probs[:, position], labels == position)
+        curves[position] = fit.X_thresholds_, fit.y_thresholds_
     width = 1 << (max(len(knots) for knots, _ in curves) - 1).bit_length()
     knots = np.full((len(curves), width), 2.0)  # above every probability
     values, slopes = np.zeros((2, *knots.shape))
     for position, (xs, ys) in enumerate(curves):
         knots[position, : len(xs)], values[position, : len(xs)] = xs, ys
         slopes[position, : len(xs) - 1] = np.diff(ys) / np.diff(xs)
-    note = terms.about_classes(names, absent, "no val rows, so isotonic leaves it as it is.")
+    note = terms.about_classes(names, absent, "no val rows, so isotonic fits no curve there.")
     return {"knots": knots, "values": values, "slopes": slopes, "note": note}
 
 
