@@ -19,9 +19,17 @@ UOSR = [sys.executable, "-m", "uosr_cli"]
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux devices and limits")
 
 
+@pytest.fixture
+def interruptible():
+    """A shell's background job ignores SIGINT, and its children would inherit that."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @linux_only
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupt_leaves_no_partial_file(tmp_path, stop):
+def test_an_interrupt_leaves_no_partial_file(tmp_path, stop, interruptible):
     """The input is a pipe that never ends, so the output is sure to be open when it comes."""
     uosr.fit(SAMPLE, "msp", coverage=0.5).rejector.save(tmp_path / "r.uosr")
     command = [*UOSR, "apply", tmp_path / "r.uosr", "-", "-o", tmp_path / "out.csv"]
