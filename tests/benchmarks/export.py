@@ -1,6 +1,6 @@
 """The exported model beside `decide`, one row at a time on one thread, and a small bank's cost.
 
-Usage: export.py COMMIT. `decide` is also timed as it was at that commit.
+Usage: export.py COMMIT [speed] [agreement] [quality]. `decide` is also timed as at that commit.
 """
 
 import json
@@ -37,6 +37,7 @@ single = [seconds(slice(row, row + 1)) for row in range(1050)][50:]
 print(json.dumps([*np.percentile(single, [50, 99]), min(seconds(slice(1024)) for _ in range(3))]))
 """
 commit, rows_file = sys.argv[1], SCRATCH / "rows.npz"
+parts = sys.argv[2:] or ["speed", "agreement", "quality"]
 
 
 def timed(sides, threads="1"):
@@ -110,9 +111,23 @@ def measure_agreement(run, rows):
     verdict("their gap to the threshold, in millionths of a deviation", 1e6 * gap, at_most=100)
 
 
+def measure_quality(run):
+    splits = {path.stem: path for path in run.glob("*.parquet")}
+    alone = {name: path for name, path in splits.items() if name != "reference"}
+    for title, given in (("without references", alone), ("with references", splits)):
+        whole, small = (uosr_cli.evaluate(given, "posterior", bank=bank) for bank in (None, 0.1))
+        for before, after in zip(whole.results, small.results):
+            ratio = after.metrics["eaurc"] / before.metrics["eaurc"]
+            print(f"{run.name}/{before.ood}, {title}: {ratio:.2f} of the whole bank's excess AURC")
+
+
 for run in (DATA / "cifar100", DATA / "banking77", DATA / "clinc150"):
     rows = {name: vectors(run / "test.parquet", name) for name in ("logits", "features")}
     np.savez(rows_file, **rows)
-    for method in ("posterior", "knn", "msp") if run.name != "clinc150" else ():
-        measure_speed(run, method)
-    measure_agreement(run, rows)
+    if "speed" in parts and run.name != "clinc150":
+        for method in ("posterior", "knn", "msp"):
+            measure_speed(run, method)
+    if "agreement" in parts:
+        measure_agreement(run, rows)
+    if "quality" in parts:
+        measure_quality(run)

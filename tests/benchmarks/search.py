@@ -75,7 +75,9 @@ def main():
         times, theirs = race(sides, 1), faiss_seconds(name)
         print(f"  faiss: {theirs:.1f} s")
         verdict("times faster than faiss", theirs / times["screened"], at_least=wanted)
-    verdict("score, over the product", times["score"] / times["product"], at_most=0.7)
+    has_vnni = screen.multiplier().limit == 127
+    ratio = times["score"] / times["product"]
+    verdict("score, over the product", ratio, at_most=0.6 if has_vnni else 0.7)
 
 
 if __name__ == "__main__":
