@@ -1,7 +1,9 @@
 import ast
 import subprocess
 import sys
+from dataclasses import is_dataclass
 from graphlib import TopologicalSorter
+from importlib import import_module
 
 from helpers import ROOT
 
@@ -53,6 +55,15 @@ def test_every_public_name_loads():
     assert all(getattr(uosr, name) for name in aliases)
     assert all(getattr(uosr, name).__name__ == name for name in set(uosr.__all__) - aliases)
     assert set(COMMANDS) <= set(uosr.__all__)
+
+
+def test_reports_and_their_results_cannot_be_changed():
+    for path, _, tree in modules():
+        if path.stem in ("report", "result"):
+            module = import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
+            names = [node.name for node in tree.body if isinstance(node, ast.ClassDef)]
+            for kind in filter(is_dataclass, map(vars(module).get, names)):
+                assert kind.__dataclass_params__.frozen, kind
 
 
 def test_only_scorers_know_method_names():

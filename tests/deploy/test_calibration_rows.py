@@ -163,6 +163,20 @@ def test_references_are_known_if_more_are_recognised_than_by_chance(labels, pred
         require_unknown_references(run.rows("reference"))
 
 
+@pytest.mark.parametrize(("classes", "refused"), [(19, False), (21, True)])
+def test_one_recognised_label_counts_if_chance_gives_it_once_in_twenty(classes, refused):
+    val = {"logits": 3 * np.eye(classes), "label": np.arange(classes)}
+    run = opened(val=val, reference={"logits": val["logits"][[0, 0]], "label": np.array([0, 99])})
+    with pytest.raises(InputError, match="known classes 0,") if refused else nullcontext():
+        require_unknown_references(run.rows("reference"))
+
+
+def test_rows_of_listed_classes_are_not_asked_for_more_classes():
+    run = {"val": {"logits": 3 * np.eye(2)[np.arange(30) % 2], "label": np.arange(30) % 2}}
+    with pytest.raises(AimNotMet, match="calibration rows like these would do"):
+        uosr.fit(run, "msp", max_risk=0.05, unknown_share=0)
+
+
 def test_twenty_unknown_rows_are_a_sample():
     def calibrate(unknown, **options):
         settings, run = FitSettings(max_risk=0.1, **options), opened(val=table(0, 9, [7] * unknown))

@@ -122,3 +122,16 @@ def test_a_shortlist_needs_logits_and_enough_rejected_rows(folder, tmp_path):
     run = {split: without(make_run()[split], "logits") for split in ("train", "val")}
     with pytest.raises(uosr.InputError, match="needs logits"):
         uosr.fit(run, "knn", coverage=0.5, shortlist=0.9)
+
+
+def test_an_abstention_is_rejected_without_a_reason():
+    run = make_run(noise=1.2)
+    for rows in (run["val"], run["test"], run["train"]):
+        names = np.array(list("abcd"))
+        rows["label"], rows["prediction"] = names[rows["label"]], names[rows["logits"].argmax(1)]
+    run["test"]["prediction"][:9] = "?"
+    run = uosr.Run(without(run, "ood", "reference", "outliers"), abstentions=["?"])
+    said = uosr.fit(run, "posterior", keep_correct=0.8, unknown_share=0).rejector.explain(run)
+    assert not said.accept[:9].any()
+    assert list(said.reason[:9]) == [None] * 9
+    assert None not in list(said.reason[9:][~said.accept[9:]])

@@ -117,6 +117,7 @@ def test_it_takes_the_outputs_in_the_form_that_it_was_fitted_on(tmp_path, form):
     assert_same_decisions(model(**given), rejector.decide(**given))
     if "probs" in given:
         assert not model(probs=given["probs"] * 2)["accept"].any()
+        assert np.isnan(model(probs=given["probs"] / 2)["uncertainty"]).all()
 
 
 def test_a_confidence_column_with_abstentions(tmp_path):

@@ -133,3 +133,15 @@ def test_unknown_rows_of_few_classes_count_for_less(tolerable, accepted):
     correlation = 1 if accepted else bounds.implied_correlation(0.5, min(tolerable, 0.5))
     found = sweep._effective_unknown_rows(accepted, tolerable, 0.05)
     assert found == approx(40 / (1 + 3 * correlation))
+
+
+@pytest.mark.parametrize("last_kind", [0, 1])
+def test_the_row_of_highest_uncertainty_counts_towards_the_rows_that_could_pass(last_kind):
+    def could_pass(known, unknown_first):
+        kinds = np.r_[np.zeros(known - 1, int), last_kind, np.full(400, 2)]
+        scores = np.r_[np.arange(known), np.arange(400.0) + (-400 if unknown_first else known)]
+        return Sweep(scores, kinds, 0.1).could_pass(0.05, 0.05)
+
+    answers = [could_pass(known, False) for known in range(40, 400)]
+    assert answers == [could_pass(known, True) for known in range(40, 400)]
+    assert set(answers) == {False, True}

@@ -261,3 +261,20 @@ def test_a_candidate_that_is_worse_by_a_tenth(metric, sign, margin, passes):
 def test_a_verdict_shows_its_value_as_the_table_does():
     shown = [in_both_units(METRICS[key], 0.25) for key in ("ece", "accuracy", "aurc")]
     assert shown == ["0.25", "0.25 (25.00%)", "0.25 (250.00 in the table)"]
+
+
+def test_a_gate_names_a_method_however_it_is_spelled(folder):
+    def gated(name):
+        report = uosr.evaluate(folder, ["fs-knn:k=3", "fs-knn:k=7"], require=f"{name}.aurc<=1")
+        return len(report.gates)
+
+    assert (gated("FS_KNN"), gated("FS_KNN:k=3")) == (2, 1)
+    with pytest.raises(uosr.InputError, match="matches no result"):
+        gated("FS_KNN:k=4")
+
+
+def test_a_gate_on_groups_that_all_lack_the_metric_fails_once():
+    rows = {name: column[:150] for name, column in normal_scores(0).items()}
+    rows["site"] = np.arange(150) % 3
+    report = uosr.evaluate(rows, by="site", require="each.auroc_osr>=0.5")
+    assert [gate.passed for gate in report.gates] == [False]
