@@ -25,7 +25,7 @@ from uosr_cli.scorers import catalogue, definition
 
 PAGES = {path.name: path for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
 TUTORIALS = [page for page in PAGES if page.startswith("tutorial-")]
-# What a tutorial's commands may use, and the optional modules that this needs.
+# What an example's commands may use, and the optional modules that this needs.
 EXTRAS = {
     "uosr export": ("onnxruntime", "ndonnx"),
     "--plots": ("matplotlib",),
@@ -60,6 +60,13 @@ def write_scripts(page, folder):
             (folder / named[1]).write_text(block)
 
 
+def skip_without_extras(script):
+    for use, modules in EXTRAS.items():
+        for module in modules if use in script else ():
+            if not find_spec(module):
+                pytest.skip(f"{use} needs {module}")
+
+
 def output_of(script):
     """A lone, plain uosr command runs in this process, which saves its imports."""
     if re.fullmatch(r"uosr [\w ./:=,-]+\n", script):
@@ -88,7 +95,8 @@ def is_excerpt(shown, printed):
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "sh") and p not in TUTORIALS])
 def test_shell_examples(page, clone):
     write_scripts(page, clone)
-    assert shell("".join(blocks(page, "sh")))
+    skip_without_extras(script := "".join(blocks(page, "sh")))
+    assert shell(script)
 
 
 @pytest.mark.parametrize("page", TUTORIALS)
@@ -100,9 +108,7 @@ def test_tutorials_show_their_real_output(page, clone, monkeypatch):
     for (language, script), (next_language, shown) in zip(fenced, [*fenced[1:], ("", "")]):
         if language != "sh":
             continue
-        needed = [module for use, modules in EXTRAS.items() if use in script for module in modules]
-        if missing := [module for module in needed if not find_spec(module)]:
-            pytest.skip(f"the rest of {page} needs {missing[0]}")
+        skip_without_extras(script)
         printed = output_of(script)
         if next_language == "text":
             assert is_excerpt(shown.splitlines(), printed.splitlines()), f"{script}\n{printed}"

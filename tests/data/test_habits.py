@@ -248,7 +248,7 @@ def test_the_options_that_settle_things(tmp_path):
 
 
 def test_polars_text(tmp_path):
-    texts = pa.array(NAMES[LABELS], pa.string_view())
+    texts = pa.array(NAMES[LABELS].tolist(), pa.string_view())
     table = to_table({"logits": LOGITS, "is_ood": np.zeros(240, bool)}).append_column("id", texts)
     table = table.append_column(
         "label", pa.DictionaryArray.from_arrays(LABELS, pa.array(NAMES, pa.string_view()))

@@ -58,7 +58,9 @@ def test_an_axis_is_logarithmic_if_rows_crowd_the_low_end_alone(tenth, upper, sc
 def test_reliability_is_scikit_learns_calibration_curve():
     confidence, kinds = np.array([0.3, 0.5, 0.52, 0.95, 0.99, 0.7]), np.array([1, 0, 1, 0, 0, 2])
     found = reliability(Outcomes(confidence, kinds, np.c_[confidence, kinds, kinds]))
-    accuracy, means = calibration_curve(kinds[:5] == 0, confidence[:5], n_bins=15)
+    accuracy, means = calibration_curve(
+        kinds[:5] == 0, confidence[:5], n_bins=15, strategy="uniform"
+    )
     assert np.array(found) == approx(np.array([[1, 2, 2], means, accuracy]))
     assert reliability(Outcomes(confidence, kinds)) is None
 

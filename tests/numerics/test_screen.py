@@ -46,6 +46,8 @@ def rows(kind, count, random):
 @pytest.mark.parametrize("kind", ["signed", "relu", "outlying", "duplicates", "ties", "extremes"])
 @pytest.mark.parametrize("processor", PROCESSORS)
 def test_the_bound_holds_and_the_search_is_exact(kind, processor, monkeypatch):
+    if processor == "this":
+        pytest.importorskip("onnxruntime")
     for name in ("LEAST_QUERIES", "LEAST_ROWS", "LEAST_WIDTH", "ROWS_PER_NEIGHBOUR"):
         monkeypatch.setattr(screen, name, 1)
     monkeypatch.setattr(screen, "TILE_ROWS", 1500)

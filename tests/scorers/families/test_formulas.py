@@ -323,8 +323,8 @@ def test_outlier_exposure(tmp_path):
         for x in (np.r_[train.h, outliers.repeat(4, axis=0)], h)
     )
     weights = np.r_[np.full(600, 1 / 600), np.full(240, 0.5 / 240)]
-    model = LogisticRegression(C=1000, fit_intercept=False, tol=1e-10, max_iter=1000)
-    model.fit(rows, np.r_[train.y, np.tile(range(4), 60)], weights)
+    model = LogisticRegression(fit_intercept=False, tol=1e-10, max_iter=1000)
+    model.fit(rows, np.r_[train.y, np.tile(range(4), 60)], 1000 * weights)  # as if C were 1,000
     np.testing.assert_allclose(
         scores(RUN, "oe-head"), 1 - model.predict_proba(test).max(axis=1), atol=1e-3
     )
