@@ -143,7 +143,9 @@ def test_its_onnx_model_decides_as_it_does(name, tmp_path):
     run = run_for(name)
     rejector = uosr.fit(run, name, coverage=0.7).rejector
     rows = {role: judged(run, role).astype(np.float32) for role in ("logits", "features")}
-    outputs, decided = exported(rejector, tmp_path)(**rows), rejector.decide(**rows)
+    model = exported(rejector, tmp_path)
+    outputs, decided = model(**rows), rejector.decide(**rows)
+    assert not any(map(len, model(**{role: rows[role][:0] for role in rows}).values()))
     assert_same(outputs["uncertainty"], decided.uncertainty)
     assert list(outputs["prediction"]) == list(decided.prediction)
     assert list(outputs["accept"]) == list(decided.accept)

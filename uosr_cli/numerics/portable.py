@@ -92,6 +92,8 @@ def matmul(rows: Tensor, matrix: np.ndarray) -> Tensor:
     """`rows @ matrix`. It bypasses ndonnx, which would add a slow branch for empty inputs."""
     if isinstance(rows, np.ndarray):
         return rows @ matrix
+    if matrix.ndim == 1:  # older versions of onnxruntime cannot multiply no rows by a vector
+        return matmul(rows, matrix[:, None])[..., 0]
     from spox.opset.ai.onnx import v21
 
     xp, kind = namespace(rows), np.result_type(rows.unwrap_spox().unwrap_tensor().dtype, matrix)
@@ -105,7 +107,14 @@ def largest_columns(rows: Tensor, count: int) -> Tensor:
         return rows.argmax(axis=1)[:, None] if count == 1 else rows.argpartition(-count)[:, -count:]
     from spox.opset.ai.onnx import v21
 
-    return namespace(rows).asarray(v21.top_k(rows.unwrap_spox(), v21.const([count]), axis=1)[1])
+    # In many versions of onnxruntime, TopK ends the whole process if it is given no rows.
+    values = rows.unwrap_spox()
+    (columns,) = v21.if_(
+        v21.equal(v21.size(values), v21.const(0)),
+        then_branch=lambda: [v21.const(np.zeros((0, count), np.int64))],
+        else_branch=lambda: [v21.top_k(values, v21.const([count]), axis=1)[1]],
+    )
+    return namespace(rows).asarray(v21.reshape(columns, v21.const([-1, count])))
 
 
 def logaddexp(first: Tensor, second: Tensor | float) -> Tensor:
