@@ -251,7 +251,7 @@ def test_polars_text(tmp_path):
     texts = pa.array(NAMES[LABELS].tolist(), pa.string_view())
     table = to_table({"logits": LOGITS, "is_ood": np.zeros(240, bool)}).append_column("id", texts)
     table = table.append_column(
-        "label", pa.DictionaryArray.from_arrays(LABELS, pa.array(NAMES, pa.string_view()))
+        "label", pa.DictionaryArray.from_arrays(LABELS, pa.array(NAMES.tolist(), pa.string_view()))
     )
     (tmp_path / "classes.txt").write_text("\n".join(NAMES))
     with pa.ipc.new_file(tmp_path / "test.arrow", table.schema) as file:
