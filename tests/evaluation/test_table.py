@@ -283,3 +283,12 @@ def test_names_change_tables_and_nothing_else(tmp_path):
     )
     assert "Choose from msp" in refusal("evaluate", folder, "-m", "msp", "--name", "knn=x")
     assert "its own name" in refusal("evaluate", folder, *given, "--name", "msp=k=2 NN")
+
+
+def test_names_may_be_given_for_what_only_leaves_out(pattern):
+    options = ["table", pattern, "--over", "seed", "-m", "msp", "--ood-group", "near=a,b"]
+    options += ["--only", "c", "--only", "net_0"]
+    names = [f"--name={name}=Own {name}" for name in ("near", "a", "c", "net_0", "net_1")]
+    shown = cli(*options, *names).stdout.rpartition("uosr 0.")[0]
+    assert "Own c" in shown and "Own near" not in shown and "Own net_1" not in shown
+    assert "no such method" in refusal(*options, "--name", "net_2=Third")

@@ -46,6 +46,11 @@ def _matches(pattern: str) -> Matches:
     return matches
 
 
+def placeholder_values(patterns: Sequence[str]) -> list[str]:
+    matches = (values for pattern in patterns for values in _matches(pattern).values())
+    return unique(value for values in matches for value in values.values())
+
+
 def matching_inputs(patterns: Sequence[str], only: Sequence[str] = ()) -> Matches:
     """Find the paths that match. With several patterns, a placeholder `input` holds the pattern.
 

@@ -12,7 +12,7 @@ from uosr_cli.errors import InputError
 from uosr_cli.evaluation.evaluate import evaluate_run
 from uosr_cli.evaluation.judging import Findings, merged_remarks
 from uosr_cli.evaluation.presets import headings_of, openood_notes
-from uosr_cli.evaluation.run_patterns import matching_inputs, splits_by_input
+from uosr_cli.evaluation.run_patterns import matching_inputs, placeholder_values, splits_by_input
 from uosr_cli.evaluation.settings import JudgingSettings, Ties
 from uosr_cli.evaluation.table_blocks import Block, column_groups
 from uosr_cli.io.opening import is_path
@@ -142,6 +142,8 @@ def _report(
             f"`--only {unmatched[0]}`: there is no such unknown set, group or block. Correct the "
             "name."
         )
+    sets = [name for block in blocks.values() for name in block.sets if name]
+    offered = [*sets, *(settings.ood_groups or ()), *placeholder_values(patterns)]
     return TableReport(
         "table",
         signature("table", patterns, settings, read_options),
@@ -154,6 +156,7 @@ def _report(
         against=settings.against,
         preset=settings.preset,
         layout=layout,
+        left_out=[name for name in unique(offered) if name not in known],
     )
 
 

@@ -37,12 +37,15 @@ def parse_names(flag: str, texts: Sequence[str], results: Sequence[Any]) -> dict
 
 
 def check_names(
-    results: Sequence[Any], names: Mapping[str, str], latex_names: Mapping[str, str]
+    results: Sequence[Any],
+    names: Mapping[str, str],
+    latex_names: Mapping[str, str],
+    hidden: Sequence[str] = (),
 ) -> None:
     originals = {field: _names_in(results, field) for field in _FIELDS}
     known = unique(name for of_field in originals.values() for name in of_field)
     for flag, renames in (("--name", names), ("--latex-name", {**names, **latex_names})):
-        if unmatched := [name for name in renames if name not in known]:
+        if unmatched := [name for name in renames if name not in (*known, *hidden)]:
             raise InputError(
                 f"`{flag} {unmatched[0]}`: there is no such method, unknown set or block. Choose "
                 f"from {listing(known)}."

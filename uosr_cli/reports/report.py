@@ -178,8 +178,12 @@ class Report(Generic[Row]):
             latex_names={**self.latex_names, **(latex_names or {})},
         )
         if names or latex_names:
-            check_names(self.results, report.names, report.latex_names)
+            check_names(self.results, report.names, report.latex_names, self._hidden_names())
         return report
+
+    def _hidden_names(self) -> list[str]:
+        """What may be renamed though no result shows it."""
+        return []
 
     def to_dict(self) -> dict[str, Any]:
         """Return the whole report as the dictionaries and lists of its JSON form."""

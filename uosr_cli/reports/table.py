@@ -122,6 +122,8 @@ class TableReport(Report[TableResult]):
         The benchmark whose conventions the table follows.
     layout : Layout
         The `blocks`, `digits`, `second_best` and `wide` that were passed to `table`.
+    left_out : list of str
+        The unknown sets, groups and values of placeholders that `only` left out.
 
     Examples
     --------
@@ -136,3 +138,7 @@ class TableReport(Report[TableResult]):
     against: str | None = optional()
     preset: str | None = optional()
     layout: Layout = field(default=Layout(), metadata={"json": "never"})
+    left_out: list[str] = field(default_factory=list, metadata={"json": "never"})
+
+    def _hidden_names(self) -> list[str]:
+        return self.left_out
