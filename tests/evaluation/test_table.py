@@ -292,3 +292,11 @@ def test_names_may_be_given_for_what_only_leaves_out(pattern):
     shown = cli(*options, *names).stdout.rpartition("uosr 0.")[0]
     assert "Own c" in shown and "Own near" not in shown and "Own net_1" not in shown
     assert "no such method" in refusal(*options, "--name", "net_2=Third")
+
+
+def test_groups_alone_have_no_curves_to_draw(pattern, tmp_path):
+    options = ["--over", "seed", "-m", "msp", "--ood-group", "near=a,b", "--only", "near"]
+    said = cli("table", pattern, *options, "--plots", tmp_path, status=2).stderr
+    assert "single unknown set" in said
+    with pytest.raises(uosr.InputError, match="details=True"):
+        uosr.save_plots(uosr.table(pattern, "msp", over="seed"), tmp_path)

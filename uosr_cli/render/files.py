@@ -10,6 +10,7 @@ from typing import Any
 from uosr_cli.errors import InputError, missing_extra
 from uosr_cli.io.saving import atomic
 from uosr_cli.render.look import Look
+from uosr_cli.render.views.lookup import view_of
 from uosr_cli.reports.naming import under_names
 from uosr_cli.reports.report import Report
 
@@ -86,7 +87,8 @@ def save_plots(
         )
     }
     if not drawn:
-        raise InputError(f"this {report.command} report has nothing to draw. Leave `--plots` out.")
+        remedy = view_of(report).remedy_for_no_figures(report)
+        raise InputError(f"this {report.command} report has nothing to draw. {remedy}")
     try:
         place.mkdir(parents=True, exist_ok=True)
     except OSError as error:

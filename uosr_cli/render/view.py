@@ -39,6 +39,9 @@ class View(Protocol[Shown]):
         """Imports matplotlib, and so is only called when figures are wanted."""
         return iter(())
 
+    def remedy_for_no_figures(self, report: Shown) -> str:
+        return "In Python, measure with details=True. On the command line, leave --plots out."
+
     def failures(self, report: Shown) -> list[Grid]:
         """Lists of rows that are worth a look."""
         return []

@@ -198,6 +198,11 @@ class TableView(View[TableReport]):
     def glossary(self) -> str:
         return KINDS_OF_ROW
 
+    def remedy_for_no_figures(self, report: TableReport) -> str:
+        if all(result.sets for result in report.results):
+            return "A group has no curves, so show a single unknown set with `--only NAME`."
+        return super().remedy_for_no_figures(report)
+
     def figures(self, report: TableReport) -> "Iterator[Picture]":
         from uosr_cli.render.figures.over_runs import over_runs
 
