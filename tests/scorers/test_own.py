@@ -12,6 +12,7 @@ from sklearn.mixture import GaussianMixture
 
 import uosr_cli as uosr
 from uosr_cli import InputError
+from uosr_cli.scorers.own.source_files import run_source_file
 
 SOURCE = """
 import numpy as np
@@ -166,6 +167,31 @@ def test_each_file_gets_the_helpers_of_its_own_folder(run, tmp_path):
         )
     a, b = uosr.score(run, [f"{tmp_path / name}/mine.py:s" for name in "ab"]).uncertainty.values()
     assert a.tolist() == (-b).tolist()
+
+
+@pytest.mark.parametrize("at_the_top", ["", "import own_late\n"])
+@pytest.mark.parametrize("inside", ["from own_late import f", "import own_late; f = own_late.f"])
+def test_an_import_inside_a_function_gets_its_own_folders_helper(run, tmp_path, at_the_top, inside):
+    for name, sign in (("a", "-"), ("b", "+")):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "own_late.py").write_text(f"def f(z): return {sign}z.max(1)\n")
+        source = f"{at_the_top}def s(logits):\n    {inside}\n    return f(logits)\n"
+        (tmp_path / name / "mine.py").write_text(source)
+    a, b = uosr.score(run, [f"{tmp_path / name}/mine.py:s" for name in "ab"]).uncertainty.values()
+    assert b == pytest.approx(judged(run, "logits").max(axis=1))
+    assert a.tolist() == (-b).tolist()
+
+
+def test_a_shared_helper_counts_for_every_file_that_imports_it(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "own_shared.py").write_text("import own_deeper\n")
+    (tmp_path / "own_deeper.py").write_text("")
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "mine.py").write_text("import own_shared\n")
+    before = [run_source_file(tmp_path / name / "mine.py")[1] for name in "ab"]
+    (tmp_path / "own_deeper.py").write_text("SIGN = -1\n")
+    assert not set(before) & {run_source_file(tmp_path / name / "mine.py")[1] for name in "ab"}
 
 
 def test_an_edit_in_a_subfolder_is_seen_by_a_running_process_and_its_cache(folder, tmp_path):

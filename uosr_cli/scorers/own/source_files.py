@@ -1,11 +1,14 @@
 """Running a user's source file, with the files that it imports, and noticing edits to them."""
 
+import builtins
 import hashlib
 import os
 import sys
 import sysconfig
-from collections.abc import Iterator
+import threading
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib import invalidate_caches
 from pathlib import Path
 from types import ModuleType
@@ -27,6 +30,8 @@ class _Loaded(NamedTuple):
 
 _loaded: dict[Path, _Loaded] = {}
 _helpers: dict[str, ModuleType] = {}  # modules that scorers have imported from their own folders
+_imported_with: dict[str, list[ModuleType]] = {}  # for each module, those that came in with it
+_import_lock = threading.RLock()
 
 
 def _source_files(module: ModuleType) -> list[Path]:
@@ -43,15 +48,16 @@ def _is_library(module: ModuleType) -> bool:
     return not place or place.startswith(_LIBRARY_FOLDERS) or module.__name__.startswith("uosr_cli")
 
 
+def _is_among(entries: Collection[str], name: str) -> bool:
+    """Whether a folder with these entries holds the module."""
+    top = name.partition(".")[0]
+    return top != "__main__" and (top in entries or f"{top}.py" in entries)
+
+
 @contextmanager
 def _importing_from(folder: Path) -> Iterator[None]:
     """Within the block, the folder's modules are imported afresh, and ahead of any of that name."""
-
-    def is_local(name: str) -> bool:
-        top = name.partition(".")[0]
-        return top != "__main__" and (top in names or f"{top}.py" in names)
-
-    names = set(os.listdir(folder))
+    is_local = partial(_is_among, set(os.listdir(folder)))
     set_aside = {n: m for n, m in sys.modules.copy().items() if is_local(n) and not _is_library(m)}
     for name in set_aside:
         del sys.modules[name]
@@ -69,6 +75,35 @@ def _importing_from(folder: Path) -> Iterator[None]:
         sys.modules.update(of_the_host)
 
 
+class _Importer:
+    """One file's `__import__`. An import inside a function still gets that file's own helpers."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._entries = folder, set(os.listdir(folder))
+        self._own: dict[str, ModuleType] | None = None  # None while the file itself is being run
+        self.names: set[str] = set()
+
+    def keep_helpers(self) -> None:
+        local = {n: m for n, m in sys.modules.copy().items() if _is_among(self._entries, n)}
+        self._own = local | (self._own or {})
+
+    def __call__(
+        self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+    ) -> ModuleType:
+        top = name.partition(".")[0]
+        self.names.add(top)
+        if level or self._own is None or not _is_among(self._entries, name):
+            return builtins.__import__(name, globals, locals, fromlist, level)
+        with _import_lock:
+            known = self._own.get(name)
+            if known is None or not all(hasattr(known, item) for item in fromlist or ()):
+                with _importing_from(self._folder):
+                    sys.modules.update(self._own)
+                    builtins.__import__(name, globals, locals, fromlist, level)
+                    self.keep_helpers()
+            return self._own[name if fromlist else top]
+
+
 def run_source_file(path: Path) -> tuple[ModuleType, str]:
     """The file as a module, and a fingerprint of its code. An edit makes it run again."""
     if (known := _loaded.get(path)) and sources_digest(known.files) == known.fingerprint:
@@ -77,11 +112,18 @@ def run_source_file(path: Path) -> tuple[ModuleType, str]:
         source = path.read_bytes()
     module = ModuleType(f"uosr_own_{hashlib.sha256(bytes(path)).hexdigest()[:12]}")
     module.__file__ = str(path)
+    importer = _Importer(path.parent)
+    vars(module)["__builtins__"] = vars(builtins) | {"__import__": importer}
     sys.modules[module.__name__] = module
     with _importing_from(path.parent), their_code(path.name):
         before = set(sys.modules)
         exec(compile(source, path, "exec", dont_inherit=True), vars(module))
-        imported = [m for name, m in sys.modules.copy().items() if name not in before]
+        importer.keep_helpers()
+        new = {name: m for name, m in sys.modules.copy().items() if name not in before}
+    imported = [m for m in new.values() if not _is_library(m)]
+    _imported_with.update(dict.fromkeys((n for n, m in new.items() if m in imported), imported[:]))
+    for name in (importer.names & before) - new.keys():  # Python had loaded these already
+        imported += _imported_with.get(name) or filter(None, [sys.modules.get(name)])
     of_imports = (file for m in imported if not _is_library(m) for file in _source_files(m))
     files = unique([path, *path.parent.glob("*.py"), *of_imports])
     _loaded[path] = _Loaded(module, files, sources_digest(files))
