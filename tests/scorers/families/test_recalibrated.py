@@ -52,7 +52,7 @@ def test_isotonic_is_one_class_against_the_rest(noisy):
     assert len(np.unique(scores(noisy, "isotonic"))) == 250
 
 
-@METHODS
+@pytest.mark.parametrize("method", ["vector-scaling:penalty=1", "isotonic"])
 def test_masked_logits_and_a_class_that_val_lacks(noisy, method):
     noisy["val"] = {key: rows[noisy["val"]["label"] != 2] for key, rows in noisy["val"].items()}
     noisy["val"]["logits"][::7, 1] = noisy["test"]["logits"][:, 0] = -np.inf
@@ -60,13 +60,21 @@ def test_masked_logits_and_a_class_that_val_lacks(noisy, method):
     assert 0 not in scored.table[f"prediction_{method}"].to_pylist()[:160]
 
 
-def test_fewer_val_rows_than_classes_need_a_penalty(noisy):
-    val = noisy["val"]
-    noisy["val"] = {key: rows[:4] for key, rows in val.items()}
-    assert np.isfinite(scores(noisy, "vector-scaling")).all()
-    noisy["val"] = {key: rows[:3] for key, rows in val.items()}
-    assert np.isfinite(scores(noisy, "vector-scaling:penalty=10")).all()
-    with pytest.raises(InputError, match="3 rows for 4 classes"):
+def test_probabilities_of_zero_are_scaled_as_masked_classes(noisy):
+    masked, zeroed = {}, {}
+    for split in ("val", "test"):
+        logits, labels = noisy[split]["logits"], noisy[split]["label"]
+        logits = np.where(logits == logits.min(axis=1, keepdims=True), -np.inf, logits)
+        masked[split] = {"logits": log_softmax(logits, axis=1) + 1e-3, "label": labels}
+        zeroed[split] = {"probs": softmax(logits, axis=1), "label": labels}
+    assert scores(zeroed, "vector-scaling") == pytest.approx(
+        scores(masked, "vector-scaling"), abs=2e-3
+    )
+
+
+def test_a_class_that_val_lacks_needs_a_penalty(noisy):
+    noisy["val"] = {key: rows[noisy["val"]["label"] != 2] for key, rows in noisy["val"].items()}
+    with pytest.raises(InputError, match="val has no rows of 2,"):
         scores(noisy, "vector-scaling")
 
 

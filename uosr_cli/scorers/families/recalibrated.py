@@ -8,6 +8,7 @@ import numpy as np
 from uosr_cli.engine.graph import Node, collect, named, portable_step, step, when
 from uosr_cli.errors import Unavailable
 from uosr_cli.io.vectors import MASKED
+from uosr_cli.lists import listing
 from uosr_cli.numerics.arrays import Array, blocks
 from uosr_cli.numerics.logistic import minimise
 from uosr_cli.numerics.portable import Tensor, as_float64, logaddexp, look_up, namespace, pick
@@ -19,6 +20,7 @@ from uosr_cli.scorers.parameters import NonNegative
 
 _VAL_LABELS = collect("val", LABEL)
 _MODEL_SHARE = 1e-9
+_LEAST_LOG = -700  # below this, a probability was written as 0
 
 
 def _of_new_logits(logits: Node) -> Formula:
@@ -29,6 +31,12 @@ def _of_new_logits(logits: Node) -> Formula:
 @portable_step
 def _scaled(logits: Tensor, scale: Array, bias: Array) -> Tensor:
     return namespace(logits).where(logits > MASKED, as_float64(logits) * scale + bias, MASKED)
+
+
+@portable_step
+def _zeros_masked(log_probs: Tensor) -> Tensor:
+    """The logs that stand in for zeros are so far out that the fit would follow them alone."""
+    return namespace(log_probs).where(log_probs > _LEAST_LOG, log_probs, MASKED)
 
 
 def _log_loss(start: Array, inputs: Array, labels: Array, changes: Array) -> tuple[float, Array]:
@@ -53,11 +61,12 @@ def _overfitting_note(predictions: Array, labels: Array, names: Array) -> str:
 @step
 def _fit_scaling(logits: Array, labels: Array, names: Array, penalty: float) -> dict[str, Any]:
     """The search starts from temperature scaling, and moves in units of the logits' spread."""
-    rows, classes = logits.shape
-    if rows < classes and not penalty:
+    classes = logits.shape[1]
+    is_absent = (np.bincount(labels, minlength=classes) == 0) & (logits > MASKED).any(axis=0)
+    if not penalty and (absent := names[is_absent].tolist()):
         raise Unavailable(
-            f"val has {rows:,} rows for {classes:,} classes, and the classes that it lacks would "
-            "never be predicted. Use temperature, or vector-scaling:penalty=10."
+            f"val has no rows of {listing(absent, 5)}, which would then never be predicted. Use "
+            "temperature, or vector-scaling:penalty=10."
         )
     possible = pick(logits, labels) > MASKED
     logits, labels = logits[possible], labels[possible]
@@ -89,9 +98,9 @@ def vector_scaling(penalty: NonNegative = 0) -> Formula:
     It predicts the class with the largest new logit. With few val rows for each class it overfits,
     and then a `penalty` above 0 pulls it towards temperature scaling. The penalty is the precision
     of a Gaussian prior on each class's change of bias and of slope, in units of the logits'
-    standard deviation. Without one, val needs at least as many rows as there are classes.
+    standard deviation. Without one, val needs rows of every class.
     """
-    logits = when(TRUE_LOGITS, TRUE_LOGITS, terms.log_probs(SOFTMAX))
+    logits = when(TRUE_LOGITS, TRUE_LOGITS, _zeros_masked(terms.log_probs(SOFTMAX)))
     fit = _fit_scaling(collect("val", logits), _VAL_LABELS, CLASS_NAMES, penalty)
     return _of_new_logits(_scaled(logits, named("scale", fit["scale"]), named("bias", fit["bias"])))
 
