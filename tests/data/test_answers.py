@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from helpers import cli, cli_json, make_run, refusal, without, write, write_run
+from helpers import cli, cli_json, exported, make_run, refusal, without, write, write_run
 from scipy.special import softmax
 from sklearn.metrics import roc_auc_score
 
@@ -83,6 +83,38 @@ def test_a_rejector_never_accepts_an_abstention(tmp_path):
     assert not uosr.monitor(saved, new).results[0].drift
     with pytest.raises(uosr.AimNotMet, match="answers only"):
         uosr.fit(run, coverage=0.99)
+
+
+def with_an_abstaining_output(seed):
+    probs, labels = calibrated(seed, 600)
+    rows = {"logits": np.log(probs).astype(np.float32), "label": np.minimum(labels, 2)}
+    return probs.argmax(axis=1) == 3, rows
+
+
+def test_an_output_may_be_the_abstention(tmp_path):
+    (gave_up, rows), (_, val) = with_an_abstaining_output(0), with_an_abstaining_output(1)
+    run = uosr.Run({"val": val, "test": rows}, abstentions=[3])
+    right = rows["logits"].argmax(axis=1) == rows["label"]
+    sure = np.where(gave_up, 0, rows["logits"].max(axis=1) + 9)
+    metrics = uosr.evaluate(run, "msp").results[0].metrics
+    assert metrics["auroc_uosr"] == pytest.approx(roc_auc_score(right, sure))
+    rejector = uosr.fit(run, "msp", coverage=0.5).rejector
+    decided = rejector.decide(logits=rows["logits"])
+    assert decided.accept.any() and not decided.accept[gave_up].any()
+    assert list(rejector.decide(rows).accept) == list(decided.accept)
+    pytest.importorskip("ndonnx")
+    assert list(exported(rejector, tmp_path)(**rows)["accept"]) == list(decided.accept)
+
+
+def test_an_abstention_is_wrong_whatever_a_reviewer_or_a_method_says():
+    rows = reviewed(0) | {"prediction": np.where(np.arange(2000) < 200, "pass", "ash")}
+    counts = uosr.evaluate(uosr.Run(rows, abstentions="pass")).results[0].counts
+    assert counts["inc"] == rows["correct"][200:].sum()
+    run = without(make_run(), "outliers")
+    plain = uosr.score(run, "ncm").table["prediction_ncm"].to_numpy()[:160] == run["test"]["label"]
+    run["test"]["prediction"] = np.where(np.arange(160) < 20, -1, run["test"]["logits"].argmax(1))
+    counts = uosr.evaluate(uosr.Run(run, abstentions=[-1]), "ncm").results[0].counts
+    assert counts["inc"] == plain[20:].sum()
 
 
 def test_every_method_rejects_abstentions_and_scores_the_other_rows_as_before(tmp_path):

@@ -93,3 +93,9 @@ def test_what_it_cannot_do_is_said(run, monkeypatch):
 
 def test_a_seed_may_be_larger_than_scikit_learn_takes(run):
     assert len(uosr.Scorer("knn").fit(run, bank=20, seed=2**40).state["bank"]) == 20
+
+
+def test_a_small_bank_is_refused_without_training_labels(run):
+    del run["train"]["label"]
+    with pytest.raises(uosr.InputError, match="training rows have no labels"):
+        uosr.evaluate(run, "posterior", bank=0.5)

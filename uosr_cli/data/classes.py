@@ -60,6 +60,13 @@ class Classes(NamedTuple):
             return 0
         return OUTSIDE - len(folded) + folded.index(fold_case(prediction))
 
+    def abstaining_outputs(self) -> Array | None:
+        """The `abstention_position` of each class; None unless some output is an abstention."""
+        if not self.abstentions:
+            return None
+        positions = np.array([self.abstention_position(name) for name in self.names], np.int32)
+        return positions if positions.any() else None
+
     def positions(self, part: TableSlice, key: Key) -> Array:
         """Each row's class, or OUTSIDE. Letter case is ignored where that is unambiguous."""
         written = part.values(key)

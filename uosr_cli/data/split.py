@@ -102,9 +102,10 @@ class Split:
         """Whether the predictions, which are of all the rows, are right on the `chosen` ones."""
         labels = self.labels[chosen]
         by_label = (labels != OUTSIDE) & (predictions is not None and predictions[chosen] == labels)
-        return np.asarray(
-            by_label if self.verdicts is None else by_label | (self.verdicts[chosen] == 1)
-        )
+        is_right = by_label if self.verdicts is None else by_label | (self.verdicts[chosen] == 1)
+        if self.classes.abstentions:  # whatever a method or a reviewer made of the row
+            is_right &= self.abstentions[chosen] == 0
+        return np.asarray(is_right)
 
     def require_classes(self, option: str) -> None:
         if self.verdicts is not None:
@@ -118,7 +119,12 @@ class Split:
         """Each row's `abstention_position`: negative where the model abstained, and else 0."""
         if not self.classes.abstentions:
             return np.zeros(len(self), np.int32)
-        return self.values("prediction").map(self.classes.abstention_position, np.int32)
+        positions = self.values("prediction").map(self.classes.abstention_position, np.int32)
+        if (of_outputs := self.classes.abstaining_outputs()) is not None:
+            for part, of_part in zip(self.slices, self.by_slice(positions)):
+                if part.outputs.role and not part.table.has("prediction"):
+                    of_part[:] = of_outputs[part.argmax()]
+        return positions
 
     def blank_labels(self) -> Array:
         """The rows with a blank verdict, or that are unknown only because their label is blank."""

@@ -19,6 +19,7 @@ from uosr_cli.io.values import Value
 from uosr_cli.io.vectors import MASKED
 from uosr_cli.numerics.portable import Tensor, look_up
 from uosr_cli.version import VERSION
+from uosr_cli.vocabulary import ABSTAINED
 
 _NO_CLASS = -1
 
@@ -43,6 +44,7 @@ class _Inputs:
         self.arguments: dict[str, Tensor] = {}
         self._checks: list[Tensor] = []
         self.batch: dict[Any, Tensor] = {}
+        self.abstained: Tensor | None = None  # where the largest output is an abstention
         by_outputs = "logits" in recipe.shapes and not recipe.needs_predictions
         of_outputs = {"logits", "log_probs", "passes", "argmax"}
         if by_outputs:
@@ -54,6 +56,8 @@ class _Inputs:
             )
             if by_outputs:
                 self.batch["prediction"] = self.batch["argmax"]
+                if (abstaining := recipe.classes.abstaining_outputs()) is not None:
+                    self.abstained = look_up(abstaining, self.batch["argmax"]) < 0
         for column in columns:
             if column == "features":
                 self.batch[column] = self._numbers(
@@ -158,7 +162,12 @@ def onnx_model(rejector: Rejector, takes_probs: bool) -> onnx.ModelProto:
     scorer = rejector.describer(explain=True)
     inputs = _Inputs(rejector, scorer.columns, takes_probs)
     uncertainty, positions, computed = scorer.results(inputs.batch)
-    uncertainty = xp.where(inputs.is_sound, xp.astype(uncertainty, xp.float64), math.nan)
+    uncertainty, is_answered = xp.astype(uncertainty, xp.float64), inputs.is_sound
+    if (abstained := inputs.abstained) is not None:
+        is_answered = is_answered & ~abstained
+        uncertainty = xp.where(abstained, ABSTAINED, uncertainty)
+        positions = xp.where(abstained, inputs.batch["argmax"], positions)
+    uncertainty = xp.where(inputs.is_sound, uncertainty, math.nan)
     accept = uncertainty <= _thresholds(rejector, inputs, positions)
     if positions is None:
         positions = xp.full_like(uncertainty, _NO_CLASS, dtype=xp.int64)
@@ -169,7 +178,7 @@ def onnx_model(rejector: Rejector, takes_probs: bool) -> onnx.ModelProto:
         "uncertainty": uncertainty,
         "accept": accept,
         "class_name": look_up(names, positions),  # some runtimes cannot read the metadata
-        **_described(rejector, computed, inputs.is_sound & ~accept),
+        **_described(rejector, computed, is_answered & ~accept),
     }
     # An input and an output cannot share a name.
     arguments = {f"model_{n}" if n in outputs else n: a for n, a in inputs.arguments.items()}

@@ -95,7 +95,10 @@ def _neighbour_count(rows: Array, k: int, what: str, may_shrink: bool) -> dict[s
     if k <= count:
         return {"k": k}
     if not may_shrink or not count:
-        raise Unavailable(f"k={k} is more than the {count:,} {what}. Lower k, or give more rows.")
+        remedy = "Lower k, or give more rows."
+        if "training" in what:
+            remedy += " With `--bank`, only its centres count, so raise that."
+        raise Unavailable(f"k={k} is more than the {count:,} {what}. {remedy}")
     note = f"k is {count}, not {k}, for the {what}, because there are only {count} of them."
     return {"k": count, "shrunk": True, "note": note}
 

@@ -217,6 +217,8 @@ class Intake:
         elif "argmax" in batch:
             self._require_own_predictions("the call")
             batch["prediction"] = batch["argmax"]
+            if (of_outputs := self.classes.abstaining_outputs()) is not None:
+                batch[ABSTENTION] = of_outputs[batch["argmax"]]
         for column in self.columns:
             if column in batch:
                 continue

@@ -188,6 +188,7 @@ class ScoringPlan:
 
     def compute(self, allow_none: bool = False) -> None:
         self.run.require_one_model(self.needs)
+        self._require_labels_for_a_small_bank()
         roots = unique([*(root for job in self._jobs for root in job.roots()), *self._extra_roots])
         named = {root for job in self._jobs if job.request.named for root in job.roots()}
         model = _MODEL
@@ -217,6 +218,16 @@ class ScoringPlan:
         self._abstentions = self.run.abstentions()
         if self._abstentions is not None and self.model_prediction() is not None:
             values[model] = with_abstentions(values[model], self._abstentions)
+
+    def _require_labels_for_a_small_bank(self) -> None:
+        """Without them, a method that can do without the bank would silently do so."""
+        if self.run.bank is None or self._why_unavailable(("train", "features")):
+            return
+        if self._why_unavailable(("train", "label")):
+            raise InputError(
+                "`--bank` finds centres for each class, and the training rows have no labels. Add "
+                "a label column to train, or leave `--bank` out."
+            )
 
     def _failure(self, job: Job) -> str | None:
         values = self.session.values
@@ -253,15 +264,17 @@ class ScoringPlan:
         values = self.session.values
         fitted = {name: np.asarray(values[node]).tolist() for name, node in job.shown.items()}
         uncertainty = values[job.uncertainty].astype(np.float64, copy=False)
-        probability = self.value(job.probability)
+        prediction, probability = self.value(job.prediction), self.value(job.probability)
         if self._abstentions is not None:
+            if prediction is not None:
+                prediction = with_abstentions(prediction, self._abstentions)
             uncertainty = rejecting_abstentions(uncertainty, self._abstentions)
             if probability is not None and not np.isnan(probability[0, 0]):
                 probability[self._abstentions < 0, 0] = 0  # an abstention cannot be right
         return MethodScores(
             job.request.spec_text(fitted | dict.fromkeys(self._shrunk(job), AUTO)),
             uncertainty,
-            self.value(job.prediction),
+            prediction,
             None if probability is None or np.isnan(probability[0, 0]) else probability,
             fitted,
             {name: values[node] for name, node in job.parts.items()},
