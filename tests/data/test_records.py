@@ -202,6 +202,44 @@ def test_a_split_of_another_model_is_refused(tmp_path, split, has_head):
     assert "another model" in report["caveats"][0]
 
 
+def test_the_given_layer_shows_that_train_is_the_stray_split(tmp_path):
+    run = make_run(train=100)
+    run["train"]["features"] = run["train"]["features"][:, ::-1]
+    assert "train.parquet are" in refusal("evaluate", write_run(tmp_path, run), "-m", "knn")
+
+
+def test_a_stray_split_is_found_in_a_small_run_with_no_layer(tmp_path):
+    run = without(make_run(train=20), "head")
+    run["ood"]["features"] = run["ood"]["features"][:, ::-1]
+    run["test"] = {name: column[:40] for name, column in run["test"].items()}
+    assert "ood.parquet are" in refusal("evaluate", write_run(tmp_path, run), "-m", "knn")
+
+
+def test_tokens_without_a_mask_are_not_taken_for_passes(tmp_path):
+    logits, labels = outputs()
+    tokens = {"logits": logits.reshape(50, 8, 4), "label": labels.reshape(50, 8)}
+    write_run(tmp_path, {"test": tokens, "ood": without(tokens, "label")})
+    assert "mask column" in refusal("evaluate", tmp_path, "-m", "msp")
+    write(tmp_path / "ood.parquet", {"logits": tokens["logits"], "mask": np.ones((50, 8), int)})
+    assert cli_json("evaluate", tmp_path, "-m", "msp")["results"][0]["counts"]["ood"] == 400
+
+
+def test_json_parts_are_not_dropped_beside_json_lines(tmp_path):
+    record = json.dumps({"logits": [3, 0], "label": 0})
+    (tmp_path / "day1.jsonl").write_text(f"{record}\n{record}\n")
+    (tmp_path / "config.json").write_text("{}")
+    assert metrics(tmp_path)["accuracy"] == 1
+    (tmp_path / "day2.json").write_text(f"[{record}]")
+    assert "mixes formats" in refusal("evaluate", tmp_path)
+
+
+def test_digits_of_another_script_are_classes_of_their_own():
+    one, other, wide = "1", "\N{DEVANAGARI DIGIT ONE}", "\N{FULLWIDTH DIGIT ONE}"
+    rows = {"label": [one, other, wide, other], "prediction": [one, one, one, other]}
+    found = uosr.evaluate(rows | {"confidence": [0.9, 0.8, 0.7, 0.6]}).results[0]
+    assert found.metrics["accuracy"] == 0.75
+
+
 def test_features_that_are_not_the_last_layers_input_are_not_held_to_it():
     run = without(make_run(train=100), "head")
     for rows in run.values():

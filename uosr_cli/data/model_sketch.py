@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -61,19 +62,38 @@ class ModelSketch(NamedTuple):
         size = float(np.median(row_norms(logits @ directions)))
         if head is not None and head["weight"].shape == (classes, width):
             sketch = cls(directions, head["weight"].T @ directions, head["bias"] @ directions, size)
-            if sketch._misfit(features, logits) <= LINEAR_TOLERANCE:
+            # It is enough that one split fits, since the first may be the stray one.
+            samples = chain([sample], (_first_rows([rows], _CHECKED_ROWS) for rows in splits))
+            if any(rows and sketch._fits(*rows) for rows in samples):
                 return sketch
-        wanted = 2 * width + _CHECKED_ROWS
-        if width > _WIDEST or (sample := _first_rows(splits, wanted)) is None:
+        if width > _WIDEST:
             return None
-        features, logits = sample
+        wanted = 2 * width + _CHECKED_ROWS
+        # A short first split is filled up from the others. One of those may be the stray one, so
+        # it is then tried alone too.
+        for chosen in [splits, splits[:1]] if len(splits[0]) < wanted else [splits]:
+            sample = _first_rows(chosen, wanted)
+            if sample and (fitted := cls._fitted(*sample, directions, size)):
+                return fitted
+        return None
+
+    @classmethod
+    def _fitted(cls, features: Array, logits: Array, directions: Array, size: float) -> Self | None:
         is_spare = np.arange(len(features)) % 8 == 0
-        if (~is_spare).sum() < width + _SPARE_ROWS:
+        if (~is_spare).sum() < features.shape[1] + _SPARE_ROWS:
             return None
         weight, bias = least_squares(features[~is_spare], logits[~is_spare] @ directions)
         sketch = cls(directions, weight, bias, size)
-        misfit = sketch._misfit(features[is_spare], logits[is_spare])
-        return sketch if misfit <= LINEAR_TOLERANCE else None
+        return sketch if sketch._fits(features[is_spare], logits[is_spare]) else None
+
+    def _has_shapes_of(self, features: Array, logits: Array) -> bool:
+        return (features.shape[1], logits.shape[1]) == (len(self.weight), len(self.directions))
+
+    def _fits(self, features: Array, logits: Array) -> bool:
+        return (
+            self._has_shapes_of(features, logits)
+            and self._misfit(features, logits) <= LINEAR_TOLERANCE
+        )
 
     def _misfit(self, features: Array, logits: Array) -> float:
         errors = row_norms(features @ self.weight + self.bias - logits @ self.directions)
@@ -86,7 +106,7 @@ class ModelSketch(NamedTuple):
             if sample is None or len(sample[0]) < _LEAST_ROWS:
                 continue
             features, logits = sample
-            if (features.shape[1], logits.shape[1]) != (len(self.weight), len(self.directions)):
+            if not self._has_shapes_of(features, logits):
                 continue  # a method that reads such a column refuses its width
             if (misfit := self._misfit(features, logits)) > OTHER_MODEL:
                 return (

@@ -176,7 +176,8 @@ class OpenRun:
         if rows.why_unavailable("features") or rows.why_unavailable("log_probs"):
             return None
         others = [self.all_rows(split) for split in KNOWN_SPLITS if self.has(split)]
-        return ModelSketch.of([rows, *others], self._given_head())
+        sketch = ModelSketch.of([rows, *others], self._given_head())
+        return None if sketch is None or sketch.mismatch(rows) else sketch
 
     def _given_head(self) -> Mapping[str, Any] | None:
         if self.source.layout.head is not None:
@@ -186,6 +187,7 @@ class OpenRun:
 
     def require_one_model(self, needs: Collection[Need]) -> None:
         """Refuse splits that are not outputs of one model, as far as the request reads them."""
+        self._require_tokens_throughout(needs)
         self._require_equal_widths(needs)
         splits = unique(split for split, column in needs if split and column == "features")
         # The judged rows come last, since they are the likeliest to hold a stray file.
@@ -207,6 +209,19 @@ class OpenRun:
                     "the run. Export every split from one model, or pass `--allow-other-model`."
                 )
             self.caveat(f"{mismatch}, so this split seems to be from another model.")
+
+    def _require_tokens_throughout(self, needs: Iterable[Need]) -> None:
+        """Without labels or a mask, a table of tokens looks like several passes over each row."""
+        splits = unique(split for split, _ in needs if split)
+        parts = [part for split in splits for part in self.rows(split).slices]
+        if not (with_tokens := [part.table for part in parts if part.table.has_tokens]):
+            return
+        for part in parts:
+            if part.outputs.role and not part.table.has_tokens and len(part.outputs.shape) > 1:
+                raise InputError(
+                    f"{with_tokens[0].name} holds tokens, but nothing shows which outputs of "
+                    f"{part.table.name} are tokens. Give it a mask column that is 0 for padding."
+                )
 
     def _require_equal_widths(self, needs: Iterable[Need]) -> None:
         """Refuse vectors whose width differs between the splits that the request reads."""

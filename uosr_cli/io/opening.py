@@ -130,6 +130,10 @@ def _is_hidden(name: str) -> bool:
     return name.startswith((".", "_")) and "=" not in name
 
 
+def _without_numbers(path: Path) -> str:
+    return re.sub(r"\d+", "#", path.name.partition(".")[0])
+
+
 def data_files(folder: Path) -> list[Path]:
     """The part files at any depth, without READMEs, checksums, markers and the like."""
     by_format: dict[str, list[Path]] = {}
@@ -161,7 +165,10 @@ def data_files(folder: Path) -> list[Path]:
             f"{folder} holds no data files. Name a run folder (with test.parquet, train.parquet "
             "and so on) or a file."
         )
-    for kind in ("pickle", "JSON"):  # beside other data, these are checkpoints and settings
+    # Beside other data these are checkpoints and settings, unless they are numbered as it is.
+    lines = set(map(_without_numbers, by_format.get("JSON Lines", ())))
+    are_parts = not lines.isdisjoint(map(_without_numbers, by_format.get("JSON", ())))
+    for kind in ("pickle",) if are_parts else ("pickle", "JSON"):
         if len(by_format) > 1:
             by_format.pop(kind, None)
     if len(by_format) > 1:

@@ -12,7 +12,9 @@ from uosr_cli.io.arrow import CellError, refuse_first
 from uosr_cli.numerics.arrays import Array
 
 Value: TypeAlias = int | str | None
-_NUMBER = re.compile(r"[+-]?\d{1,18}(\.\d*)?([eE][+-]?\d{1,2})?")
+# Full-width digits are a way of typing a number. Other scripts' digits may be classes.
+_DIGIT = "[0-9\uff10-\uff19]"
+_NUMBER = re.compile(rf"[+-]?{_DIGIT}{{1,18}}(\.{_DIGIT}*)?([eE][+-]?{_DIGIT}{{1,2}})?")
 _FEW_ROWS = 50_000
 _TRUTH = {"true": 1, "false": 0}
 
