@@ -1,8 +1,10 @@
 """The tests behind `compare`, against SciPy's normal distribution."""
 
+import numpy as np
 import pytest
 from scipy import stats
 
+import uosr_cli as uosr
 from uosr_cli.reports.comparison import Comparison, comparison_verdicts, corrected
 
 
@@ -39,3 +41,21 @@ def test_a_gate_without_noise_and_without_a_test():
     for numbers, why in (((None, 0.1), "undefined"), ((0.1, None), "too few rows")):
         assert why in verdict(*numbers).measured and not verdict(*numbers).passed
     assert verdict(0).subject == "m"
+
+
+@pytest.mark.parametrize("paired", [True, False])
+def test_the_error_of_a_class_counts_a_subject_of_identical_rows_once(paired):
+    subject = np.repeat(np.arange(40), 25)
+    label = subject % 2
+
+    def run(wrong, first_id):
+        prediction = np.where(np.isin(subject, wrong), 1 - label, label)
+        rows = {"id": first_id + np.arange(1000), "label": label, "subject": subject}
+        return uosr.Run(rows | {"logits": 3 * np.eye(2)[prediction]}, group="subject")
+
+    runs = run([0, 2], 0), run([2, 4, 6, 8], 0 if paired else 1000)
+    found = uosr.compare(*runs, ["msp"], metrics=["accuracy"], by="label").results[1]
+    # Of the 20 subjects of class 0, 18 are right before and 16 after, and 4 change.
+    variance = (5 - 2**2 / 22) / 22**2 if paired else (19 * 3 + 17 * 5) / 22**3
+    assert found.paired == paired
+    assert (found.centre, found.stderr) == pytest.approx((-2 / 22, variance**0.5))

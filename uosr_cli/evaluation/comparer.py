@@ -84,9 +84,12 @@ def _has_enough_rows(judged: Outcomes) -> bool:
 
 
 def _class_accuracies(
-    template: Comparison, labels: Sequence[Values], right: Sequence[Array]
+    template: Comparison,
+    labels: Sequence[Values],
+    right: Sequence[Array],
+    units: Sequence[Array | None],
 ) -> Iterator[Comparison]:
-    """The accuracy on each class. `labels` and `right` are of each side's known rows."""
+    """The accuracy on each class. `labels`, `right` and `units` are of each side's known rows."""
     codes, names = joined(labels)
     before, after = (
         row_numbers_by_value(Values(of_side, names)) for of_side in np.split(codes, [len(right[0])])
@@ -103,7 +106,12 @@ def _class_accuracies(
         )
         if old is not None and new is not None:
             is_paired = template.paired and np.array_equal(before[name], after[name])
-            centre, stderr = (paired_rate_difference if is_paired else rate_difference)(old, new)
+            of_class = [
+                None if of_side is None else of_side[rows[name]]
+                for of_side, rows in zip(units, (before, after))
+            ]
+            test = paired_rate_difference if is_paired else rate_difference
+            centre, stderr = test(old, new, of_class)
             result = replace(
                 result, difference=float(new.mean() - old.mean()), centre=centre, stderr=stderr
             )
@@ -169,7 +177,8 @@ class Comparer:
                 label_values(side.rows).take(of_side[mask])
                 for side, of_side, mask in zip(self._sides, numbers, known)
             ]
-            yield from _class_accuracies(replace(template, ood=None), labels, right)
+            units = [outcomes.take(mask).units for outcomes, mask in zip(judged, known)]
+            yield from _class_accuracies(replace(template, ood=None), labels, right, units)
 
     def _of_set(
         self, ood: str | None, masks: Sequence[Array], methods: Sequence[tuple[str, str]]

@@ -1,5 +1,7 @@
 """Tests of whether methods or rates differ by more than chance."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from uosr_cli.numerics.arrays import Array
@@ -60,22 +62,44 @@ def mean_ranks(merits: Array) -> Array:
     return np.asarray((better + (tied + 1) / 2).mean(axis=1))
 
 
-def rate_difference(before: Array, after: Array) -> tuple[float, float]:
+def _adjusted_mean(values: Array, units: Array | None, added: Array) -> tuple[float, float]:
+    """The mean and its variance, after two units' worth of rows with the `added` values join.
+
+    The variance comes from the totals of the units, which are single rows if `units` is None. An
+    added unit is as large as the unit of the average row, so large units that agree prove little.
+    """
+    totals, sizes = values.astype(float), np.ones(len(values))
+    if units is not None:
+        codes = np.unique(units, return_inverse=True)[1]
+        totals, sizes = np.bincount(codes, totals), np.bincount(codes).astype(float)
+    size = (sizes**2).sum() / len(values)
+    count = len(values) + 2 * size
+    mean = (totals.sum() + 2 * size * added.mean()) / count
+    squares = ((totals - sizes * mean) ** 2).sum() + 2 * size**2 * ((added - mean) ** 2).mean()
+    return float(mean), float(squares / count**2)
+
+
+def rate_difference(
+    before: Array, after: Array, units: Sequence[Array | None] = (None, None)
+) -> tuple[float, float]:
     """The centre and standard error of a change in a rate, between two samples of flags.
 
     One success and one failure join each sample (Agresti and Caffo), so that a few rows which
-    all agree prove little. The centre must come from those adjusted rates too.
+    all agree prove little. The centre must come from those adjusted rates too. For each sample,
+    `units` numbers the sets of rows that are not independent.
     """
-    counts = np.array([len(before), len(after)]) + 2
-    rates = (np.array([before.sum(), after.sum()]) + 1) / counts
-    return float(rates[1] - rates[0]), float(np.sqrt((rates * (1 - rates) / counts).sum()))
+    old, old_variance = _adjusted_mean(before, units[0], np.array([0, 1]))
+    new, new_variance = _adjusted_mean(after, units[1], np.array([0, 1]))
+    return new - old, float(np.sqrt(old_variance + new_variance))
 
 
-def paired_rate_difference(before: Array, after: Array) -> tuple[float, float]:
+def paired_rate_difference(
+    before: Array, after: Array, units: Sequence[Array | None] = (None, None)
+) -> tuple[float, float]:
     """The same for two flags of each row, where half a row joins each cell (Agresti and Min)."""
-    count, changed = len(before) + 2, int(np.count_nonzero(before != after)) + 1
-    gain = int(after.sum()) - int(before.sum())
-    return gain / count, float(np.sqrt(changed - gain**2 / count)) / count
+    shared = units[1] if units[0] is None else units[0]
+    gain, variance = _adjusted_mean(after.astype(int) - before, shared, np.array([-1, 0, 0, 1]))
+    return gain, float(np.sqrt(variance))
 
 
 def rank_shift(first: Array, second: Array) -> float:
