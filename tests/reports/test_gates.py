@@ -278,3 +278,18 @@ def test_a_gate_on_groups_that_all_lack_the_metric_fails_once():
     rows["site"] = np.arange(150) % 3
     report = uosr.evaluate(rows, by="site", require="each.auroc_osr>=0.5")
     assert [gate.passed for gate in report.gates] == [False]
+
+
+def test_a_gate_with_parameters_matches_only_those_that_tuning_chose(folder):
+    def gated(method, scope, **options):
+        return uosr.evaluate(folder, [method], require=[f"{scope}.aurc<=1"], **options)
+
+    for method in ("msp", "msp:temperature=0.01,100"):
+        chosen = f"msp:{gated(method, 'msp', tune='aurc').results[0].choice}"
+        assert chosen != "msp:temperature=1"
+        alone = uosr.evaluate(folder, [chosen]).results[0].metrics["aurc"]
+        assert gated(method, chosen, tune="aurc").gates[0].value == pytest.approx(alone)
+        with pytest.raises(uosr.InputError, match="msp tuned to temperature="):
+            gated(method, "msp:temperature=1", tune="aurc")
+    assert gated("fs-knns:beta=0.5", "fs-knns:beta=0.50", tune="aurc").passed
+    assert gated("vim", "vim:dim=auto").passed

@@ -101,7 +101,9 @@ class JudgingSettings(Settings):
 
     def check_gated_methods(self, requests: Sequence[Request]) -> None:
         if self.by is None:  # otherwise a gate may name a group, and those are not yet known
-            require_gated_methods(self.gates, requests)
+            # A gate that names parameters must wait until tuning has chosen them.
+            gates = [g for g in self.gates if self.tune is None or ":" not in (g.scope or "")]
+            require_gated_methods(gates, requests)
 
     def verdicts(self, results: Sequence[Result]) -> list[Verdict]:
         return check_gates(self.gates, result_subjects(results)) if self.gates else []

@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from uosr_cli.lists import unique
 from uosr_cli.metrics.names import METRICS, Metric, metric_key
 from uosr_cli.reports.report import Verdict
 from uosr_cli.reports.result import Result
-from uosr_cli.scorers.catalogue import catalogue, name_and_settings, parse_spec
+from uosr_cli.scorers.catalogue import catalogue, name_and_settings, parse_settings, parse_spec
 from uosr_cli.scorers.running.requests import Request
 
 ALL_ROWS = "overall"
@@ -61,10 +61,30 @@ class Subject(NamedTuple):
     group: Value
     metrics: Mapping[str, float | None]
     undefined: Mapping[str, str]  # why a metric has no value
+    choice: str | None = None  # the parameters that tuning chose
+    fitted: Collection[str] = ()  # the parameters whose values in `spec` came from the data
 
 
-def _names_method(text: str, label: str, spec: str) -> bool:
+def _names_parameters(text: str, subject: Subject) -> bool:
+    """Whether `text` has the parameters that ran, or is another spelling of the label."""
+    wanted = parse_spec(text)
+    with suppress(InputError):  # a label may be numbered, as in msp-2
+        labelled = parse_spec(subject.method)
+        if wanted == labelled and wanted.typed == labelled.typed:
+            return True
+    ran = parse_spec(subject.spec)
+    if subject.choice:  # the spec of a stored score is only its label
+        chosen = subject.choice.removeprefix(f"{ran.method.name}:")
+        ran = ran.with_values(parse_settings(ran.method, chosen))
+    return all(
+        value == ran.values[name] or (value is None and name in subject.fitted)
+        for name, value in wanted.values.items()
+    )
+
+
+def _names_method(text: str, subject: Subject) -> bool:
     """Whether `text` names this method. A bare name matches it under any parameters."""
+    label, spec = subject.method, subject.spec
     if text in (label, spec):
         return True
     name, settings = name_and_settings(text)
@@ -77,7 +97,7 @@ def _names_method(text: str, label: str, spec: str) -> bool:
         )
     with suppress(InputError):
         same = name.strip().lower().replace("_", "-") == spec_name
-        return same and (not settings or parse_spec(text) == parse_spec(label))
+        return same and (not settings or _names_parameters(text, subject))
     return False
 
 
@@ -102,18 +122,16 @@ class Gate(NamedTuple):
         method, _, rows = self.scope.rpartition(".")
         return (
             _names_rows(self.scope, subject.group)
-            or _names_method(self.scope, subject.method, subject.spec)
-            or (
-                _names_rows(rows, subject.group)
-                and _names_method(method, subject.method, subject.spec)
-            )
+            or _names_method(self.scope, subject)
+            or (_names_rows(rows, subject.group) and _names_method(method, subject))
         )
 
     def covered(self, subjects: Sequence[Subject]) -> list[Subject]:
         """Select the subjects to check. Matching none is an error, or a typo would pass."""
         covered = list(filter(self._covers, subjects))
         if not covered:
-            methods = ", ".join(unique(subject.method for subject in subjects))
+            names = (f"{s.method} tuned to {s.choice}" if s.choice else s.method for s in subjects)
+            methods = ", ".join(unique(names))
             raise InputError(
                 f"the gate '{self.text}' matches no result (they are {methods}) and no group. "
                 "Correct the name, add the method with `-m`, or add `--by` for groups."
@@ -199,6 +217,8 @@ def result_subjects(results: Sequence[Result]) -> list[Subject]:
                 result.stratum(),
                 result.metrics,
                 result.undefined or {},
+                result.choice,
+                result.fitted or (),
             )
         )
     return subjects
