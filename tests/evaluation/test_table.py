@@ -202,6 +202,27 @@ def test_copies_of_a_run_count_once(tmp_path):
     assert "cannot be tested" in copies.caveats[0]
 
 
+def test_a_row_of_copies_has_no_spread_and_no_test(tmp_path):
+    seeds = {"a": (0, 0, 1), "b": (2, 3, 4), "c": (5, 6, 7)}
+    for method, of_method in seeds.items():
+        for place, seed in enumerate(of_method):
+            write_run(tmp_path / f"{method}-{place}", seeded_run(0, seed))
+    pattern = tmp_path / "{method}-{s}"
+    options = {"over": "s", "metrics": "auroc_osr", "only": ["d"]}
+    report = uosr.table(pattern, "max-logit", against="b", **options)
+    a, b, c = report.results
+    assert a.std["auroc_osr"] is a.p_value is a.p_against["auroc_osr"] is None
+    of_b, of_c = (
+        [osr_auroc(seeded_run(0, seed), "d", lambda z: -z.max(1)) for seed in seeds[method]]
+        for method in "bc"
+    )
+    assert b.std["auroc_osr"] == pytest.approx(np.std(of_b, ddof=1))
+    assert c.p_against["auroc_osr"] == pytest.approx(ttest_rel(of_b, of_c).pvalue)
+    assert "Caveat: a has the same outputs" in uosr.as_text(report, "markdown")
+    against_copies = uosr.table(pattern, "max-logit", against="a", **options)
+    assert [r.p_against["auroc_osr"] for r in against_copies.results[1:]] == [None, None]
+
+
 def test_split_options_take_the_placeholders(pattern):
     own = "--ood", f"mine={pattern}/ood_b.parquet"
     options = "table", pattern, "--over", "seed", "-m", "msp"

@@ -131,6 +131,9 @@ def _report(
     for block in blocks.values():
         skipped += block.drop_incomplete_methods()
         notes += block.drop_copies()
+        repeating = block.mark_repeating_methods()
+        notes += repeating
+        caveats += repeating
         results += _summarised(block, " ".join(patterns), settings)
     if settings.against is not None and any(result.runs < 2 for result in results):
         caveats.append("a block that has only one distinct run cannot be tested.")

@@ -52,6 +52,7 @@ class Block:
         self.methods: dict[str, dict[tuple[str | None, Repeat], Result]] = {}
         self.sources: dict[Repeat, str] = {}
         self.sets: list[str | None] = []
+        self._repeating: set[str] = set()  # the methods that have copies among their runs
 
     def add(self, method: str, repeat: Repeat, result: Result) -> None:
         self.methods.setdefault(method, {})[result.ood, repeat] = result
@@ -80,15 +81,16 @@ class Block:
             )
         return skipped
 
+    def _content(self, method: str, repeat: Repeat) -> tuple[Any, ...]:
+        results = (self.methods[method][ood, repeat] for ood in self.sets)
+        return tuple((result.checksum, result.metrics["aurc"]) for result in results)
+
     def drop_copies(self) -> list[str]:
         """Drop copies of a run, which would understate the spread. Return a note on each."""
         originals: dict[Any, str] = {}
         notes = []
         for repeat, source in list(self.sources.items()):
-            results = (
-                of_method[ood, repeat] for of_method in self.methods.values() for ood in self.sets
-            )
-            content = tuple((result.checksum, result.metrics["aurc"]) for result in results)
+            content = tuple(self._content(method, repeat) for method in self.methods)
             if content in originals:
                 del self.sources[repeat]
                 notes.append(
@@ -97,6 +99,28 @@ class Block:
                 )
             originals.setdefault(content, source)
         return notes
+
+    def mark_repeating_methods(self) -> list[str]:
+        """Find the copies that only some methods have. Return a caveat on each such method.
+
+        These cannot be dropped, because the methods are paired by run.
+        """
+        caveats = []
+        for method in self.methods:
+            originals: dict[Any, Result] = {}
+            for repeat, result in zip(self.sources, self._runs(method, self.sets[0])):
+                original = originals.setdefault(self._content(method, repeat), result)
+                if original is not result:
+                    self._repeating.add(method)
+                    caveats.append(
+                        f"{method} has the same outputs in {result.source} as in "
+                        f"{original.source}, so its row has no spread and is not tested."
+                    )
+                    break
+        return caveats
+
+    def _testable(self) -> Array:
+        return np.array([method not in self._repeating for method in self.methods])
 
     def _runs(self, method: str, ood: str | None) -> list[Result]:
         return [self.methods[method][ood, repeat] for repeat in self.sources]
@@ -117,7 +141,11 @@ class Block:
         merits *= 1 if METRICS[metric].higher_is_better else -1
         ranks = mean_ranks(merits.reshape(len(merits), -1)).tolist()
         # The runs are the independent repeats, since the sets share their known rows.
-        return list(zip(ranks, against_best(merits.mean(axis=1))))
+        by_run, testable = merits.mean(axis=1), self._testable()
+        p_values = np.full(len(merits), None)
+        if testable[by_run.mean(axis=1).argmax()]:
+            p_values[testable] = against_best(by_run[testable])
+        return list(zip(ranks, p_values))
 
     def _described(self, method: str, ood: str | None) -> dict[str, Any]:
         runs = self._runs(method, ood)
@@ -140,9 +168,12 @@ class Block:
         keys = self._runs(methods[0], self.sets[0])[0].metrics
         for ood, sets in columns.items():
             by_run = {key: self._values(sets, key).mean(axis=1) for key in keys}
+            distinct = {
+                key: np.where(self._testable()[:, None], by_run[key], np.nan) for key in keys
+            }
             tested = shown if against else ()
             p_values = {
-                key: against_one(by_run[key], methods.index(str(against))) for key in tested
+                key: against_one(distinct[key], methods.index(str(against))) for key in tested
             }
             for row, method in enumerate(methods):
                 runs = self._runs(method, sets[0])
@@ -157,7 +188,7 @@ class Block:
                     **self._described(method, sets[0]),
                     metrics={key: _number(by_run[key][row].mean()) for key in keys},
                     std={
-                        key: _number(by_run[key][row].std(ddof=ddof)) if len(runs) > 1 else None
+                        key: _number(distinct[key][row].std(ddof=ddof)) if len(runs) > 1 else None
                         for key in keys
                     },
                     mean_rank=standings[row][0],

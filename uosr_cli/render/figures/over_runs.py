@@ -45,7 +45,7 @@ def _curves(group: Mapping[str, TableResult], palette: Palette) -> Iterator[Pict
             percent, line = 100 * np.array(runs), palette.line(method)
             mean = percent.mean(axis=0)
             axes.plot(100 * _GRID, mean, label=label(method), **line)
-            if len(runs) > 1 and method in palette.named:
+            if group[method].spread("aurc") is not None and method in palette.named:
                 spread = percent.std(axis=0, ddof=1)
                 ends = ((mean + sign * spread).clip(0, 100) for sign in (-1, 1))
                 axes.fill_between(100 * _GRID, *ends, color=line["color"], alpha=0.18, linewidth=0)
