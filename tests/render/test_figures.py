@@ -228,3 +228,10 @@ def test_audit_draws_its_figures(folder, tmp_path):
         "outcomes.png",
         "risk.png",
     ]
+
+
+@pytest.mark.parametrize("command", [uosr.evaluate, uosr.table])
+def test_a_renamed_method_stays_in_its_sweep(folder, command):
+    report = command(folder, ["knn:k=1,5,10"], details=True).renamed({"knn:k=1": "Ours"})
+    line = uosr.figures(report)["sweep-knn-k"].axes[0].lines[0]
+    assert list(line.get_xdata()) == [1, 5, 10]

@@ -69,6 +69,8 @@ def under_names(item: Named, names: Mapping[str, str]) -> Named:
     if not names:
         return item
     changes = {field: shown(getattr(item, field)) for field in _FIELDS if hasattr(item, field)}
+    if hasattr(item, "original_method") and hasattr(item, "method"):
+        changes["original_method"] = item.original_method or item.method
     if hasattr(item, "results"):
         changes["results"] = [under_names(result, names) for result in item.results]
     return replace(item, **changes)  # type: ignore[type-var]

@@ -58,6 +58,8 @@ class Result:
         With `details=True`, the curves, histogram and worst rows that figures show.
     checksum : int or None
         A checksum of the scores, by which `table` recognises a copy of a run.
+    original_method : str or None
+        The method's own name, in the copy that is shown under a name of the user's.
 
     Examples
     --------
@@ -86,6 +88,7 @@ class Result:
     tie_range: float | None = for_figures()
     detail: Detail | None = for_figures()
     checksum: int | None = for_figures()
+    original_method: str | None = for_figures()
 
     def conditions(self) -> tuple[Condition, ...]:
         """Return what sets this result apart from others, such as its group or its shots.

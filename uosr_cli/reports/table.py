@@ -53,6 +53,8 @@ class TableResult:
         With `against`, the corrected p-value of its difference from that method, by metric.
     curves : list or None
         With `details=True`, each run's curve, for figures.
+    original_method : str or None
+        The method's own name, in the copy that is shown under a name of the user's.
 
     Examples
     --------
@@ -81,6 +83,7 @@ class TableResult:
     p_value: float | None = None
     p_against: dict[str, float | None] | None = optional()
     curves: list[Curve] | None = for_figures()
+    original_method: str | None = for_figures()
 
     def spread(self, metric: str) -> float | None:
         """Return the standard deviation of a metric over the runs, or None for a single run.

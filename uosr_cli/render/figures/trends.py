@@ -84,9 +84,14 @@ def against_shots(
         yield picture
 
 
+def _as_typed(result: Result) -> tuple[str, str]:
+    """The name and the parameters of a result's method, before any renaming."""
+    return name_and_settings(result.original_method or result.method)
+
+
 def _settings(result: Result) -> dict[str, str]:
     """The parameters of a result's method, as the user typed them."""
-    return dict(pair.partition("=")[::2] for pair in name_and_settings(result.method)[1].split(","))
+    return dict(pair.partition("=")[::2] for pair in _as_typed(result)[1].split(","))
 
 
 def _setting(key: str, result: Result) -> float:
@@ -97,7 +102,7 @@ def sweeps(group: Mapping[str, Result]) -> Iterator[Picture]:
     """A figure for each parameter that has several numbers, with a line for each other setting."""
     swept: dict[tuple[str, str], dict[str, list[Result]]] = {}
     for result in group.values():
-        name, settings = name_and_settings(result.method)[0], _settings(result)
+        name, settings = _as_typed(result)[0], _settings(result)
         for key, value in settings.items():
             if re.fullmatch(r"-?\d*\.?\d+(e-?\d+)?", value):
                 others = ",".join(f"{k}={v}" for k, v in settings.items() if k != key)
