@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import SHARED, cli, cli_json, needs_shared, refusal, write
+from helpers import SHARED, cli, cli_json, make_run, needs_shared, refusal, write
 
 import uosr_cli as uosr
 from uosr_cli.metrics.open_set import best_threshold, openness_of, threshold_metrics
@@ -123,3 +123,14 @@ def test_real_data(path, live):
     assert cli_json("openness", *common, "-m", "nn-cap")["results"][-1]["metrics"]["auroc"] > 0.9
     assert cli_json("openworld", *common)["results"][0]["metrics"]["open_set_accuracy"] > 0.7
     assert cli_json("adapt", *common, "--live", live)["results"][0]["metrics"]["eer_after"] < 0.2
+
+
+@pytest.mark.parametrize("command", [uosr.analyze, uosr.openness, uosr.openworld])
+def test_a_leak_is_a_caveat_of_the_formatted_report(command):
+    run = make_run(classes=9, width=16, train=20)
+    run["train"] = {k: np.concatenate([v, run["test"][k][:45]]) for k, v in run["train"].items()}
+    options = {"allow_overlap": True} if command is uosr.analyze else {"trials": 1}
+    report = command(run, ["ncm"], **options)
+    (caveat,) = report.caveats
+    assert "45 " in caveat and caveat in report.notes
+    assert "Caveat: " in uosr.as_text(report, "markdown")

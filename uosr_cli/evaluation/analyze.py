@@ -229,5 +229,11 @@ def analyze(
         similarities += [_similarity(opened, ood, space, in_set, seed) for space in spaces]
     signed = signature("analyze", [opened.source], settings)
     return AnalysisReport(
-        "analyze", signed, results, scored.skipped, scored.notes, similarities=similarities
+        "analyze",
+        signed,
+        results,
+        scored.skipped,
+        scored.notes,
+        caveats=opened.caveats,
+        similarities=similarities,
     )

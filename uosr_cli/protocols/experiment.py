@@ -143,7 +143,7 @@ class ClassSplitExperiment:
         self.train, self.test = self._split(settings.train_rows)
         repeats = same_vectors(fingerprints(self.test.features), fingerprints(self.train.features))
         if repeats is not None and repeats.any():
-            self.notes.append(
+            self.run.caveat(
                 f"{repeats.sum():,} of the {len(repeats):,} test rows are also training rows, "
                 "so every classifier looks better than it is."
             )
@@ -292,7 +292,7 @@ class ClassSplitExperiment:
         """`worked_out` has the value of each setting whose default depends on the input."""
         signed = signature(command, [self.run.source], replace(self.settings, **worked_out))
         notes = unique([*self.run.notes, *self.notes])
-        return Report(command, signed, results, self.skipped, notes)
+        return Report(command, signed, results, self.skipped, notes, caveats=self.run.caveats)
 
 
 def steps_up_to(most: int, count: int) -> list[int]:
