@@ -5,7 +5,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from helpers import cli, cli_json, make_run, refusal, write_run
+from helpers import cli, cli_json, make_run, refusal, write, write_run
 from scipy.stats import ttest_rel
 from sklearn import metrics
 from sklearn.metrics import roc_auc_score
@@ -321,3 +321,17 @@ def test_groups_alone_have_no_curves_to_draw(pattern, tmp_path):
     assert "single unknown set" in said
     with pytest.raises(uosr.InputError, match="details=True"):
         uosr.save_plots(uosr.table(pattern, "msp", over="seed"), tmp_path)
+
+
+def test_no_table_is_left_out_in_silence(tmp_path):
+    rows = make_run()["test"]
+    (tmp_path / "b.parquet").mkdir()
+    write(tmp_path / "b.parquet" / "part-0.parquet", rows)
+    write(tmp_path / "a.parquet", rows)
+    (tmp_path / "a.log").write_text("done")
+    report = uosr.table(tmp_path / "{method}.parquet", "msp")
+    assert [result.method for result in report.results] == ["a", "b"]
+    assert not any("left out" in note for note in report.notes)
+    report = uosr.table(tmp_path / "{method}", "msp")
+    assert [result.method for result in report.results] == ["b.parquet"]
+    assert any(f"left out: {tmp_path / 'a.parquet'}" in note for note in report.notes)

@@ -8,16 +8,17 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from uosr_cli.errors import InputError
-from uosr_cli.io.opening import is_path, natural_order
+from uosr_cli.io.opening import format_of, is_path, natural_order
 from uosr_cli.lists import listing, unique
 
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _MOST_INPUTS = 10_000
+_MOST_NAMED = 8
 SPLIT_KEYWORDS = ("train", "val", "test", "ood", "reference", "outliers", "head")
 Matches: TypeAlias = dict[str, dict[str, str]]  # each path, with its value of each placeholder
 
 
-def _matches(pattern: str) -> Matches:
+def _all_matches(pattern: str) -> Matches:
     wildcard = expression = ""
     seen: set[str] = set()
     pieces = _PLACEHOLDER.split(os.path.normpath(os.path.expanduser(pattern)))
@@ -37,13 +38,31 @@ def _matches(pattern: str) -> Matches:
     matches = {
         path: match.groupdict() for path in paths if (match := re.fullmatch(expression, path))
     }
-    if any(map(os.path.isdir, matches)):  # logs and notes lie beside run folders
-        matches = {path: values for path, values in matches.items() if os.path.isdir(path)}
     if not matches:
         raise InputError(
             f"nothing matches {pattern}. Write it as in 'runs/{{model}}/seed{{seed}}'."
         )
     return matches
+
+
+def _matches(pattern: str) -> Matches:
+    """Leave out the files beside run folders, unless the pattern ends as a table's name does."""
+    matches = _all_matches(pattern)
+    folders = {path: values for path, values in matches.items() if os.path.isdir(path)}
+    return folders if folders and not format_of(Path(pattern)) else matches
+
+
+def left_out_notes(patterns: Sequence[str]) -> list[str]:
+    """Name the files that match but are not read, with those that look like tables first."""
+    read = {path for pattern in patterns for path in _matches(pattern)}
+    files = unique(path for each in patterns for path in _all_matches(each) if path not in read)
+    files.sort(key=lambda path: format_of(Path(path)) is None)
+    more = f" and {len(files) - _MOST_NAMED:,} more" if len(files) > _MOST_NAMED else ""
+    note = (
+        f"the files beside the run folders are left out: {', '.join(files[:_MOST_NAMED])}{more}. "
+        "To include such files, add a pattern that ends in their extension."
+    )
+    return [note] if files else []
 
 
 def placeholder_values(patterns: Sequence[str]) -> list[str]:

@@ -12,7 +12,12 @@ from uosr_cli.errors import InputError
 from uosr_cli.evaluation.evaluate import evaluate_run
 from uosr_cli.evaluation.judging import Findings, merged_remarks
 from uosr_cli.evaluation.presets import headings_of, openood_notes
-from uosr_cli.evaluation.run_patterns import matching_inputs, placeholder_values, splits_by_input
+from uosr_cli.evaluation.run_patterns import (
+    left_out_notes,
+    matching_inputs,
+    placeholder_values,
+    splits_by_input,
+)
 from uosr_cli.evaluation.settings import JudgingSettings, Ties
 from uosr_cli.evaluation.table_blocks import Block, column_groups
 from uosr_cli.io.opening import is_path
@@ -127,6 +132,7 @@ def _report(
         caveats += [f"{path}: {caveat}" for caveat in run.caveats]
         _add_to_blocks(blocks, by_run[-1].results, values, settings.over)
     skipped, notes = merged_remarks(list(inputs), by_run)
+    notes += left_out_notes(patterns)
     results: list[TableResult] = []
     for block in blocks.values():
         skipped += block.drop_incomplete_methods()
