@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from uosr_cli.data.probabilities import LEAST_LOG_PROB
 from uosr_cli.data.split import Split
 from uosr_cli.numerics.arrays import Array, row_norms
 from uosr_cli.numerics.linear import LINEAR_TOLERANCE, least_squares
@@ -19,7 +20,6 @@ _DIRECTIONS = 8
 _CHECKED_ROWS = 256
 _LEAST_ROWS = 5  # a lone odd row, such as a placeholder, proves nothing
 _SPARE_ROWS = 32  # beyond those that it takes to determine a layer
-_LEAST_LOGIT = -700  # below this, a logit is masked or its probability was written as 0
 _WIDEST = 4096  # recovering a wider layer would take longer than most commands do
 
 
@@ -34,7 +34,7 @@ def _first_rows(splits: Iterable[Split], count: int) -> tuple[Array, Array] | No
         batch = next(rows.batches(_COLUMNS, missing))
         shapes.append([batch[column].shape[1:] for column in _COLUMNS])
         if shapes[-1] == shapes[0]:
-            is_unmasked = batch["log_probs"].min(axis=1) > _LEAST_LOGIT
+            is_unmasked = batch["log_probs"].min(axis=1) > LEAST_LOG_PROB
             features.append(batch["features"][is_unmasked])
             logits.append(batch["log_probs"][is_unmasked])
     if not sum(map(len, features)):

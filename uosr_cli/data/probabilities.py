@@ -14,6 +14,7 @@ from uosr_cli.numerics.softmax import log_mean_softmax
 # The columns that graphs may read from a model's outputs.
 OUTPUT_COLUMNS = ("logits", "log_probs", "passes", "argmax")
 _LOG_OF_ZERO = float(np.log(np.finfo(np.float64).smallest_subnormal))
+LEAST_LOG_PROB = -700  # below this, a class is masked or its probability was written as 0
 _SUM_ROOM = 0.05
 ROUNDING_ROOM = 1e-3  # how far outside 0 to 1 a probability may be written; fastText adds 1e-5
 

@@ -165,7 +165,8 @@ def data_files(folder: Path) -> list[Path]:
             f"{folder} holds no data files. Name a run folder (with test.parquet, train.parquet "
             "and so on) or a file."
         )
-    # Beside other data these are checkpoints and settings, unless they are numbered as it is.
+    # Beside other data, pickles are checkpoints and JSON files are settings. But day1.json beside
+    # day2.jsonl is data too.
     lines = set(map(_without_numbers, by_format.get("JSON Lines", ())))
     are_parts = not lines.isdisjoint(map(_without_numbers, by_format.get("JSON", ())))
     for kind in ("pickle",) if are_parts else ("pickle", "JSON"):

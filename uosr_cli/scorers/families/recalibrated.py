@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from uosr_cli.data.probabilities import LEAST_LOG_PROB
 from uosr_cli.engine.graph import Node, collect, named, portable_step, step, when
 from uosr_cli.errors import Unavailable
 from uosr_cli.io.vectors import MASKED
@@ -20,7 +21,6 @@ from uosr_cli.scorers.parameters import NonNegative
 
 _VAL_LABELS = collect("val", LABEL)
 _MODEL_SHARE = 1e-9
-_LEAST_LOG = -700  # below this, a probability was written as 0
 
 
 def _of_new_logits(logits: Node) -> Formula:
@@ -36,7 +36,7 @@ def _scaled(logits: Tensor, scale: Array, bias: Array) -> Tensor:
 @portable_step
 def _zeros_masked(log_probs: Tensor) -> Tensor:
     """The logs that stand in for zeros are so far out that the fit would follow them alone."""
-    return namespace(log_probs).where(log_probs > _LEAST_LOG, log_probs, MASKED)
+    return namespace(log_probs).where(log_probs > LEAST_LOG_PROB, log_probs, MASKED)
 
 
 def _log_loss(start: Array, inputs: Array, labels: Array, changes: Array) -> tuple[float, Array]:

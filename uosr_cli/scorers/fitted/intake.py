@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -193,6 +194,10 @@ class Intake:
                 f"({listing(classes.names)}). Name the predictions as in fitting."
             ) from None
 
+    @cached_property
+    def _abstaining_outputs(self) -> Array | None:
+        return self.classes.abstaining_outputs()
+
     def batch_of(
         self, logits: Any, probs: Any, features: Any, prediction: Any, score: Any
     ) -> Batch:
@@ -217,8 +222,8 @@ class Intake:
         elif "argmax" in batch:
             self._require_own_predictions("the call")
             batch["prediction"] = batch["argmax"]
-            if (of_outputs := self.classes.abstaining_outputs()) is not None:
-                batch[ABSTENTION] = of_outputs[batch["argmax"]]
+            if self._abstaining_outputs is not None:
+                batch[ABSTENTION] = self._abstaining_outputs[batch["argmax"]]
         for column in self.columns:
             if column in batch:
                 continue
